@@ -1,0 +1,80 @@
+// Package cli gives every command the same flag parsing, version flag, signal
+// handling, logging and exit status.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/prometheus/common/promslog"
+	"github.com/prometheus/common/version"
+)
+
+// The exit status of every command.
+const (
+	ExitDone        = 0
+	ExitCheckFailed = 1 // A check that the user asked for failed.
+	ExitError       = 2 // The command could not do its job.
+)
+
+// CheckError reports that a command did its job and that a check the user
+// asked for failed.
+type CheckError string
+
+func (e CheckError) Error() string { return string(e) }
+
+// Streams is where a command writes: results to Out, everything else to Err.
+type Streams struct{ Out, Err io.Writer }
+
+// Globals holds the flags of every command. Embed it in the root of a grammar.
+type Globals struct {
+	Version kong.VersionFlag `help:"Print the version and exit."`
+}
+
+// Main runs the command that os.Args selects in grammar and returns the exit
+// status. A command's Run method may ask for a context.Context, which ends on
+// SIGINT or SIGTERM, for Streams and for a *slog.Logger.
+func Main[G any](name, description string, grammar *G) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends a stop that hangs.
+	context.AfterFunc(ctx, stop)
+
+	parser := kong.Must(grammar,
+		kong.Name(name),
+		kong.Description(description),
+		kong.Vars{"version": version.Print(name)},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(Streams{Out: os.Stdout, Err: os.Stderr}, promslog.New(&promslog.Config{})),
+	)
+	command, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun %q for usage.\n", name, err, name+" --help")
+		return ExitError
+	}
+	if err = command.Run(); err == nil {
+		return ExitDone
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+	if _, failed := errors.AsType[CheckError](err); failed {
+		return ExitCheckFailed
+	}
+	return ExitError
+}
+
+// Quiet returns a logger that passes on only log's warnings and errors.
+func Quiet(log *slog.Logger) *slog.Logger { return slog.New(quiet{log.Handler()}) }
+
+type quiet struct{ slog.Handler }
+
+func (quiet) Enabled(_ context.Context, l slog.Level) bool { return l >= slog.LevelWarn }
+func (q quiet) WithAttrs(a []slog.Attr) slog.Handler       { return quiet{q.Handler.WithAttrs(a)} }
+func (q quiet) WithGroup(name string) slog.Handler         { return quiet{q.Handler.WithGroup(name)} }
