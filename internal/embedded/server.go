@@ -1,0 +1,127 @@
+// Package embedded runs Prometheus' own scraper, storage, query engine and HTTP
+// API inside this process, so that someone with only a model server has
+// something to query. It also writes history for such a server to serve.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/promslog"
+
+	"gpubooster/internal/cli"
+)
+
+// Options configures a Server. Only DataDir is required: with nothing else, the
+// server offers the history in that folder on a free loopback port.
+type Options struct {
+	// DataDir holds a Prometheus TSDB. It is created if it is missing.
+	DataDir string
+	// Retention is how far behind the newest block older ones are kept, and
+	// MaxBytes how large DataDir may grow before the oldest go. Zero means no limit.
+	Retention time.Duration
+	MaxBytes  int64
+
+	// ListenAddress is a host and port. Empty means a free loopback port.
+	ListenAddress string
+	// WebConfigFile is an exporter-toolkit file that turns on TLS or basic auth.
+	WebConfigFile string
+
+	// Targets are scraped every ScrapeInterval, which they require.
+	Targets        []Target
+	ScrapeInterval time.Duration
+
+	// Logger is told when a target starts or stops answering, and gets the
+	// warnings and errors of Prometheus' packages. Nil discards them.
+	Logger *slog.Logger
+}
+
+// Server is a running Prometheus. Its admin and write APIs are off.
+type Server struct {
+	web *webServer
+	// closers stop the parts that have started, and run last to first.
+	closers []func() error
+}
+
+// Start returns a server that is already answering queries and scraping. The
+// context bounds only the start; the server runs until Close.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	if opts.Logger == nil {
+		opts.Logger = promslog.NewNopLogger()
+	}
+	s := &Server{}
+	if err := s.start(ctx, opts); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// start checks the options and takes the port before it opens the data folder,
+// so that a mistake in either leaves nothing on disk.
+func (s *Server) start(ctx context.Context, opts Options) error {
+	quiet := cli.Quiet(opts.Logger)
+	registry := prometheus.NewRegistry()
+
+	cfg, err := scrapeConfig(opts.Targets, opts.ScrapeInterval, quiet)
+	if err != nil {
+		return err
+	}
+	if s.web, err = listen(ctx, opts.ListenAddress, opts.WebConfigFile); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.web.release)
+
+	db, err := openStore(opts, quiet, registry)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, db.Close)
+
+	engine, err := newEngine(opts.DataDir, quiet, registry)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, engine.Close)
+
+	scraper, err := newScraper(db, quiet, registry)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, scraper.close)
+	if err := scraper.start(ctx, cfg, opts.Targets, opts.Logger); err != nil {
+		return err
+	}
+
+	s.web.serve(newHandler(cfg, db, engine, scraper.Manager, quiet, registry), quiet)
+	s.closers = append(s.closers, s.web.shutdown)
+	return nil
+}
+
+// URL returns the base URL at which a client on this host reaches the server.
+func (s *Server) URL() string { return s.web.url }
+
+// Wait blocks until ctx ends, and returns nil, or until the server can no
+// longer accept connections, and returns why. Either way, call Close.
+func (s *Server) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-s.web.failed:
+		return err
+	}
+}
+
+// Close cancels running queries, stops scraping and releases the data folder
+// and the port. A second call does nothing.
+func (s *Server) Close() error {
+	var errs []error
+	for _, stop := range slices.Backward(s.closers) {
+		errs = append(errs, stop())
+	}
+	s.closers = nil
+	return errors.Join(errs...)
+}
