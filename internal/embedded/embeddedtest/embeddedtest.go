@@ -31,7 +31,13 @@ func Blocks(tb testing.TB, write func(*embedded.History) error) string {
 // server keeps blocks of any age, and stops when the test ends.
 func ServeDir(tb testing.TB, dir string) string {
 	tb.Helper()
-	server, err := embedded.Start(tb.Context(), embedded.Options{DataDir: dir})
+	return Start(tb, embedded.Options{DataDir: dir}).URL()
+}
+
+// Start returns a server that is closed when the test ends.
+func Start(tb testing.TB, opts embedded.Options) *embedded.Server {
+	tb.Helper()
+	server, err := embedded.Start(tb.Context(), opts)
 	if err != nil {
 		tb.Fatalf("start the embedded Prometheus: %v", err)
 	}
@@ -40,5 +46,5 @@ func ServeDir(tb testing.TB, dir string) string {
 			tb.Errorf("stop the embedded Prometheus: %v", err)
 		}
 	})
-	return server.URL()
+	return server
 }
