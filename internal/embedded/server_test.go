@@ -164,14 +164,15 @@ func TestCredentialsAreSentButNeverShown(t *testing.T) {
 	loading.Store(false)
 	log.await(t, "Scraping target")
 
-	shown := log.String()
+	texts := []string{log.String()}
 	for _, path := range []string{"targets", "status/config", "series?match[]=up", "scrape_pools/config?scrapePool=" + url.QueryEscape("engine/"+host)} {
 		status, _, body := fetch(t, "GET", server.URL()+"/api/v1/"+path)
 		if status != http.StatusOK {
 			t.Errorf("%s: %d %s", path, status, body)
 		}
-		shown += body
+		texts = append(texts, body)
 	}
+	shown := strings.Join(texts, "\n")
 	for _, secret := range []string{"secret-user", "secret/word", "secret%2Fword", base64.StdEncoding.EncodeToString([]byte("secret-user:secret/word"))} {
 		if strings.Contains(shown, secret) {
 			t.Errorf("%q is shown in:\n%s", secret, shown)

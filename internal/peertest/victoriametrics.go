@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/tsdb"
@@ -107,7 +108,7 @@ func (im importer) writeBlock(ctx context.Context, dir string) error {
 		line    importLine
 		samples chunkenc.Iterator
 	)
-	set := querier.Select(ctx, false, nil, labels.MustNewMatcher(labels.MatchNotEqual, labels.MetricName, ""))
+	set := querier.Select(ctx, false, nil, labels.MustNewMatcher(labels.MatchNotEqual, model.MetricNameLabel, ""))
 	for set.Next() {
 		line = importLine{Metric: set.At().Labels(), Values: line.Values[:0], Timestamps: line.Timestamps[:0]}
 		for samples = set.At().Iterator(samples); samples.Next() == chunkenc.ValFloat; {
