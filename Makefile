@@ -1,0 +1,68 @@
+# Run "make help" for the targets. Outside programs are installed into .cache/.
+
+YARDSTICK ?= ../shared/yardstick
+
+VERSION_PACKAGE := github.com/prometheus/common/version
+VERSION  ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),dev)
+REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
+BRANCH   ?= $(shell git branch --show-current 2>/dev/null)
+LDFLAGS  := -X $(VERSION_PACKAGE).Version=$(VERSION) \
+            -X $(VERSION_PACKAGE).Revision=$(REVISION) \
+            -X $(VERSION_PACKAGE).Branch=$(BRANCH)
+
+# internal/peertest looks for these programs at the same paths.
+PROMETHEUS       := .cache/bin/prometheus
+PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
+VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
+LLAMA_SERVER     := .cache/llama/bin/llama-server
+
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+
+PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
+
+.PHONY: build demo test test-peers lint vet bench help
+.DELETE_ON_ERROR:
+
+build: ## Build every command into bin/.
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo: build ## Analyze a simulated day and leave the reports in out/.
+	bin/booster demo
+
+test: ## Run the tests that need only Go.
+	go test ./...
+
+test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) ## Test against real servers; needs Debian 12 and micromamba.
+	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
+
+lint: vet $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code; needs micromamba.
+	$(GOLANGCI_LINT) run ./...
+
+vet: ## Run go vet on all code.
+	go vet -tags peers,bench ./...
+
+bench: $(PROMETHEUS) ## Measure speed against the programs in YARDSTICK.
+	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
+	go test -tags bench -p 1 -v -count=1 -timeout 60m -run '^TestSpeed' ./...
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+# Builds promtool too. Go leaves an up-to-date binary's time alone, hence the touch.
+$(PROMETHEUS): tools/go.mod tools/go.sum
+	cd tools && go build -tags remove_all_sd -o ../.cache/bin/ \
+		github.com/prometheus/prometheus/cmd/prometheus github.com/prometheus/prometheus/cmd/promtool
+	touch $@
+
+# Unpacking a package, unlike installing it, starts no service and needs no root.
+.cache/debian/usr/bin/%:
+	mkdir -p .cache/debian
+	cd .cache/debian && { apt-get download $* || { apt-get update && apt-get download $*; }; }
+	cd .cache/debian && dpkg -x $*_*.deb . && rm $*_*.deb
+
+$(LLAMA_SERVER):
+	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'
+
+.cache/golangci-lint-%/bin/golangci-lint:
+	micromamba create -q -y -p '$(CURDIR)/.cache/golangci-lint-$*' -c conda-forge 'golangci-lint=$*'
