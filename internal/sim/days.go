@@ -1,0 +1,51 @@
+package sim
+
+import "time"
+
+// IdleDay returns 24 hours from start in which two replicas of four GPUs are up
+// and get no request. Like the other ready scenarios it is a plain value, to be
+// shortened or changed at will.
+func IdleDay(start time.Time) Scenario {
+	c := DefaultConfig()
+	c.TensorParallelSize = 4
+	c.KVOffloadingSize = 1024
+	return Scenario{
+		Start:          start,
+		Duration:       24 * time.Hour,
+		ScrapeInterval: 30 * time.Second,
+		Seed:           1,
+		Replicas:       []Replica{{Host: "sim-0", Config: c}, {Host: "sim-1", Config: c}},
+	}
+}
+
+// HealthyDay is [IdleDay] with chat traffic that the fleet serves with ease:
+// TTFT p95 within 100 ms, ITL p95 within 50 ms, a hit ratio over one half, and
+// no error, preemption or queue.
+func HealthyDay(start time.Time) Scenario {
+	s := IdleDay(start)
+	s.Load = DailyLoad(3, 15)
+	s.Workload = Workload{
+		Prompt:       Lengths{Median: 240, Spread: 0.6},
+		Output:       Lengths{Median: 300, Spread: 0.6},
+		SharedShare:  0.95,
+		Prefixes:     400,
+		PrefixTokens: 1536,
+	}
+	return s
+}
+
+// DemoDay is [HealthyDay] with one incident, its only surge: 14 hours in, long
+// documents fill the KV cache for 20 minutes, so that requests queue and are
+// preempted.
+func DemoDay(start time.Time) Scenario {
+	s := HealthyDay(start)
+	s.Surges = []Surge{{
+		Window: Window{From: 14 * time.Hour, For: 20 * time.Minute},
+		Rate:   1.5,
+		Workload: Workload{
+			Prompt: Lengths{Median: 14000, Spread: 0.3},
+			Output: Lengths{Median: 1000, Spread: 0.3},
+		},
+	}}
+	return s
+}
