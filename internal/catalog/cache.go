@@ -1,0 +1,56 @@
+package catalog
+
+// The engine's view of its caches.
+var (
+	GPUCachedTokens = &Signal{"gpu_cached_tokens", "Prompt tokens from the GPU cache", Counter, Tokens, anyOf(
+		vllm("prompt_tokens_by_source_total").where("source", "local_cache_hit"),
+		sglang("cached_tokens_total").where("cache_source", "device"))}
+	ExternalCachedTokens = &Signal{"external_cached_tokens", "Prompt tokens from an external cache", Counter, Tokens, anyOf(
+		vllm("prompt_tokens_by_source_total").where("source", "external_kv_transfer"),
+		sglang("cached_tokens_total").where("cache_source", "host|storage.*"))}
+	CachedTokens = &Signal{"cached_tokens", "Prompt tokens from any cache", Counter, Tokens, anyOf(
+		vllm("prompt_tokens_cached_total"), sglang("cached_tokens_total"),
+		tensorRT("prompt_cached_tokens_total"), llamaCpp("prompt_tokens_cached_total"))}
+	// PrefixLookups counts a waiting request again at every scheduling attempt
+	// in most releases, and so does PrefixHits.
+	PrefixLookups = &Signal{"prefix_lookups", "Tokens looked up in the GPU cache", Counter, Tokens, vllm("prefix_cache_queries_total")}
+	PrefixHits    = &Signal{"prefix_hits", "Tokens found in the GPU cache", Counter, Tokens, vllm("prefix_cache_hits_total")}
+	// ExternalLookups leaves out GPU hits in some releases and not in others.
+	ExternalLookups = &Signal{"external_lookups", "Tokens looked up in an external cache", Counter, Tokens, vllm("external_prefix_cache_queries_total")}
+	ExternalHits    = &Signal{"external_hits", "Tokens found in an external cache", Counter, Tokens, vllm("external_prefix_cache_hits_total")}
+	// BlockLookups and BlockHits count blocks or tokens, by release. Only their
+	// ratio means anything.
+	BlockLookups = &Signal{"block_lookups", "Blocks looked up in the GPU cache", Counter, Count, anyOf(
+		vllm("gpu_prefix_cache_queries_total"),
+		sumOf(tensorRT("kv_cache_missed_blocks_total"), tensorRT("kv_cache_reused_blocks_total").optional()))}
+	BlockHits = &Signal{"block_hits", "Blocks found in the GPU cache", Counter, Count, anyOf(
+		vllm("gpu_prefix_cache_hits_total"), tensorRT("kv_cache_reused_blocks_total"))}
+	EvictedTokens = &Signal{"evicted_tokens", "Tokens evicted from the GPU cache", Counter, Tokens, sglang("evicted_tokens_total")}
+	// LifetimeHitRatio covers the life of a V0 engine and no chosen range.
+	LifetimeHitRatio = &Signal{"lifetime_hit", "Hit ratio since the engine started", Level, Ratio, vllm("gpu_prefix_cache_hit_rate")}
+)
+
+// A HitRule is one way to get the cache hit ratio: the sum of hits over Lookups.
+type HitRule struct {
+	Lookups *Signal
+	// Hits must be present for the rule to apply.
+	Hits *Signal
+	// MoreHits, if set and present, adds to Hits.
+	MoreHits *Signal
+	// GPU and External split the hits by tier, where they are set and present.
+	GPU, External *Signal
+	// Recounts says that Lookups may count a prompt more than once.
+	Recounts bool
+	// InBlocks says that the rule's counters cannot be added to tokens.
+	InBlocks bool
+}
+
+// HitRules are in order of preference. A replica uses the first rule that it
+// supports. Two lookup counters are never added, nor are two ratios.
+var HitRules = [...]HitRule{
+	{Lookups: PromptTokens, Hits: CachedTokens, GPU: GPUCachedTokens, External: ExternalCachedTokens},
+	{Lookups: PromptTokens, Hits: GPUCachedTokens, MoreHits: ExternalCachedTokens, GPU: GPUCachedTokens, External: ExternalCachedTokens},
+	{Lookups: PrefixLookups, Hits: PrefixHits, MoreHits: ExternalHits, GPU: PrefixHits, External: ExternalHits, Recounts: true},
+	{Lookups: ExternalLookups, Hits: ExternalHits, External: ExternalHits},
+	{Lookups: BlockLookups, Hits: BlockHits, GPU: BlockHits, InBlocks: true},
+}

@@ -1,0 +1,125 @@
+package catalog
+
+// vllm spells each name, newest first, with every prefix seen in the field.
+// NVIDIA NIM has none, so there only the model label tells the series from
+// those of other software.
+func vllm(names ...string) spellings {
+	var s spellings
+	for _, n := range names {
+		s = append(s, named(VLLM, "vllm:"+n, "vllm_"+n, "ray_vllm:"+n, "ray_vllm_"+n, "kserve_vllm:"+n)...)
+		s = append(s, nim(n)...)
+	}
+	return s
+}
+
+func nim(name string) spellings { return named(VLLM, name).unless(ModelLabel, "") }
+
+func sglang(name string) spellings {
+	return named(SGLang, "sglang:"+name, "sglang_"+name).lazy().copies("tp_rank", "pp_rank", "moe_ep_rank")
+}
+
+func tensorRT(name string) spellings { return named(TensorRT, "trtllm_"+name).lazy() }
+func llamaCpp(name string) spellings { return named(LlamaCpp, "llamacpp:"+name) }
+
+// Model listings and health checks are GETs; they would dilute the error ratio.
+func vllmHTTP() spellings {
+	return named(HTTP, "http_requests_total").where("handler", "/v1/.*").unless("method", "GET").lazy()
+}
+
+func sglangHTTP() spellings {
+	return sglang("http_responses_total").where("endpoint", "/v1/.*|/generate").unless("method", "GET")
+}
+
+// Tokens and requests.
+var (
+	OutputTokens = &Signal{"output_tokens", "Output tokens", Counter, Tokens, anyOf(
+		vllm("generation_tokens_total"), sglang("generation_tokens_total"),
+		tensorRT("generation_tokens_total"), llamaCpp("tokens_predicted_total"))}
+	// PromptTokens includes tokens that came from a cache.
+	PromptTokens = &Signal{"prompt_tokens", "Prompt tokens", Counter, Tokens, anyOf(
+		vllm("prompt_tokens_total"), sglang("prompt_tokens_total"), tensorRT("prompt_tokens_total"),
+		sumOf(llamaCpp("prompt_tokens_total"), llamaCpp("prompt_tokens_cached_total").optional()))}
+	// Requests counts every finished request, whatever the reason.
+	Requests = &Signal{"requests", "Requests", Counter, Count, anyOf(
+		nim("request_finish_total").lazy(), vllm("request_success_total").lazy(),
+		sglang("num_requests_total"), tensorRT("request_success_total"))}
+	Preemptions = &Signal{"preemptions", "Preemptions", Counter, Count, anyOf(
+		vllm("num_preemptions_total"), sglang("num_retracted_requests_total"))}
+	DraftTokens = &Signal{"draft_tokens", "Speculative draft tokens", Counter, Tokens, anyOf(
+		vllm("spec_decode_num_draft_tokens_total"), tensorRT("spec_decode_num_draft_tokens_total"),
+		llamaCpp("spec_decode_num_draft_tokens_total"))}
+	AcceptedTokens = &Signal{"accepted_tokens", "Accepted draft tokens", Counter, Tokens, anyOf(
+		vllm("spec_decode_num_accepted_tokens_total"), tensorRT("spec_decode_num_accepted_tokens_total"),
+		llamaCpp("spec_decode_num_accepted_tokens_total"))}
+)
+
+// Failures.
+var (
+	HTTPRequests = &Signal{"http_requests", "HTTP requests", Counter, Count, anyOf(vllmHTTP(), sglangHTTP())}
+	HTTPErrors   = &Signal{"http_errors", "HTTP 5xx replies", Counter, Count, anyOf(
+		vllmHTTP().where("status", "5.."), sglangHTTP().where("status_code", "5.."))}
+	// FinishErrors is a part of Requests. It may overlap HTTPErrors, and it
+	// misses requests that failed before they reached the scheduler.
+	FinishErrors = &Signal{"finish_errors", "Requests finished by an error", Counter, Count,
+		vllm("request_success_total").where("finished_reason", "error").lazy()}
+	// FailedRequests counts all failures, none of which is in Requests.
+	FailedRequests = &Signal{"failed_requests", "Failed requests", Counter, Count, anyOf(
+		nim("request_failure_total"), tensorRT("request_error_total"))}
+)
+
+// Load.
+var (
+	RunningRequests = &Signal{"running_requests", "Running requests", Amount, Count, anyOf(
+		vllm("num_requests_running"), sglang("num_running_reqs"),
+		tensorRT("num_requests_running"), llamaCpp("requests_processing"))}
+	WaitingRequests = &Signal{"waiting_requests", "Waiting requests", Amount, Count, anyOf(
+		vllm("num_requests_waiting"), sglang("num_queue_reqs"),
+		tensorRT("num_requests_waiting"), llamaCpp("requests_deferred"))}
+	// KVUsage counts the blocks of live requests only. Despite vLLM's names it
+	// is a fraction on the wire.
+	KVUsage = &Signal{"kv_usage", "KV cache use", Level, Ratio, anyOf(
+		vllm("kv_cache_usage_perc", "gpu_cache_usage_perc"), sglang("token_usage"),
+		tensorRT("kv_cache_utilization"), llamaCpp("kv_cache_usage_ratio"))}
+)
+
+// Latencies and request sizes.
+var (
+	TTFT = &Signal{"ttft", "TTFT", Histogram, Seconds, anyOf(
+		vllm("time_to_first_token_seconds"), sglang("time_to_first_token_seconds"), tensorRT("time_to_first_token_seconds"))}
+	// ITL has a sample per gap between outputs. vLLM and SGLang once called it
+	// time per output token; in TensorRT-LLM that name is TPOT.
+	ITL = &Signal{"itl", "ITL", Histogram, Seconds, anyOf(
+		vllm("inter_token_latency_seconds", "time_per_output_token_seconds"),
+		sglang("inter_token_latency_seconds"), sglang("time_per_output_token_seconds"))}
+	// TPOT has a sample per request.
+	TPOT = &Signal{"tpot", "TPOT", Histogram, Seconds, anyOf(
+		vllm("request_time_per_output_token_seconds"), tensorRT("time_per_output_token_seconds"))}
+	E2E = &Signal{"e2e", "End to end", Histogram, Seconds, anyOf(
+		vllm("e2e_request_latency_seconds"), sglang("e2e_request_latency_seconds"), tensorRT("e2e_request_latency_seconds"))}
+	QueueTime = &Signal{"queue_time", "Queue time", Histogram, Seconds, anyOf(
+		vllm("request_queue_time_seconds"), sglang("queue_time_seconds"), tensorRT("request_queue_time_seconds"))}
+	PrefillTime  = &Signal{"prefill_time", "Prefill time", Histogram, Seconds, vllm("request_prefill_time_seconds")}
+	PromptLength = &Signal{"prompt_length", "Prompt length", Histogram, Tokens, vllm("request_prompt_tokens")}
+)
+
+// EngineSignals lists the signals of a model server and its cache. The first
+// one that a target exports shows when the target was scraped and restarted.
+var EngineSignals = []*Signal{
+	OutputTokens, PromptTokens, Requests, TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime, PromptLength,
+	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, FailedRequests,
+	GPUCachedTokens, ExternalCachedTokens, CachedTokens, PrefixLookups, PrefixHits, ExternalLookups, ExternalHits,
+	BlockLookups, BlockHits, EvictedTokens,
+	LMCacheLookups, LMCacheHits, LMCacheStored, LMCacheEvictions, LMCacheRetrieveTime, LMCacheMemory,
+	RunningRequests, WaitingRequests, KVUsage, LifetimeHitRatio,
+}
+
+// Series that describe a target rather than measure it.
+const (
+	Up           = "up"
+	ProcessStart = "process_start_time_seconds"
+	// Simulated is exported by the simulator and by nothing else.
+	Simulated = "booster_sim_info"
+)
+
+// CacheConfig carries vLLM's cache settings as labels.
+var CacheConfig = &Signal{"cache_config", "Cache settings", Level, Count, vllm("cache_config_info")}
