@@ -35,16 +35,16 @@ func HealthyDay(start time.Time) Scenario {
 }
 
 // DemoDay is [HealthyDay] with one incident, its only surge: 14 hours in, long
-// documents fill the KV cache for 20 minutes, so that requests queue and are
-// preempted.
+// documents arrive for 20 minutes and fill the KV cache, so that requests queue
+// and are preempted. The queue takes about three minutes to form and to drain.
 func DemoDay(start time.Time) Scenario {
 	s := HealthyDay(start)
 	s.Surges = []Surge{{
 		Window: Window{From: 14 * time.Hour, For: 20 * time.Minute},
-		Rate:   1.5,
+		Rate:   0.85,
 		Workload: Workload{
-			Prompt: Lengths{Median: 14000, Spread: 0.3},
-			Output: Lengths{Median: 1000, Spread: 0.3},
+			Prompt: Lengths{Median: 28000, Spread: 0.1},
+			Output: Lengths{Median: 1300, Spread: 0.3},
 		},
 	}}
 	return s
