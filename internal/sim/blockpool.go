@@ -1,5 +1,7 @@
 package sim
 
+import "slices"
+
 // A span names the blocks [from, to) of a prompt by their content and all that
 // precedes it. It is cached and evicted whole. The server makes a span of every
 // block, as vLLM does; a scenario makes one of a whole shared prefix, so that a
@@ -130,8 +132,7 @@ func (p *blockPool) release(l *lease) {
 	if private > 0 {
 		p.retire(&extent{anonymous: true, blocks: private})
 	}
-	for i := len(l.shared) - 1; i >= 0; i-- {
-		e := l.shared[i]
+	for _, e := range slices.Backward(l.shared) {
 		if e.holders--; e.holders == 0 {
 			p.retire(e)
 		}

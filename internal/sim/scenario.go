@@ -95,7 +95,7 @@ func (s Scenario) validate() error {
 		errs = append(errs, s.Workload.validate())
 	}
 	for _, surge := range s.Surges {
-		errs = append(errs, surge.Window.validate(), surge.Workload.validate())
+		errs = append(errs, surge.validate(), surge.Workload.validate())
 		if !(surge.Rate >= 0) || math.IsInf(surge.Rate, 1) {
 			errs = append(errs, fmt.Errorf("surge rate %g must be finite and not negative", surge.Rate))
 		}
