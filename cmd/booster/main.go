@@ -9,6 +9,10 @@ import (
 
 type grammar struct {
 	cli.Globals
+
+	Demo demoCommand `cmd:"" help:"Report on a simulated day. It needs no GPU and no server."`
+	Up   upCommand   `cmd:"" help:"Monitor running model servers with a built-in Prometheus."`
+	Sim  simCommand  `cmd:"" help:"Serve a simulated vLLM engine."`
 }
 
 func main() { os.Exit(run()) }

@@ -12,7 +12,9 @@ func vllm(names ...string) spellings {
 	return s
 }
 
-func nim(name string) spellings { return named(VLLM, name).unless(ModelLabel, "") }
+func nim(name string) spellings {
+	return named(VLLM, name).unless(ModelLabel, "").each(func(t *Term) { t.Unprefixed = true })
+}
 
 func sglang(name string) spellings {
 	return named(SGLang, "sglang:"+name, "sglang_"+name).lazy().copies("tp_rank", "pp_rank", "moe_ep_rank")

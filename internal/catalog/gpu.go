@@ -33,7 +33,7 @@ var (
 )
 
 // GPUSignals lists the signals of a GPU.
-var GPUSignals = []*Signal{GPUUtilization, GPUMemoryUsed, GPUMemoryTotal, GPUPower, GPUTemperature}
+var GPUSignals = [...]*Signal{GPUUtilization, GPUMemoryUsed, GPUMemoryTotal, GPUPower, GPUTemperature}
 
 // GPUInfo lists the metrics that carry only a GPU's identity.
 var GPUInfo = []string{"nvidia_smi_gpu_info"}
@@ -59,7 +59,3 @@ func IdentifyGPU(l model.LabelSet) GPUIdentity {
 	}
 	return id
 }
-
-// MIGLabel tells the instances of a partitioned GPU apart in dcgm-exporter,
-// which splits memory among them and repeats the other readings.
-const MIGLabel model.LabelName = "GPU_I_ID"

@@ -84,6 +84,8 @@ type Term struct {
 	Scale float64
 	// Lazy series appear at their first event, so an absent one stands for zero.
 	Lazy bool
+	// Unprefixed names are an engine's only on series with the model label.
+	Unprefixed bool
 	// Optional terms may be missing from a source that has its other terms.
 	Optional bool
 	// MaybePercent marks a ratio that some releases export as 0 to 100.

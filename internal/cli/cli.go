@@ -53,7 +53,7 @@ func Main[G any](name, description string, grammar *G) int {
 		kong.Vars{"version": version.Print(name)},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-		kong.Bind(Streams{Out: os.Stdout, Err: os.Stderr}, promslog.New(&promslog.Config{})),
+		kong.Bind(grammar, Streams{Out: os.Stdout, Err: os.Stderr}, promslog.New(&promslog.Config{})),
 	)
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {

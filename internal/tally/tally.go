@@ -41,6 +41,11 @@ func (t *Tally) Add(o Tally) {
 	t.Errors.add(o.Errors)
 }
 
+// AddGauge adds readings of one signal to t.
+func (t *Tally) AddGauge(signal *catalog.Signal, g Gauge) {
+	set(&t.Gauges, signal, t.Gauges[signal].plus(g))
+}
+
 func merge[V any](into *map[*catalog.Signal]V, from map[*catalog.Signal]V, plus func(V, V) V) {
 	for signal, v := range from {
 		set(into, signal, plus((*into)[signal], v))

@@ -1,0 +1,237 @@
+package analyzer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
+)
+
+// A window is some consecutive tiles of a group, from which figures are computed.
+type window struct {
+	m     *measure.Measurement
+	group *measure.Group
+	// first and end are the first tile and the one after the last.
+	first, end int
+	span       query.Span
+	sum        tally.Tally
+}
+
+func newWindow(m *measure.Measurement, g *measure.Group, first, end int) *window {
+	w := &window{m: m, group: g, first: first, end: end, span: query.Span{From: m.Grid.Edges[first], To: m.Grid.Edges[end]}}
+	if end == first+1 {
+		w.sum = g.Tiles[first]
+		return w
+	}
+	for _, t := range g.Tiles[first:end] {
+		w.sum.Add(t)
+	}
+	return w
+}
+
+// An absence is the reason that a figure has no value.
+type absence string
+
+const (
+	noRequests absence = "no requests in this range"
+	noTokens   absence = "no prompt tokens were looked up in a cache"
+	tooShort   absence = "too little of the range was measured"
+)
+
+// figure computes f, or says why it cannot.
+func (w *window) figure(f catalog.Figure) (slo.Estimate, absence) {
+	t := &w.sum
+	switch f.Stat {
+	case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
+		return w.hitRatio(f)
+	case catalog.ErrorRatio:
+		return w.errorRatio()
+	}
+	if !t.Has(f.Signal) {
+		return slo.Estimate{}, w.notExported(f.Signal)
+	}
+	switch f.Stat {
+	case catalog.Total:
+		return slo.Exactly(t.Counters[f.Signal]), ""
+	case catalog.Rate:
+		return w.perSecond(t.Counters[f.Signal], f.Signal)
+	case catalog.TotalRate:
+		if !t.Has(catalog.OutputTokens) {
+			return slo.Estimate{}, w.notExported(catalog.OutputTokens)
+		}
+		return w.perSecond(t.Counters[catalog.PromptTokens]+t.Counters[catalog.OutputTokens], f.Signal)
+	case catalog.PeakOutputRate:
+		return w.extreme(slices.Max, catalog.OutputTokens)
+	case catalog.LowOutputRate:
+		return w.extreme(slices.Min, catalog.OutputTokens)
+	case catalog.PeakTotalRate:
+		return w.extreme(slices.Max, catalog.OutputTokens, catalog.PromptTokens)
+	case catalog.LowTotalRate:
+		return w.extreme(slices.Min, catalog.OutputTokens, catalog.PromptTokens)
+	case catalog.Max:
+		return slo.Exactly(t.Gauges[f.Signal].Max), ""
+	case catalog.Quantile:
+		if h := t.Histograms[f.Signal]; h.Count > 0 {
+			return h.Quantile(f.Quantile), ""
+		}
+		return slo.Estimate{}, noRequests
+	case catalog.LMCacheHitRatio:
+		if ratio, ok := t.Ratio(catalog.LMCacheHits, catalog.LMCacheLookups); ok {
+			return slo.Exactly(ratio), ""
+		}
+		return slo.Estimate{}, noTokens
+	case catalog.GPUMemoryRatio:
+		if total := t.Gauges[catalog.GPUMemoryTotal]; total.Integral > 0 {
+			return slo.Exactly(min(t.Gauges[f.Signal].Mean()/total.Mean(), 1)), ""
+		}
+		return slo.Estimate{}, w.notExported(catalog.GPUMemoryTotal)
+	default:
+		return w.mean(f.Signal)
+	}
+}
+
+func (w *window) mean(s *catalog.Signal) (slo.Estimate, absence) {
+	switch s.Kind {
+	case catalog.Histogram:
+		h := w.sum.Histograms[s]
+		if mean, ok := h.Mean(); ok {
+			return slo.Exactly(mean), ""
+		} else if h.Count > 0 {
+			return slo.Estimate{}, "the histogram has no _sum series"
+		}
+		return slo.Estimate{}, noRequests
+	case catalog.Amount:
+		// A gauge is unknown while scrapes fail and counters bridge the gap.
+		if seconds := w.timeWith(s, func(p measure.Presence) measure.Presence { p.Bridged = nil; return p }); seconds > 0 {
+			return slo.Exactly(w.sum.Gauges[s].Integral / seconds.Seconds()), ""
+		}
+		return slo.Estimate{}, tooShort
+	default:
+		return slo.Exactly(w.sum.Gauges[s].Mean()), ""
+	}
+}
+
+// timeWith returns the known time of the tiles that have the signal, and the
+// downtime of the others.
+func (w *window) timeWith(s *catalog.Signal, view func(measure.Presence) measure.Presence) (total time.Duration) {
+	presence := view(w.group.Presence)
+	for i := w.first; i < w.end; i++ {
+		if tile := w.m.Grid.Tile(i); w.group.Tiles[i].Has(s) {
+			total += presence.Known(tile)
+		} else {
+			total += presence.Down.Inside(tile).Duration()
+		}
+	}
+	return total
+}
+
+func (w *window) perSecond(growth float64, s *catalog.Signal) (slo.Estimate, absence) {
+	if known := w.timeWith(s, func(p measure.Presence) measure.Presence { return p }); known > 0 {
+		return slo.Exactly(growth / known.Seconds()), ""
+	}
+	return slo.Estimate{}, tooShort
+}
+
+// extreme picks among the rates of the fine windows that were mostly measured.
+func (w *window) extreme(pick func([]float64) float64, signals ...*catalog.Signal) (slo.Estimate, absence) {
+	var rates []float64
+	for i := w.m.Fine.Index(w.span.From + 1); i <= w.m.Fine.Index(w.span.To); i++ {
+		tile, t := w.m.Fine.Tile(i), &w.group.Fine[i]
+		known := w.group.Known(tile)
+		growth, complete := 0.0, true
+		for _, s := range signals {
+			growth, complete = growth+t.Counters[s], complete && t.Has(s)
+		}
+		if known >= tile.Duration()/2 && (complete || w.group.Down.Inside(tile).Duration() == known) {
+			rates = append(rates, growth/known.Seconds())
+		}
+	}
+	if len(rates) == 0 {
+		return slo.Estimate{}, tooShort
+	}
+	return slo.Exactly(pick(rates)), ""
+}
+
+func (w *window) hitRatio(f catalog.Figure) (slo.Estimate, absence) {
+	t := &w.sum
+	reuse, ok := t.Reuse()
+	switch {
+	case ok && f.Stat == catalog.HitRatio:
+		return reuse.Hit, ""
+	case ok && !reuse.Tiered:
+		return slo.Estimate{}, "the engine does not split cache hits by tier"
+	case ok && f.Stat == catalog.GPUHitRatio:
+		return reuse.GPU, ""
+	case ok && (reuse.Overlaps || t.Has(catalog.ExternalHits) || t.Has(catalog.ExternalCachedTokens)):
+		return reuse.External, ""
+	case ok:
+		return slo.Estimate{}, w.notExported(catalog.ExternalHits)
+	case t.Has(catalog.PromptTokens) && t.Counters[catalog.PromptTokens] == 0:
+		return slo.Estimate{}, noRequests
+	case t.Has(catalog.LifetimeHitRatio) && f.Stat == catalog.HitRatio && t.Gauges[catalog.LifetimeHitRatio].Mean() >= 0:
+		return slo.Between(0, t.Gauges[catalog.LifetimeHitRatio].Mean(), 1), ""
+	case t.Has(catalog.PrefixLookups) || t.Has(catalog.BlockLookups):
+		return slo.Estimate{}, noTokens + ", so prefix caching is probably off"
+	default:
+		return slo.Estimate{}, w.notExported(catalog.CachedTokens)
+	}
+}
+
+// errorRatio widens the counted ratio by downtime, in which no engine counted
+// the requests that failed. It takes demand to have been as usual then.
+func (w *window) errorRatio() (slo.Estimate, absence) {
+	t := &w.sum
+	ratio, ok := t.Errors.Ratio()
+	switch {
+	case ok:
+		if down := w.downShare(); down > 0 {
+			ratio.Upper = 1 - (1-ratio.Upper)*(1-down)
+		}
+		return ratio, ""
+	case t.Has(catalog.HTTPRequests) || t.Has(catalog.Requests) && t.Counters[catalog.Requests] == 0:
+		return slo.Estimate{}, noRequests
+	default:
+		return slo.Estimate{}, w.notExported(catalog.HTTPRequests)
+	}
+}
+
+func (w *window) downShare() float64 {
+	if known := w.group.Known(w.span); known > 0 {
+		return float64(w.group.Down.Inside(w.span).Duration()) / float64(known)
+	}
+	return 0
+}
+
+// notExported names the metric that would give the signal on these engines.
+func (w *window) notExported(s *catalog.Signal) absence {
+	if slices.Contains(catalog.GPUSignals[:], s) {
+		switch {
+		case len(w.group.GPUs) > 0:
+			return absence(fmt.Sprintf("no %s or equal series; under MIG a GPU reports no utilization", s.Sources[0][0].Metric))
+		case w.group.GPUsJoined:
+			return "no GPU series has the replicas' value of the label in gpus.gpu_label"
+		default:
+			return "no GPU series were found; scrape a GPU exporter, or choose its series with --gpu-selector"
+		}
+	}
+	if w.group.Scraped.Inside(w.span).Duration() == 0 && w.downShare() > 0 {
+		return "the engine was down"
+	}
+	if s.Sources[0][0].Dialect == catalog.LMCache {
+		return "LMCache's metrics are not exposed; if it runs, set PROMETHEUS_MULTIPROC_DIR before vLLM starts, or scrape LMCache's own port"
+	}
+	for _, source := range s.Sources {
+		term := source[0]
+		for _, r := range w.group.Replicas {
+			if !term.Unprefixed && (term.Dialect == r.Dialect || term.Dialect == catalog.HTTP && r.Dialect == catalog.VLLM) {
+				return absence(fmt.Sprintf("no %s series", term.Metric))
+			}
+		}
+	}
+	return absence(fmt.Sprintf("%s does not export it", w.group.Replicas[0].Dialect))
+}

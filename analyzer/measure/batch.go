@@ -1,0 +1,96 @@
+package measure
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+)
+
+// read fetches the counters and gauges of a batch.
+func (r *run) read(ctx context.Context, b batch) ([]*readings, error) {
+	all, of := make([]*readings, len(b.targets)), map[*target]*readings{}
+	for i, t := range b.targets {
+		all[i] = &readings{target: t, byLabels: map[model.Fingerprint]*counter{}}
+		of[t] = all[i]
+		if err := r.probe(ctx, all[i], b.targets); err != nil {
+			return nil, err
+		}
+	}
+
+	atEdges := func(grid query.Grid, names []string, into func(*counter) *[]query.Point) error {
+		if len(names) == 0 {
+			return nil
+		}
+		// Unlike other functions, last_over_time keeps the metric name.
+		found, err := r.client.InnerEdges(ctx, grid, query.Call("last_over_time", r.selectBatch(b).Named(names...).Over(lookback)))
+		for _, s := range found {
+			metric, known := r.names.of(s.Labels)
+			if d := of[ownerOf(s.Labels, b.targets)]; d != nil && known {
+				points := into(d.counter(s.Labels, metric))
+				*points = append(*points, s.Points...)
+			}
+		}
+		return err
+	}
+	if err := atEdges(r.grid, r.names.where(isCumulative), func(c *counter) *[]query.Point { return &c.atEdges }); err != nil {
+		return nil, err
+	}
+	if r.fine.Step != r.grid.Step {
+		if err := atEdges(r.fine, r.names.where(isThroughput), func(c *counter) *[]query.Point { return &c.atFineEdges }); err != nil {
+			return nil, err
+		}
+	}
+
+	for _, name := range r.names.where(func(m catalog.Metric) bool { return m.Signal.IsGauge() }) {
+		gauges, err := r.readGauge(ctx, nil, r.selectBatch(b), name, foldMean, foldMax)
+		if err != nil {
+			return nil, err
+		}
+		for _, g := range gauges {
+			if d := of[ownerOf(g.labels, b.targets)]; d != nil {
+				d.gauges = append(d.gauges, g)
+			}
+		}
+	}
+	return all, nil
+}
+
+func isThroughput(m catalog.Metric) bool {
+	return m.Signal == catalog.OutputTokens || m.Signal == catalog.PromptTokens
+}
+
+// sameProcess reports whether two targets are two scrapes of one process: they
+// differ only in who scraped them, and their pulses read alike.
+func sameProcess(a, b *readings) bool {
+	place := func(d *readings) model.LabelSet {
+		l := d.identity.Clone()
+		maps.DeleteFunc(l, func(name model.LabelName, _ model.LabelValue) bool { return catalog.IsScraperLabel(name) })
+		return l
+	}
+	if a.instance() == "" || !place(a).Equal(place(b)) || catalog.ModelOf(a.pulses[0].labels) != catalog.ModelOf(b.pulses[0].labels) {
+		return false
+	}
+	x, y := a.byLabels[a.pulses[0].labels.Fingerprint()], b.byLabels[b.pulses[0].labels.Fingerprint()]
+	if x == nil || y == nil {
+		return false
+	}
+	// Read moments apart, one counter lies between its own neighbouring readings.
+	var alike, unlike int
+	for i := 1; i+1 < len(x.atEdges); i++ {
+		j, shared := slices.BinarySearchFunc(y.atEdges, x.atEdges[i].T, byTime)
+		switch {
+		case !shared:
+		case math.Abs(y.atEdges[j].V-x.atEdges[i].V) <= math.Abs(x.atEdges[i+1].V-x.atEdges[i-1].V):
+			alike++
+		default:
+			unlike++
+		}
+	}
+	return alike > 10*unlike
+}

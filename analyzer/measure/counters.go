@@ -1,0 +1,195 @@
+package measure
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/tally"
+)
+
+// A counter is one cumulative series with the readings taken of it.
+type counter struct {
+	labels model.LabelSet
+	metric catalog.Metric
+	// probed are real samples. The others are the last value before an edge of
+	// the report's grid and of the fine one.
+	probed, atEdges, atFineEdges []query.Point
+}
+
+// readings holds what has been read from one target.
+type readings struct {
+	*target
+	counters  []*counter
+	byLabels  map[model.Fingerprint]*counter
+	gauges    []*gauge
+	settings  model.LabelSet
+	simulated bool
+}
+
+// counter returns the counter that a series belongs to. Prometheus 3 respelled
+// le="1" as le="1.0", and both are one counter.
+func (d *readings) counter(series model.LabelSet, metric catalog.Metric) *counter {
+	if edge, err := strconv.ParseFloat(string(series[model.BucketLabel]), 64); err == nil {
+		series[model.BucketLabel] = model.LabelValue(strconv.FormatFloat(edge, 'g', -1, 64))
+	}
+	key := series.Fingerprint()
+	if d.byLabels[key] == nil {
+		d.byLabels[key] = &counter{labels: series, metric: metric}
+		d.counters = append(d.counters, d.byLabels[key])
+	}
+	return d.byLabels[key]
+}
+
+// probe reads all of a target's counters at the scrapes that its timeline names.
+func (r *run) probe(ctx context.Context, d *readings, neighbours []*target) error {
+	windows := make([]query.Span, len(d.probes))
+	for i, at := range d.probes {
+		windows[i] = query.Span{From: at, To: at}.Widen(d.interval / 2).Clip(r.watched())
+	}
+	names := append(r.names.where(isCumulative), catalog.ProcessStart, catalog.Simulated)
+	for _, m := range catalog.Metrics(catalog.CacheConfig) {
+		names = append(names, m.Name)
+	}
+	selector := query.Selector{}.Named(names...).Equal(d.identity)
+	var starts []query.Point
+	for _, window := range query.Join(windows, 2*d.interval) {
+		window.From-- // A sample on the very edge of the range is wanted too.
+		found, err := r.client.Samples(ctx, selector, window)
+		if err != nil {
+			return err
+		}
+		for _, s := range found {
+			metric, measured := r.names.of(s.Labels)
+			switch name := s.Labels[model.MetricNameLabel]; {
+			case ownerOf(s.Labels, neighbours) != d.target:
+			case measured:
+				c := d.counter(s.Labels, metric)
+				c.probed = append(c.probed, s.Points...)
+			case name == catalog.ProcessStart:
+				starts = append(starts, s.Points...)
+			case name == catalog.Simulated:
+				d.simulated = true
+			default:
+				d.settings = s.Labels
+			}
+		}
+	}
+	d.confirmRestarts(inOrder(starts))
+	return nil
+}
+
+// confirmRestarts adds what the process says of its own start to the events.
+func (t *timeline) confirmRestarts(starts []query.Point) {
+	startedBy := func(at model.Time) model.Time {
+		if i := slices.IndexFunc(starts, func(p query.Point) bool { return t.sameScrape(p.T, at) }); i >= 0 {
+			return model.Time(starts[i].V * 1000)
+		}
+		return 0
+	}
+	for i := range t.events {
+		e := &t.events[i]
+		e.started = startedBy(e.at)
+		// A start time moves a little whenever the clock is set.
+		if before := startedBy(e.previous); before != 0 && e.started.Sub(before) > t.interval && e.started > e.previous.Add(-t.interval) {
+			e.restarted, e.confirmed = true, true
+		}
+	}
+}
+
+func (t *timeline) sameScrape(a, b model.Time) bool { return a.Sub(b).Abs() < t.interval/2 }
+
+// growth returns what a counter gained in each tile of grid.
+func (t *timeline) growth(c *counter, atEdges []query.Point, grid query.Grid) []tally.Value {
+	values := make([]tally.Value, grid.Len())
+	start := grid.Edges[0]
+	points := t.readingsOf(c, atEdges, start)
+	events := t.events
+	var last *query.Point
+	for i := range points {
+		p := &points[i]
+		// e is the last event since the last reading, and restart the last restart.
+		var e, restart *event
+		for ; len(events) > 0 && (events[0].at <= p.T || t.sameScrape(events[0].at, p.T)); events = events[1:] {
+			if e = &events[0]; e.restarted {
+				restart = e
+			}
+		}
+		atEvent := e != nil && t.sameScrape(e.at, p.T)
+		// since is the last time at which the series was looked for in vain.
+		since := grid.Edges[grid.Index(p.T)]
+		if e != nil {
+			since = min(max(since, e.at), p.T)
+		}
+
+		isNew := last == nil || restart != nil && (restart.confirmed || p.V < last.V || restart != e || !atEvent)
+		switch {
+		case p.T <= start:
+		case !isNew && p.V >= last.V:
+			spread(values, grid, query.Span{From: last.T, To: p.T}, p.V-last.V)
+		case !isNew:
+			spread(values, grid, query.Span{From: max(last.T, since), To: p.T}, p.V) // It was reset by itself.
+		case atEvent && (e.previous == 0 || e.restarted):
+			if t.countsFromZero(*e) {
+				spread(values, grid, query.Span{From: p.T, To: p.T}, p.V)
+			}
+		case c.metric.Term.Lazy || restart != nil:
+			spread(values, grid, query.Span{From: since, To: p.T}, p.V)
+		}
+		if p.T > start {
+			values[grid.Index(p.T)].Present = true
+		}
+		last = p
+	}
+	return values
+}
+
+// readingsOf returns the readings of c that can be trusted, in order. The last
+// scrape before start stands for start.
+func (t *timeline) readingsOf(c *counter, atEdges []query.Point, start model.Time) []query.Point {
+	c.probed = inOrder(c.probed)
+	points := slices.Clone(c.probed)
+	if i, _ := slices.BinarySearchFunc(points, start+1, byTime); i > 0 {
+		if points = points[i-1:]; t.scraped.Covers(start) {
+			points[0].T = start
+		}
+	}
+	for _, p := range atEdges {
+		if t.scraped.Covers(p.T) && !t.lingers(c, p) {
+			points = append(points, p)
+		}
+	}
+	return inOrder(points)
+}
+
+func byTime(p query.Point, t model.Time) int { return int(p.T - t) }
+
+// lingers reports whether an edge's reading is the last sample of a process that
+// has since been replaced by one that does not have the series yet.
+func (t *timeline) lingers(c *counter, edge query.Point) bool {
+	i, _ := slices.BinarySearchFunc(c.probed, edge.T+1, byTime)
+	if i == 0 || c.probed[i-1].V != edge.V || edge.T.Sub(c.probed[i-1].T) > lookback {
+		return false
+	}
+	seen := c.probed[i-1].T
+	return slices.ContainsFunc(t.events, func(e event) bool {
+		return e.restarted && e.at <= edge.T && e.at > seen && !t.sameScrape(e.at, seen)
+	})
+}
+
+// spread adds growth to the tiles that span touches, in proportion to time.
+func spread(values []tally.Value, grid query.Grid, span query.Span, growth float64) {
+	first, last := grid.Index(span.From+1), grid.Index(span.To)
+	if first >= last && span.From >= grid.Edges[0] {
+		values[last].V += growth
+		return
+	}
+	for i := first; i <= last; i++ {
+		values[i].V += growth * float64(grid.Tile(i).Clip(span).Duration()) / float64(span.Duration())
+		values[i].Present = true
+	}
+}

@@ -1,0 +1,139 @@
+// Package measure turns a Prometheus history into tallies over time.
+//
+// It does not use increase(), which extrapolates, loses a series' first value
+// and differs between servers. It first learns from one series of each target
+// when the target was scraped and when it restarted. It then reads every counter
+// at the edges of the tiles and on both sides of each such event, and subtracts.
+package measure
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
+
+	"gpubooster/internal/query"
+)
+
+// A Request says what to measure.
+type Request struct {
+	Span query.Span
+	// Selector chooses the replicas.
+	Selector query.Selector
+	// GPUSelector chooses the GPUs. If nil, it is derived from Selector.
+	GPUSelector query.Selector
+	// EngineLabel and GPULabel, if set, have equal values on a replica and its GPUs.
+	EngineLabel, GPULabel model.LabelName
+}
+
+const (
+	// lookback is how old a sample may be and still stand for the present. It
+	// is also the longest scrape interval that can be measured.
+	lookback = 5 * time.Minute
+	// batchSize bounds the instances in one query, and with it the memory that
+	// the server and this program need at a time.
+	batchSize     = 16
+	batchesAtOnce = 4
+	mostTiles     = 360
+)
+
+// A run is one call of Measure.
+type run struct {
+	Request
+	client *query.Client
+	// names holds the engine metrics that the server has.
+	names nameSet
+	// grid has the tiles of the report, and fine the windows of peak and low.
+	grid, fine query.Grid
+}
+
+// Measure reads the history that req describes.
+func Measure(ctx context.Context, client *query.Client, req Request) (*Measurement, error) {
+	r := &run{Request: req, client: client.Fresh()}
+	targets, err := r.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := inParallel(ctx, batches(targets), r.trace); err != nil {
+		return nil, err
+	}
+	targets = slices.DeleteFunc(targets, func(t *target) bool { return !t.matters(req.Span) })
+	if !slices.ContainsFunc(targets, (*target).isEngine) {
+		return nil, r.explainNoEngines(ctx)
+	}
+	r.plan(targets)
+
+	m := &Measurement{Grid: r.grid, Fine: r.fine}
+	fleet := newFleet(r, targets)
+	var gpus []*GPU
+	group, gctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return inParallel(gctx, batches(targets), fleet.measure) })
+	group.Go(func() (err error) {
+		gpus, err = r.measureGPUs(gctx)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	fleet.finish(m)
+	r.assignGPUs(m, gpus)
+	m.Warnings, m.Partial = r.client.Warnings()
+	return m, nil
+}
+
+var steps = []time.Duration{
+	15 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute,
+	15 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+}
+
+// stepFor returns a round step that cuts span into at most mostTiles.
+func stepFor(span query.Span, atLeast time.Duration) time.Duration {
+	i, _ := slices.BinarySearch(steps, max(span.Duration()/mostTiles, atLeast))
+	if i == len(steps) {
+		return 24 * time.Hour
+	}
+	return steps[i]
+}
+
+// plan chooses tiles that hold at least two scrapes of every target, and tells
+// each target whether monitoring ran before it appeared.
+func (r *run) plan(targets []*target) {
+	var slowest time.Duration
+	earliest := r.Span.To
+	for _, t := range targets {
+		slowest, earliest = max(slowest, t.interval), min(earliest, t.scraped[0].From)
+	}
+	for _, t := range targets {
+		t.newcomer = t.scraped[0].From.Sub(earliest) > 2*slowest
+	}
+	step := stepFor(r.Span, 2*slowest.Round(time.Second))
+	r.grid = query.NewGrid(r.Span, step)
+	const peakWindow = 5 * time.Minute
+	r.fine = r.grid
+	if r.Span.Duration() >= 6*peakWindow && step != peakWindow {
+		r.fine = query.NewGrid(r.Span, max(peakWindow, stepFor(query.Span{}, 2*slowest.Round(time.Second))))
+	}
+}
+
+// inParallel calls do for each item, a few at a time, until one fails.
+func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(batchesAtOnce)
+	for _, item := range items {
+		group.Go(func() error { return do(ctx, item) })
+	}
+	return group.Wait()
+}
+
+// chunks cuts instances into enough batches to keep a server busy. Neighbours go
+// to different batches, which evens out their sizes.
+func chunks(instances []string) [][]string {
+	n := min(max((len(instances)+batchSize-1)/batchSize, batchesAtOnce), len(instances))
+	all := make([][]string, n)
+	for i, instance := range instances {
+		all[i%n] = append(all[i%n], instance)
+	}
+	return all
+}

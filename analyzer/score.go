@@ -1,0 +1,126 @@
+package analyzer
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/report"
+	"gpubooster/internal/slo"
+)
+
+// score returns the percentage of outcomes that are met, or nil if there are none.
+func score(outcomes []Outcome) *float64 {
+	if len(outcomes) == 0 {
+		return nil
+	}
+	return new(100 * float64(count(outcomes, slo.Met)) / float64(len(outcomes)))
+}
+
+func count(outcomes []Outcome, verdict slo.Verdict) (n int) {
+	for _, o := range outcomes {
+		if o.Verdict == verdict {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *window) judge(objective slo.Objective) Outcome {
+	o := Outcome{Objective: objective, Verdict: slo.NoData}
+	value, absent := w.figure(o.Figure)
+	if absent != "" {
+		o.Reason = string(absent)
+		return o
+	}
+	o.Value, o.Verdict, o.Narrow = &value, o.Judge(value), o.IsNarrow(value)
+	if achievement, known := o.Objective.Achievement(value); known {
+		o.Achievement = &achievement
+	}
+	if budget := o.Budget(); budget > 0 {
+		bad := value
+		if o.Figure.Stat == catalog.Quantile {
+			bad = w.sum.Histograms[o.Figure.Signal].Above(o.Target)
+		}
+		o.BudgetUsed = new(bad.Scaled(1 / budget))
+	}
+	switch share := w.shareWith(o.Figure); {
+	case w.m.Partial:
+		o.Verdict, o.Narrow, o.Reason = slo.Undetermined, false, "the server's answers may lack data"
+	case o.Verdict == slo.Undetermined:
+		w.explainBounds(&o)
+	case share < mostly:
+		o.Reason = fmt.Sprintf("its series exist for only %s of the measured time", report.Quantity(share, catalog.Ratio))
+		if o.Verdict == slo.Met {
+			o.Verdict, o.Narrow = slo.Undetermined, false
+		}
+	}
+	return o
+}
+
+// mostly is the share of the measured time for which a figure's series must
+// exist. Below it a metric has vanished, and what it missed cannot pass.
+const mostly = 0.9
+
+// shareWith returns the share of the scraped time in which f's series existed.
+func (w *window) shareWith(f catalog.Figure) float64 {
+	var with, all time.Duration
+	for i := w.first; i < w.end; i++ {
+		t, scraped := &w.group.Tiles[i], w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
+		present := t.Has(f.Signal)
+		switch f.Stat {
+		case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
+			_, present = t.Reuse()
+			present = present || t.Counters[catalog.PromptTokens] == 0
+		case catalog.ErrorRatio:
+			present = t.Errors.Attempts > 0 || t.Counters[catalog.Requests] == 0 || present
+		}
+		if all += scraped; present {
+			with += scraped
+		}
+	}
+	if all == 0 {
+		return 1
+	}
+	return float64(with) / float64(all)
+}
+
+// explainBounds says why an objective's bounds lie on both sides of its target.
+func (w *window) explainBounds(o *Outcome) {
+	switch o.Figure.Stat {
+	case catalog.Quantile:
+		h := w.sum.Histograms[o.Figure.Signal]
+		o.Reason = "the histogram has no bucket edge at " + report.Quantity(o.Target, o.Figure.Unit)
+		var exact []string
+		for _, edge := range h.Around(o.Target) {
+			onEdge := o.Objective
+			onEdge.Target = edge
+			e := Edge{Target: edge, Within: 1 - h.Above(edge).Value, Verdict: onEdge.Judge(*o.Value)}
+			o.Edges = append(o.Edges, e)
+			exact = append(exact, fmt.Sprintf("%s within %s (%s)", report.Quantity(e.Within, catalog.Ratio), report.Quantity(edge, o.Figure.Unit), e.Verdict))
+		}
+		if len(exact) > 0 {
+			o.Reason += ". Exact at the nearest edges: " + strings.Join(exact, ", ")
+		}
+		o.Reason += ". Put the target on an edge, or add one with vLLM's --custom-histogram-buckets"
+	case catalog.ErrorRatio:
+		switch counted, _ := w.sum.Errors.Ratio(); {
+		case o.Judge(counted) == slo.Met:
+			o.Reason = fmt.Sprintf("no replica served for %s, and requests that failed then were not counted", report.Duration(w.group.Down.Inside(w.span).Duration()))
+		case w.sum.Has(catalog.HTTPRequests):
+			o.Reason = "5xx replies and requests finished by an error may be the same requests or different ones"
+		default:
+			o.Reason = "without http_requests_total, requests that failed before they were scheduled are not counted"
+		}
+	default:
+		switch reuse, counted := w.sum.Reuse(); {
+		case !counted:
+			o.Reason = fmt.Sprintf("this engine exports only its hit ratio since start (%s), which says nothing certain of a range", report.Quantity(o.Value.Value, catalog.Ratio))
+		case reuse.Overlaps:
+			o.Reason = "the engine does not count external hits, and LMCache's own hits overlap those of the GPU cache"
+		default:
+			o.Reason = "the engine looked up more tokens than it was sent: it counts waiting requests again"
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/config"
+	"gpubooster/internal/query"
+)
+
+// sourceFlags say where history and objectives are. They override the file.
+type sourceFlags struct {
+	Config        string `help:"Configuration file. Default: booster.yaml, if there is one." placeholder:"FILE" env:"BOOSTER_CONFIG"`
+	PrometheusURL string `help:"Address of Prometheus or a compatible server, with any path prefix. Default: http://127.0.0.1:9090." placeholder:"URL" env:"BOOSTER_PROMETHEUS_URL"`
+	Tenant        string `help:"Tenant to send as X-Scope-OrgID."`
+	Selector      string `help:"Label matchers that choose the replicas, such as namespace=\"prod\"." placeholder:"MATCHERS"`
+	GPUSelector   string `name:"gpu-selector" help:"Label matchers that choose the GPUs, if they differ." placeholder:"MATCHERS"`
+}
+
+func (f *sourceFlags) load() (*config.Config, error) {
+	cfg, err := config.Load(f.Config)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Prometheus.URL = cmp.Or(f.PrometheusURL, cfg.Prometheus.URL)
+	cfg.Prometheus.Tenant = cmp.Or(f.Tenant, cfg.Prometheus.Tenant)
+	cfg.Prometheus.Selector = cmp.Or(config.Located{Text: f.Selector}, cfg.Prometheus.Selector)
+	cfg.GPUs.Selector = cmp.Or(config.Located{Text: f.GPUSelector}, cfg.GPUs.Selector)
+	return cfg, nil
+}
+
+// rangeFlags choose a span of history.
+type rangeFlags struct {
+	Range string `default:"24h" help:"Length of the range, from 1m to 400d, such as 90m, 24h or 7d."`
+	End   string `help:"End of the range in RFC 3339, such as 2027-01-31T12:00:00Z. Default: now." placeholder:"TIME"`
+}
+
+func (f rangeFlags) span() (query.Span, error) {
+	end := time.Now().Truncate(time.Second)
+	if f.End != "" {
+		var err error
+		if end, err = time.Parse(time.RFC3339, f.End); err != nil {
+			return query.Span{}, fmt.Errorf("--end %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", f.End)
+		}
+	}
+	span, err := query.Last(f.Range, model.TimeFromUnixNano(end.UnixNano()))
+	if err != nil {
+		return span, fmt.Errorf("--range %w", err)
+	}
+	return span, nil
+}

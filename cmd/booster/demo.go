@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/analyzer"
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/query"
+	"gpubooster/internal/sim"
+)
+
+type demoCommand struct {
+	OutDir string `default:"out" help:"Folder for the demo's files." placeholder:"DIR"`
+}
+
+func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) {
+	data, err := os.MkdirTemp("", "booster-demo-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(data)) }()
+
+	end := time.Now().Truncate(time.Hour)
+	day := sim.DemoDay(end.Add(-24 * time.Hour))
+	fmt.Fprintf(streams.Err, "Simulating a day of %d vLLM replicas with one incident...\n", len(day.Replicas))
+	if err := record(ctx, day, data); err != nil {
+		return err
+	}
+	server, err := embedded.Start(ctx, embedded.Options{DataDir: data})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+
+	cfg := config.Default()
+	cfg.Prometheus.URL = server.URL()
+	a, err := analyzer.New(cfg)
+	if err != nil {
+		return err
+	}
+	result, err := a.Analyze(ctx, query.Span{From: model.TimeFromUnix(day.Start.Unix()), To: model.TimeFromUnix(end.Unix())})
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(streams.Err)
+	if err := result.Write(streams.Out, analyzer.Text); err != nil {
+		return err
+	}
+	paths, err := result.Save(c.OutDir)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(streams.Err, "\nWrote %s\nFor your own server: booster up --engine-url http://localhost:8000\n", strings.Join(paths, ", "))
+	return nil
+}
+
+// record plays a scenario into a Prometheus data folder.
+func record(ctx context.Context, scenario sim.Scenario, dir string) error {
+	history := embedded.NewHistory(dir)
+	_, err := sim.Play(ctx, scenario, func(s sim.Scrape) error {
+		return history.Scrape(s.Time, s.Job, s.Instance, s.Up, s.Gatherer)
+	})
+	return errors.Join(err, history.Close())
+}

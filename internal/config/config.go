@@ -1,0 +1,187 @@
+// Package config reads booster.yaml, the one file behind every command.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	promconfig "github.com/prometheus/common/config"
+	"github.com/prometheus/common/model"
+	"go.yaml.in/yaml/v3"
+
+	"gpubooster/internal/slo"
+)
+
+// DefaultPath is read, if it exists, when no file is named.
+const DefaultPath = "booster.yaml"
+
+// DefaultPrometheusURL is where "booster up" listens.
+const DefaultPrometheusURL = "http://127.0.0.1:9090"
+
+const maxFileBytes = 1 << 20
+
+// Config is a whole file with its defaults filled in.
+type Config struct {
+	// Path is empty if no file was read.
+	Path       string
+	Prometheus Prometheus
+	GPUs       GPUs
+	// Objectives hold for the fleet and for models without their own.
+	Objectives []slo.Objective
+	// Models holds the whole list of objectives of each model that has overrides.
+	Models map[string][]slo.Objective
+}
+
+// Prometheus says where history is and which of it counts.
+type Prometheus struct {
+	URL      string                      `yaml:"url"`
+	Tenant   string                      `yaml:"tenant"`
+	Selector Located                     `yaml:"selector"`
+	HTTP     promconfig.HTTPClientConfig `yaml:"-"`
+}
+
+// GPUs says which GPUs belong to the engines.
+type GPUs struct {
+	Selector Located `yaml:"selector"`
+	// EngineLabel and GPULabel name the labels whose values are equal on a
+	// replica and on its GPUs. Both are set or neither is.
+	EngineLabel model.LabelName `yaml:"engine_label"`
+	GPULabel    model.LabelName `yaml:"gpu_label"`
+}
+
+// Located is text that another package checks, with its line for the message.
+type Located struct {
+	Text string
+	Line int
+}
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (l *Located) UnmarshalYAML(n *yaml.Node) error {
+	if n.Kind != yaml.ScalarNode {
+		return faultAt(n, "expected text; put it in single quotes")
+	}
+	*l = Located{n.Value, n.Line}
+	return nil
+}
+
+// For returns the objectives of a model.
+func (c *Config) For(model string) []slo.Objective {
+	if own, ok := c.Models[model]; ok {
+		return own
+	}
+	return c.Objectives
+}
+
+// Default returns the configuration of an empty file.
+func Default() *Config {
+	return &Config{Prometheus: Prometheus{URL: DefaultPrometheusURL, HTTP: promconfig.DefaultHTTPClientConfig}, Objectives: slo.Defaults()}
+}
+
+// Load reads the file at path. An empty path stands for DefaultPath, which need
+// not exist.
+func Load(path string) (*Config, error) {
+	named := path != ""
+	if !named {
+		path = DefaultPath
+	}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) && !named {
+		return Default(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileBytes {
+		return nil, fmt.Errorf("%s is over 1 MiB, too large for a configuration file", path)
+	}
+	c, err := parse(text)
+	if err != nil {
+		return nil, locate(path, err)
+	}
+	c.Path = path
+	c.Prometheus.HTTP.SetDirectory(filepath.Dir(path))
+	return c, nil
+}
+
+type file struct {
+	Prometheus yaml.Node `yaml:"prometheus"`
+	GPUs       GPUs      `yaml:"gpus"`
+	Objectives yaml.Node `yaml:"objectives"`
+	Models     map[string]struct {
+		Objectives yaml.Node `yaml:"objectives"`
+	} `yaml:"models"`
+}
+
+func parse(text []byte) (*Config, error) {
+	root, err := onlyDocument(text)
+	if err != nil {
+		return nil, err
+	}
+	var f file
+	if err := decode(root, &f); err != nil {
+		return nil, err
+	}
+	c := Default()
+	if err := decodePrometheus(&f.Prometheus, &c.Prometheus); err != nil {
+		return nil, err
+	}
+	c.GPUs = f.GPUs
+	c.GPUs.EngineLabel, c.GPUs.GPULabel = cmp.Or(f.GPUs.EngineLabel, f.GPUs.GPULabel), cmp.Or(f.GPUs.GPULabel, f.GPUs.EngineLabel)
+	if c.Objectives, err = override(c.Objectives, &f.Objectives); err != nil {
+		return nil, err
+	}
+	c.Models = map[string][]slo.Objective{}
+	for _, name := range slices.Sorted(maps.Keys(f.Models)) {
+		own := f.Models[name].Objectives
+		if c.Models[name], err = override(c.Objectives, &own); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// decodePrometheus reads our keys and Prometheus' own from one mapping.
+func decodePrometheus(n *yaml.Node, p *Prometheus) error {
+	if isEmpty(n) {
+		return nil
+	}
+	type allKeys struct {
+		Ours   Prometheus                  `yaml:",inline"`
+		Theirs promconfig.HTTPClientConfig `yaml:",inline"`
+	}
+	if err := checkKeys(n, reflect.TypeFor[allKeys]()); err != nil {
+		return err
+	}
+	if err := n.Decode(p); err != nil {
+		return err
+	}
+	if err := n.Decode(&p.HTTP); err != nil {
+		if _, typed := errors.AsType[*yaml.TypeError](err); !typed {
+			return faultAt(n, "%v", err)
+		}
+		return err
+	}
+	return nil
+}
+
+// Blame puts the file and line before an error about a setting, unless the
+// setting came from a flag.
+func (c *Config) Blame(setting Located, err error) error {
+	if setting.Line == 0 {
+		return err
+	}
+	return fmt.Errorf("%s:%d: %w", c.Path, setting.Line, err)
+}

@@ -1,0 +1,33 @@
+// Package files writes generated files so that a reader never sees a part of one.
+package files
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/natefinch/atomic"
+)
+
+// Replace puts what write produces at path, making its folder if need be. On any
+// error an older file stays as it was.
+func Replace(path string, write func(io.Writer) error) error {
+	var content bytes.Buffer
+	if err := write(&content); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	_, absent := os.Stat(path)
+	if err := atomic.WriteFile(path, &content); err != nil {
+		return fmt.Errorf("writing %s: %w", path, err)
+	}
+	if absent != nil {
+		// A temporary file is private, but Prometheus and Grafana run as other users.
+		return os.Chmod(path, 0o644)
+	}
+	return nil
+}

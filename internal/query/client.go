@@ -1,0 +1,167 @@
+// Package query builds PromQL and asks a Prometheus-compatible server for it.
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	promconfig "github.com/prometheus/common/config"
+	"github.com/prometheus/common/version"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// maxInFlight bounds the load that one Client puts on a server.
+	maxInFlight = 4
+	maxTries    = 4
+	// requestTimeout is a little over Prometheus' own query timeout.
+	requestTimeout = 130 * time.Second
+	maxAnswerBytes = 512 << 20
+)
+
+// A Client talks to one server. It is safe for concurrent use.
+type Client struct {
+	base   *url.URL
+	tenant string
+	http   *http.Client
+	slots  chan struct{}
+	notes  *notes
+}
+
+// NewClient returns a client for the server at address, which may have a path
+// prefix. A tenant is sent as X-Scope-OrgID.
+func NewClient(address, tenant string, config promconfig.HTTPClientConfig) (*Client, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		// The text may hold a password, so it is not repeated.
+		return nil, errors.New("the Prometheus address is not an http or https URL; write it like http://localhost:9090")
+	}
+	base.Path, base.RawPath = strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/api/v1"), ""
+	client, err := promconfig.NewClientFromConfig(config, "prometheus", promconfig.WithUserAgent("gpu-booster/"+version.Version))
+	if err != nil {
+		return nil, fmt.Errorf("setting up the Prometheus client: %w", err)
+	}
+	client.Timeout = requestTimeout
+	return &Client{base: base, tenant: tenant, http: client, slots: make(chan struct{}, maxInFlight), notes: &notes{}}, nil
+}
+
+// Fresh returns a client with no warnings yet that shares c's connections and
+// its limit on requests in flight.
+func (c *Client) Fresh() *Client {
+	fresh := *c
+	fresh.notes = &notes{}
+	return &fresh
+}
+
+// String returns the server's address without credentials or parameters.
+func (c *Client) String() string {
+	return (&url.URL{Scheme: c.base.Scheme, Host: c.base.Host, Path: c.base.Path}).String()
+}
+
+type notes struct {
+	sync.Mutex
+	warnings []string
+}
+
+// Warnings returns the distinct warnings that the server has sent. partial says
+// that one of them is not a remark on PromQL, and so may stand for a store that
+// did not answer.
+func (c *Client) Warnings() (warnings []string, partial bool) {
+	c.notes.Lock()
+	defer c.notes.Unlock()
+	warnings = slices.Sorted(slices.Values(c.notes.warnings))
+	return warnings, slices.ContainsFunc(warnings, func(w string) bool { return !strings.HasPrefix(w, "PromQL ") })
+}
+
+func (c *Client) note(warning string) {
+	const most = 10
+	c.notes.Lock()
+	defer c.notes.Unlock()
+	keep := len(c.notes.warnings) < most || len(c.notes.warnings) < 2*most && !strings.HasPrefix(warning, "PromQL ")
+	if keep && !slices.Contains(c.notes.warnings, warning) {
+		c.notes.warnings = append(c.notes.warnings, warning)
+	}
+}
+
+// call posts form to an API endpoint and returns the answer's data.
+func (c *Client) call(ctx context.Context, endpoint string, form url.Values) (gjson.Result, error) {
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-ctx.Done():
+		return gjson.Result{}, ctx.Err()
+	}
+	form.Set("partial_response", "false")  // Thanos
+	form.Set("deny_partial_response", "1") // VictoriaMetrics
+	form.Set("nocache", "1")               // Or VictoriaMetrics moves the start and the end.
+
+	wait := backoff.NewExponentialBackOff()
+	wait.InitialInterval, wait.Multiplier = 200*time.Millisecond, 2
+	var last error
+	data, err := backoff.Retry(ctx, func() (gjson.Result, error) {
+		data, err := c.try(ctx, endpoint, form)
+		last = err
+		if failure, ok := errors.AsType[transient](err); !ok {
+			err = backoff.Permanent(err)
+		} else if failure.after > 0 {
+			err = backoff.RetryAfter(failure.after)
+		}
+		return data, err
+	}, backoff.WithBackOff(wait), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(time.Minute))
+	if ctx.Err() != nil {
+		return data, ctx.Err()
+	}
+	if err != nil {
+		return data, last
+	}
+	return data, nil
+}
+
+// transient marks a failure that a later try may not meet.
+type transient struct {
+	error
+	// after is the number of seconds that the server asked to be left alone.
+	after int
+}
+
+func (c *Client) try(ctx context.Context, endpoint string, form url.Values) (gjson.Result, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath("api/v1", endpoint).String(), strings.NewReader(form.Encode()))
+	if err != nil {
+		return gjson.Result{}, c.unreachable(err)
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if c.tenant != "" {
+		req.Header.Set("X-Scope-OrgID", c.tenant)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return gjson.Result{}, c.unreachable(err)
+	}
+	defer resp.Body.Close()
+	var body strings.Builder
+	if _, err := io.Copy(&body, io.LimitReader(resp.Body, maxAnswerBytes+1)); err != nil {
+		return gjson.Result{}, transient{error: fmt.Errorf("the answer from %s broke off: %w; check the server and any proxy before it", c, err)}
+	}
+	if body.Len() > maxAnswerBytes {
+		return gjson.Result{}, fmt.Errorf("an answer from %s is over %d MiB; narrow the report with --selector", c, maxAnswerBytes>>20)
+	}
+	data, err := c.unwrap(resp, body.String())
+	if failure, ok := errors.AsType[transient](err); ok {
+		failure.after, _ = strconv.Atoi(resp.Header.Get("Retry-After")) // Without a number the back-off decides.
+		return data, failure
+	}
+	return data, err
+}

@@ -1,0 +1,75 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+)
+
+// markup matches what Markdown would not show as typed. An underscore inside a
+// word is no markup, and figure names are full of them.
+var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|&~$@#]|\\b_+|_+\\b")
+
+func escapeMarkdown(s string) string {
+	return markup.ReplaceAllStringFunc(oneLine(s), func(m string) string {
+		if m == "<" {
+			return "&lt;" // Not every renderer honours a backslash before a tag.
+		}
+		return strings.Repeat(`\`+m[:1], len(m))
+	})
+}
+
+// WriteMarkdown writes all of d as GitHub-flavoured Markdown.
+func WriteMarkdown(w io.Writer, d Document) error {
+	var b strings.Builder
+	fmt.Fprintf(&b, "# %s\n\n**%s**\n\n%s\n", escapeMarkdown(d.Title), escapeMarkdown(d.Headline.Text), escapeMarkdown(d.Subtitle))
+	for _, warning := range d.Warnings {
+		fmt.Fprintf(&b, "\n> %s\n", escapeMarkdown(warning))
+	}
+	for _, section := range d.Sections {
+		if section.Title != "" {
+			fmt.Fprintf(&b, "\n## %s\n", escapeMarkdown(section.Title))
+		}
+		for _, block := range section.Blocks {
+			b.WriteString("\n")
+			markdownBlock(&b, block)
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func markdownBlock(out *strings.Builder, block Block) {
+	switch b := block.(type) {
+	case Table:
+		rule := ""
+		for _, c := range b.Columns {
+			fmt.Fprintf(out, "| %s ", escapeMarkdown(c.Title))
+			if c.Numeric {
+				rule += "|--:"
+			} else {
+				rule += "|---"
+			}
+		}
+		fmt.Fprintf(out, "|\n%s|\n", rule)
+		for _, row := range b.Rows {
+			for _, cell := range row {
+				text := escapeMarkdown(cell.Text)
+				if cell.Tone == Bad && text != "" {
+					text = "**" + text + "**"
+				}
+				fmt.Fprintf(out, "| %s ", text)
+			}
+			out.WriteString("|\n")
+		}
+	case Facts:
+		for _, f := range b {
+			fmt.Fprintf(out, "- **%s:** %s\n", escapeMarkdown(f.Label), escapeMarkdown(f.Value))
+		}
+	case Notes:
+		for _, note := range b {
+			fmt.Fprintf(out, "- %s\n", escapeMarkdown(note))
+		}
+	}
+}
