@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
@@ -66,7 +68,7 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 		r.Range.Times = append(r.Range.Times, edge.Time().UTC())
 	}
 	for _, g := range m.Models {
-		r.Models = append(r.Models, Model{Name: g.Model, Scope: scopeOf(m, g, cfg.For(g.Model)), Replicas: replicasOf(g, span)})
+		r.Models = append(r.Models, Model{Name: g.Model, Scope: scopeOf(m, g, cfg.For(g.Model)), Replicas: replicasOf(g, span), OwnObjectives: cfg.Models[g.Model] != nil})
 	}
 	objectives := cfg.Objectives
 	if len(m.Models) == 1 {
@@ -210,6 +212,9 @@ func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
 	if m.Partial {
 		warnings = append(warnings, "The server's answers may be partial, so no objective is judged.")
 	}
+	if down := downReplicas(m); down != "" {
+		warnings = append(warnings, down)
+	}
 	if m.Duplicates > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s scraped more than once and counted once.", report.Plural(m.Duplicates, "target")))
 	}
@@ -222,4 +227,26 @@ func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
 		}
 	}
 	return warnings
+}
+
+// downReplicas names the replicas that were down for a twentieth of the range
+// while others served.
+func downReplicas(m *measure.Measurement) string {
+	var names []string
+	note := func(instance string, down query.Spans) {
+		if d := down.Minus(m.Total.Down).Duration(); d >= m.Grid.Span().Duration()/20 {
+			names = append(names, fmt.Sprintf("%s for %s", instance, report.Duration(d)))
+		}
+	}
+	for _, r := range m.Total.Replicas {
+		note(string(r.Labels[model.InstanceLabel]), r.Down)
+	}
+	for _, s := range m.Silent {
+		note(s.Instance, s.Down)
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	slices.Sort(names)
+	return "Scrapes failed while other replicas served: " + report.List(names, 5) + "."
 }

@@ -59,12 +59,12 @@ func (w *window) figure(f catalog.Figure) (slo.Estimate, absence) {
 	case catalog.Total:
 		return slo.Exactly(t.Counters[f.Signal]), ""
 	case catalog.Rate:
-		return w.perSecond(t.Counters[f.Signal], f.Signal)
+		return w.perSecond(f.Signal)
 	case catalog.TotalRate:
 		if !t.Has(catalog.OutputTokens) {
 			return slo.Estimate{}, w.notExported(catalog.OutputTokens)
 		}
-		return w.perSecond(t.Counters[catalog.PromptTokens]+t.Counters[catalog.OutputTokens], f.Signal)
+		return w.perSecond(catalog.PromptTokens, catalog.OutputTokens)
 	case catalog.PeakOutputRate:
 		return w.extreme(slices.Max, catalog.OutputTokens)
 	case catalog.LowOutputRate:
@@ -106,9 +106,14 @@ func (w *window) mean(s *catalog.Signal) (slo.Estimate, absence) {
 		}
 		return slo.Estimate{}, noRequests
 	case catalog.Amount:
-		// A gauge is unknown while scrapes fail and counters bridge the gap.
-		if seconds := w.timeWith(s, func(p measure.Presence) measure.Presence { p.Bridged = nil; return p }); seconds > 0 {
-			return slo.Exactly(w.sum.Gauges[s].Integral / seconds.Seconds()), ""
+		known := w.group.Down.Inside(w.span).Duration()
+		for i := w.first; i < w.end; i++ {
+			if w.group.Tiles[i].Has(s) {
+				known += w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
+			}
+		}
+		if known > 0 {
+			return slo.Exactly(w.sum.Gauges[s].Integral / known.Seconds()), ""
 		}
 		return slo.Estimate{}, tooShort
 	default:
@@ -116,38 +121,39 @@ func (w *window) mean(s *catalog.Signal) (slo.Estimate, absence) {
 	}
 }
 
-// timeWith returns the known time of the tiles that have the signal, and the
-// downtime of the others.
-func (w *window) timeWith(s *catalog.Signal, view func(measure.Presence) measure.Presence) (total time.Duration) {
-	presence := view(w.group.Presence)
-	for i := w.first; i < w.end; i++ {
-		if tile := w.m.Grid.Tile(i); w.group.Tiles[i].Has(s) {
-			total += presence.Known(tile)
-		} else {
-			total += presence.Down.Inside(tile).Duration()
-		}
+// rateIn returns the growth of counters in a tile and the time that it took,
+// which is zero where it is not known for all of them and all replicas.
+func (w *window) rateIn(tile query.Span, t *tally.Tally, signals []*catalog.Signal) (growth float64, known time.Duration) {
+	if w.group.Patchy.Inside(tile).Duration() > 0 {
+		return 0, 0
 	}
-	return total
+	for _, s := range signals {
+		if !t.Has(s) {
+			return 0, w.group.Down.Inside(tile).Duration()
+		}
+		growth += t.Counters[s]
+	}
+	return growth, w.group.Known(tile)
 }
 
-func (w *window) perSecond(growth float64, s *catalog.Signal) (slo.Estimate, absence) {
-	if known := w.timeWith(s, func(p measure.Presence) measure.Presence { return p }); known > 0 {
-		return slo.Exactly(growth / known.Seconds()), ""
+func (w *window) perSecond(signals ...*catalog.Signal) (slo.Estimate, absence) {
+	var growth, seconds float64
+	for i := w.first; i < w.end; i++ {
+		g, known := w.rateIn(w.m.Grid.Tile(i), &w.group.Tiles[i], signals)
+		growth, seconds = growth+g, seconds+known.Seconds()
 	}
-	return slo.Estimate{}, tooShort
+	if seconds == 0 {
+		return slo.Estimate{}, tooShort
+	}
+	return slo.Exactly(growth / seconds), ""
 }
 
 // extreme picks among the rates of the fine windows that were mostly measured.
 func (w *window) extreme(pick func([]float64) float64, signals ...*catalog.Signal) (slo.Estimate, absence) {
 	var rates []float64
 	for i := w.m.Fine.Index(w.span.From + 1); i <= w.m.Fine.Index(w.span.To); i++ {
-		tile, t := w.m.Fine.Tile(i), &w.group.Fine[i]
-		known := w.group.Known(tile)
-		growth, complete := 0.0, true
-		for _, s := range signals {
-			growth, complete = growth+t.Counters[s], complete && t.Has(s)
-		}
-		if known >= tile.Duration()/2 && (complete || w.group.Down.Inside(tile).Duration() == known) {
+		tile := w.m.Fine.Tile(i)
+		if growth, known := w.rateIn(tile, &w.group.Fine[i], signals); known >= tile.Duration()*9/10 {
 			rates = append(rates, growth/known.Seconds())
 		}
 	}

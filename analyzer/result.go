@@ -86,7 +86,9 @@ type Model struct {
 	// Name is empty for engines that name no model.
 	Name string `json:"name"`
 	Scope
-	Replicas []Replica `json:"replicas"`
+	// OwnObjectives says that the configuration has overrides for this model.
+	OwnObjectives bool      `json:"own_objectives"`
+	Replicas      []Replica `json:"replicas"`
 }
 
 // A Replica is one process that served a model.

@@ -45,15 +45,21 @@ func (w *window) judge(objective slo.Objective) Outcome {
 		}
 		o.BudgetUsed = new(bad.Scaled(1 / budget))
 	}
-	switch share := w.shareWith(o.Figure); {
+	switch share := w.shareWith(o.Figure) * w.trafficWith(o.Figure); {
 	case w.m.Partial:
 		o.Verdict, o.Narrow, o.Reason = slo.Undetermined, false, "the server's answers may lack data"
 	case o.Verdict == slo.Undetermined:
 		w.explainBounds(&o)
 	case share < mostly:
-		o.Reason = fmt.Sprintf("its series exist for only %s of the measured time", report.Quantity(share, catalog.Ratio))
+		o.Reason = fmt.Sprintf("its series cover only %s of the measured time and traffic", report.Quantity(share, catalog.Ratio))
 		if o.Verdict == slo.Met {
 			o.Verdict, o.Narrow = slo.Undetermined, false
+		}
+	case o.Figure.IsGPU():
+		// GPUs come and go with their nodes, so this alone proves no fault.
+		all := float64(len(w.group.GPUs)) * w.group.Known(w.span).Seconds()
+		if read := w.sum.Gauges[o.Figure.Signal].Seconds / all; read < mostly {
+			o.Reason = "the GPUs were read for only " + report.Quantity(read, catalog.Ratio) + " of the time, on average"
 		}
 	}
 	return o
@@ -68,7 +74,8 @@ func (w *window) shareWith(f catalog.Figure) float64 {
 	var with, all time.Duration
 	for i := w.first; i < w.end; i++ {
 		t, scraped := &w.group.Tiles[i], w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
-		present := t.Has(f.Signal)
+		// Some engines create a histogram at its first sample.
+		present := t.Has(f.Signal) || f.Signal.Kind == catalog.Histogram && t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] == 0
 		switch f.Stat {
 		case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
 			_, present = t.Reuse()
@@ -84,6 +91,22 @@ func (w *window) shareWith(f catalog.Figure) float64 {
 		return 1
 	}
 	return float64(with) / float64(all)
+}
+
+// trafficWith returns the share of output tokens that came from replicas with
+// the series of a service figure.
+func (w *window) trafficWith(f catalog.Figure) float64 {
+	var with, all float64
+	for _, r := range w.group.Replicas {
+		tokens := r.Total.Counters[catalog.OutputTokens]
+		if all += tokens; r.Total.Has(f.Signal) || f.Stat == catalog.ErrorRatio && r.Total.Errors.Attempts > 0 {
+			with += tokens
+		}
+	}
+	if all == 0 || !f.IsService() {
+		return 1
+	}
+	return with / all
 }
 
 // explainBounds says why an objective's bounds lie on both sides of its target.
@@ -117,6 +140,8 @@ func (w *window) explainBounds(o *Outcome) {
 		switch reuse, counted := w.sum.Reuse(); {
 		case !counted:
 			o.Reason = fmt.Sprintf("this engine exports only its hit ratio since start (%s), which says nothing certain of a range", report.Quantity(o.Value.Value, catalog.Ratio))
+		case reuse.Uncounted:
+			o.Reason = "some prompts went to replicas that export no cache counters"
 		case reuse.Overlaps:
 			o.Reason = "the engine does not count external hits, and LMCache's own hits overlap those of the GPU cache"
 		default:

@@ -16,7 +16,7 @@ import (
 func (r *run) read(ctx context.Context, b batch) ([]*readings, error) {
 	all, of := make([]*readings, len(b.targets)), map[*target]*readings{}
 	for i, t := range b.targets {
-		all[i] = &readings{target: t, byLabels: map[model.Fingerprint]*counter{}}
+		all[i] = &readings{target: t, byLabels: map[model.Fingerprint]*counter{}, scrapeBefore: map[model.Time]model.Time{}}
 		of[t] = all[i]
 		if err := r.probe(ctx, all[i], b.targets); err != nil {
 			return nil, err
@@ -41,9 +41,23 @@ func (r *run) read(ctx context.Context, b batch) ([]*readings, error) {
 	if err := atEdges(r.grid, r.names.where(isCumulative), func(c *counter) *[]query.Point { return &c.atEdges }); err != nil {
 		return nil, err
 	}
-	if r.fine.Step != r.grid.Step {
-		if err := atEdges(r.fine, r.names.where(isThroughput), func(c *counter) *[]query.Point { return &c.atFineEdges }); err != nil {
+	if err := atEdges(r.fine, r.names.where(isThroughput), func(c *counter) *[]query.Point { return &c.atFineEdges }); err != nil {
+		return nil, err
+	}
+	for _, name := range pulseNames(b.targets...) {
+		if !isThroughput(r.names[name]) {
+			continue
+		}
+		found, err := r.client.InnerEdges(ctx, r.fine, query.Call("timestamp", r.selectBatch(b).Named(name).Now()))
+		if err != nil {
 			return nil, err
+		}
+		for _, s := range found {
+			if d := of[ownerOf(s.Labels, b.targets)]; d != nil {
+				for _, p := range s.Points {
+					d.scrapeBefore[p.T] = max(d.scrapeBefore[p.T], model.Time(math.Round(p.V*1000)))
+				}
+			}
 		}
 	}
 
@@ -76,21 +90,20 @@ func sameProcess(a, b *readings) bool {
 	if a.instance() == "" || !place(a).Equal(place(b)) || catalog.ModelOf(a.pulses[0].labels) != catalog.ModelOf(b.pulses[0].labels) {
 		return false
 	}
-	x, y := a.byLabels[a.pulses[0].labels.Fingerprint()], b.byLabels[b.pulses[0].labels.Fingerprint()]
-	if x == nil || y == nil {
+	if a.started.V != 0 && b.started.V != 0 && a.sameScrape(a.started.T, b.started.T) && math.Abs(a.started.V-b.started.V) > 1 {
 		return false
 	}
-	// Read moments apart, one counter lies between its own neighbouring readings.
-	var alike, unlike int
-	for i := 1; i+1 < len(x.atEdges); i++ {
-		j, shared := slices.BinarySearchFunc(y.atEdges, x.atEdges[i].T, byTime)
-		switch {
-		case !shared:
-		case math.Abs(y.atEdges[j].V-x.atEdges[i].V) <= math.Abs(x.atEdges[i+1].V-x.atEdges[i-1].V):
-			alike++
-		default:
-			unlike++
+	// A counter that is read between two scrapes lies between their values.
+	x, alike := a.pulseSamples, false
+	for _, p := range b.pulseSamples {
+		i, _ := slices.BinarySearchFunc(x, p.T, byTime)
+		if i == 0 || i == len(x) || x[i].T.Sub(x[i-1].T) > a.longestPause() || x[i].V < x[i-1].V {
+			continue
 		}
+		if p.V < x[i-1].V || p.V > x[i].V {
+			return false
+		}
+		alike = true
 	}
-	return alike > 10*unlike
+	return alike
 }

@@ -19,6 +19,8 @@ type counter struct {
 	// probed are real samples. The others are the last value before an edge of
 	// the report's grid and of the fine one.
 	probed, atEdges, atFineEdges []query.Point
+	// lazy says that the series was zero wherever it was looked for in vain.
+	lazy bool
 }
 
 // readings holds what has been read from one target.
@@ -29,6 +31,10 @@ type readings struct {
 	gauges    []*gauge
 	settings  model.LabelSet
 	simulated bool
+	// started is the last reading of the process' start time.
+	started query.Point
+	// scrapeBefore gives the time of the last scrape before each fine edge.
+	scrapeBefore map[model.Time]model.Time
 }
 
 // counter returns the counter that a series belongs to. Prometheus 3 respelled
@@ -79,7 +85,19 @@ func (r *run) probe(ctx context.Context, d *readings, neighbours []*target) erro
 			}
 		}
 	}
-	d.confirmRestarts(inOrder(starts))
+	for _, c := range d.counters {
+		// Series that are pushed, not scraped, differ a little in time.
+		for i, p := range c.probed {
+			if j, _ := slices.BinarySearch(d.probes, p.T.Add(-d.interval/2)+1); j < len(d.probes) && d.sameScrape(d.probes[j], p.T) && !slices.Contains(d.probes, p.T) {
+				c.probed[i].T = d.probes[j]
+			}
+		}
+		c.probed = inOrder(c.probed)
+	}
+	if starts = inOrder(starts); len(starts) > 0 {
+		d.started = starts[len(starts)-1]
+	}
+	d.confirmRestarts(starts)
 	return nil
 }
 
@@ -104,22 +122,21 @@ func (t *timeline) confirmRestarts(starts []query.Point) {
 func (t *timeline) sameScrape(a, b model.Time) bool { return a.Sub(b).Abs() < t.interval/2 }
 
 // growth returns what a counter gained in each tile of grid.
-func (t *timeline) growth(c *counter, atEdges []query.Point, grid query.Grid) []tally.Value {
+func (t *timeline) growth(c *counter, points []query.Point, grid query.Grid) []tally.Value {
 	values := make([]tally.Value, grid.Len())
 	start := grid.Edges[0]
-	points := t.readingsOf(c, atEdges, start)
 	events := t.events
 	var last *query.Point
 	for i := range points {
 		p := &points[i]
 		// e is the last event since the last reading, and restart the last restart.
 		var e, restart *event
-		for ; len(events) > 0 && (events[0].at <= p.T || t.sameScrape(events[0].at, p.T)); events = events[1:] {
+		for ; len(events) > 0 && events[0].at <= p.T; events = events[1:] {
 			if e = &events[0]; e.restarted {
 				restart = e
 			}
 		}
-		atEvent := e != nil && t.sameScrape(e.at, p.T)
+		atEvent := e != nil && e.at == p.T
 		// since is the last time at which the series was looked for in vain.
 		since := grid.Edges[grid.Index(p.T)]
 		if e != nil {
@@ -137,7 +154,7 @@ func (t *timeline) growth(c *counter, atEdges []query.Point, grid query.Grid) []
 			if t.countsFromZero(*e) {
 				spread(values, grid, query.Span{From: p.T, To: p.T}, p.V)
 			}
-		case c.metric.Term.Lazy || restart != nil:
+		case c.lazy || restart != nil:
 			spread(values, grid, query.Span{From: since, To: p.T}, p.V)
 		}
 		if p.T > start {
@@ -148,22 +165,40 @@ func (t *timeline) growth(c *counter, atEdges []query.Point, grid query.Grid) []
 	return values
 }
 
-// readingsOf returns the readings of c that can be trusted, in order. The last
-// scrape before start stands for start.
-func (t *timeline) readingsOf(c *counter, atEdges []query.Point, start model.Time) []query.Point {
-	c.probed = inOrder(c.probed)
+// tileReadings returns the readings of c for the report's tiles, in order. The
+// last scrape before an edge stands for the edge, so that every event is counted
+// whole and in one tile.
+func (t *timeline) tileReadings(c *counter, start model.Time) []query.Point {
 	points := slices.Clone(c.probed)
 	if i, _ := slices.BinarySearchFunc(points, start+1, byTime); i > 0 {
 		if points = points[i-1:]; t.scraped.Covers(start) {
 			points[0].T = start
 		}
 	}
-	for _, p := range atEdges {
+	for _, p := range c.atEdges {
 		if t.scraped.Covers(p.T) && !t.lingers(c, p) {
 			points = append(points, p)
 		}
 	}
 	return inOrder(points)
+}
+
+// timedReadings returns the readings of c for peak and low rates, each at the
+// true time of its scrape: in a short window one scrape more would be a peak.
+// The last rate is carried on to the end of the range.
+func (d *readings) timedReadings(c *counter, end model.Time) []query.Point {
+	points := slices.Clone(c.probed)
+	for _, p := range c.atFineEdges {
+		if at, ok := d.scrapeBefore[p.T]; ok && d.scraped.Covers(p.T) && !d.lingers(c, p) {
+			points = append(points, query.Point{T: at, V: p.V})
+		}
+	}
+	points = inOrder(points)
+	if n := len(points); n > 1 && points[n-1].T < end && end.Sub(points[n-1].T) <= d.longestPause() {
+		a, b := points[n-2], points[n-1]
+		points = append(points, query.Point{T: end, V: b.V + max(b.V-a.V, 0)*float64(end-b.T)/float64(b.T-a.T)})
+	}
+	return points
 }
 
 func byTime(p query.Point, t model.Time) int { return int(p.T - t) }
@@ -177,7 +212,7 @@ func (t *timeline) lingers(c *counter, edge query.Point) bool {
 	}
 	seen := c.probed[i-1].T
 	return slices.ContainsFunc(t.events, func(e event) bool {
-		return e.restarted && e.at <= edge.T && e.at > seen && !t.sameScrape(e.at, seen)
+		return e.restarted && e.at <= edge.T && e.at > seen
 	})
 }
 

@@ -35,6 +35,17 @@ func (t *target) instance() string { return string(t.identity[model.InstanceLabe
 // isEngine is false for a target that has only LMCache's series.
 func (t *target) isEngine() bool { return t.pulses[0].metric.Term.Dialect.IsEngine() }
 
+// pulseNames returns the sorted metric names of the targets' pulses.
+func pulseNames(targets ...*target) (names []string) {
+	for _, t := range targets {
+		for _, p := range t.pulses {
+			names = append(names, p.metric.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
 // A nameSet indexes catalog metrics by their name on the wire.
 type nameSet map[string]catalog.Metric
 
@@ -165,6 +176,9 @@ func (r *run) selectBatch(b batch) query.Selector {
 func (r *run) explainNoEngines(ctx context.Context) error {
 	problem := fmt.Sprintf("%s has no vLLM, SGLang, TensorRT-LLM or llama.cpp series from %s to %s",
 		r.client, r.Span.From.Time().UTC().Format(time.RFC3339), r.Span.To.Time().UTC().Format(time.RFC3339))
+	if warnings, partial := r.client.Warnings(); partial {
+		return fmt.Errorf("%s, but warns that it may lack data: %q; try again when all of its stores are up", problem, warnings)
+	}
 	if len(r.Selector) > 0 {
 		return fmt.Errorf("%s that match %s; check the selector's labels, or run without it", problem, r.Selector)
 	}

@@ -1,11 +1,14 @@
 package measure
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
@@ -36,15 +39,18 @@ type owner struct {
 }
 
 func newFleet(r *run, targets []*target) *fleet {
-	f := &fleet{run: r, parts: make([]part, len(batches(targets)))}
+	return &fleet{run: r, models: modelsOf(targets), parts: make([]part, len(batches(targets)))}
+}
+
+// modelsOf returns the sorted names of the models that the targets served.
+func modelsOf(targets []*target) (names []string) {
 	for _, t := range targets {
 		if t.isEngine() {
-			f.models = append(f.models, slices.Collect(maps.Keys(t.models()))...)
+			names = slices.AppendSeq(names, maps.Keys(t.models()))
 		}
 	}
-	slices.Sort(f.models)
-	f.models = slices.Compact(f.models)
-	return f
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // models returns when the target served each model.
@@ -130,13 +136,13 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 		}
 	}
 
-	f.tabulate(d, f.grid, false).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
+	f.tabulate(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
 		group(o).Tiles[tile].Add(t)
 		if replica := replicas[o]; replica != nil {
 			replica.Total.Add(t)
 		}
 	})
-	f.tabulate(d, f.fine, true).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
+	f.tabulateFine(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
 		group(o).Fine[tile].Add(t)
 	})
 }
@@ -164,7 +170,10 @@ func (f *fleet) owners(d *readings, models map[string]query.Spans) attribution {
 	if !d.isEngine() {
 		// LMCache may know a model by its path, not by its served name.
 		return func(series model.LabelSet, _ query.Span) (owner, bool) {
+			metric, _ := f.names.of(series)
 			switch name := catalog.ModelOf(series); {
+			case len(metric.Term.Copies) > 0 && cmp.Or(series[catalog.WorkerLabel], "0") != "0" && len(d.pulses) == 1:
+				return owner{}, false // Each worker has a port of its own here, and the first speaks for all.
 			case slices.Contains(f.models, name):
 				return owner{model: name}, true
 			case len(f.models) == 1:
@@ -177,6 +186,12 @@ func (f *fleet) owners(d *readings, models map[string]query.Spans) attribution {
 	names := slices.Sorted(maps.Keys(models))
 	return func(series model.LabelSet, tile query.Span) (owner, bool) {
 		name := catalog.ModelOf(series)
+		if slices.ContainsFunc(f.Selector, func(m *labels.Matcher) bool {
+			value, has := series[model.LabelName(m.Name)]
+			return has && string(value) != name && m.Name != string(catalog.ModelLabel) && !m.Matches(string(value))
+		}) {
+			return owner{}, false
+		}
 		if _, served := models[name]; served {
 			return owner{model: name}, true
 		}
@@ -207,12 +222,28 @@ func (f *fleet) finish(m *Measurement) {
 				g.add(p.groups[o])
 			}
 		}
+		for _, s := range m.Silent {
+			if o.shared || slices.Equal(s.Models, []string{o.model}) {
+				g.Presence = g.plus(Presence{Down: s.Down})
+			}
+		}
+		g.findPatchy()
 		m.Total.add(g)
 		if len(g.Replicas) > 0 {
 			m.Models = append(m.Models, g)
 		}
 	}
+	m.Total.findPatchy()
 	for _, p := range f.parts {
 		m.Simulated, m.Duplicates = m.Simulated || p.simulated, m.Duplicates+p.duplicates
 	}
+}
+
+// findPatchy marks the bridged gaps that a replica beside them did not bridge.
+func (g *Group) findPatchy() {
+	g.Patchy = slices.DeleteFunc(slices.Clone(g.Bridged), func(gap query.Span) bool {
+		return gap.Duration() < time.Minute || !slices.ContainsFunc(g.Replicas, func(r *Replica) bool {
+			return len(r.Scraped.Inside(gap.Widen(time.Minute))) > 0 && r.Known(gap) < gap.Duration()/2
+		})
+	})
 }

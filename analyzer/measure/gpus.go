@@ -29,10 +29,16 @@ func (r *run) gpuScope() query.Selector {
 	})
 }
 
-// gpuKey is the same on all series of one card.
-func gpuKey(series model.LabelSet) string {
-	id := catalog.IdentifyGPU(series)
-	return cmp.Or(id.UUID, id.Host+"/"+id.Index)
+// A gpuKey is the same on all series of one card while one workload has it.
+type gpuKey struct {
+	card string
+	join model.LabelValue
+}
+
+func cardOf(id catalog.GPUIdentity) string { return cmp.Or(id.UUID, id.Host+"/"+id.Index) }
+
+func (r *run) gpuKey(series model.LabelSet) gpuKey {
+	return gpuKey{cardOf(catalog.IdentifyGPU(series)), series[r.GPULabel]}
 }
 
 // A gpuBatch is some exporters with the metrics that they have.
@@ -52,17 +58,14 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 	if err != nil {
 		return nil, err
 	}
-	gpus, has := map[string]*GPU{}, map[string]map[string]bool{}
+	gpus, has := map[gpuKey]*GPU{}, map[string]map[string]bool{}
 	for _, series := range found {
-		key, id, instance := gpuKey(series), catalog.IdentifyGPU(series), string(series[model.InstanceLabel])
+		key, id, instance := r.gpuKey(series), catalog.IdentifyGPU(series), string(series[model.InstanceLabel])
 		if gpus[key] == nil {
-			gpus[key] = &GPU{GPUIdentity: id}
+			gpus[key] = &GPU{GPUIdentity: id, join: key.join}
 		}
 		g := gpus[key]
 		g.Index, g.Name = cmp.Or(g.Index, id.Index), cmp.Or(g.Name, id.Name)
-		if join := series[r.GPULabel]; join != "" && !slices.Contains(g.joins, join) {
-			g.joins = append(g.joins, join)
-		}
 		if has[instance] == nil {
 			has[instance] = map[string]bool{}
 		}
@@ -95,7 +98,7 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 	slices.SortFunc(read, func(a, b *GPU) int {
 		i, _ := strconv.Atoi(a.Index) // Without an index the UUID decides.
 		j, _ := strconv.Atoi(b.Index)
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(i, j), cmp.Compare(a.UUID, b.UUID))
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(i, j), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.join, b.join))
 	})
 	return read, nil
 }
@@ -117,9 +120,9 @@ func (g *GPU) merge(tiles []GPUReading) {
 }
 
 // readGPUs returns the gauges of a batch by GPU, each tile with its seconds.
-func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[string][]*gauge, error) {
+func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, error) {
 	selector := r.gpuScope().OneOf(model.InstanceLabel, b.instances...)
-	byGPU := map[string][]*gauge{}
+	byGPU := map[gpuKey][]*gauge{}
 	for _, m := range b.metrics {
 		folds := []fold{foldMean}
 		if m.Term.MaybePercent {
@@ -147,7 +150,8 @@ func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[string][]*gauge, er
 		}
 		r.weigh(gauges)
 		for _, g := range gauges {
-			byGPU[gpuKey(g.labels)] = append(byGPU[gpuKey(g.labels)], g)
+			key := r.gpuKey(g.labels)
+			byGPU[key] = append(byGPU[key], g)
 		}
 	}
 	return byGPU, nil
@@ -234,9 +238,16 @@ func (r *run) assignGPUs(m *Measurement, gpus []*GPU) {
 			for _, replica := range g.Replicas {
 				values[replica.Labels[r.EngineLabel]] = true
 			}
-			g.GPUs = slices.DeleteFunc(slices.Clone(gpus), func(gpu *GPU) bool {
-				return !slices.ContainsFunc(gpu.joins, func(v model.LabelValue) bool { return values[v] })
-			})
+			g.GPUs = nil
+			for _, gpu := range gpus {
+				if gpu.join == "" || !values[gpu.join] {
+					continue
+				}
+				if n := len(g.GPUs); n == 0 || cardOf(g.GPUs[n-1].GPUIdentity) != cardOf(gpu.GPUIdentity) {
+					g.GPUs = append(g.GPUs, &GPU{GPUIdentity: gpu.GPUIdentity})
+				}
+				g.GPUs[len(g.GPUs)-1].merge(slices.Clone(gpu.Tiles))
+			}
 		}
 		for _, gpu := range g.GPUs {
 			for i := range gpu.Tiles {

@@ -74,6 +74,10 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 		gpus, err = r.measureGPUs(gctx)
 		return err
 	})
+	group.Go(func() (err error) {
+		m.Silent, err = r.findSilent(gctx, targets)
+		return err
+	})
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

@@ -22,9 +22,18 @@ type Measurement struct {
 	Simulated bool
 	// Duplicates counts targets that were scraped more than once and counted once.
 	Duplicates int
+	Silent     []Silent
 	// Warnings are the server's. If Partial, data may be missing from its answers.
 	Warnings []string
 	Partial  bool
+}
+
+// Silent is a target in an engines' job that never answered a scrape.
+type Silent struct {
+	Instance string
+	// Models are those of the engines beside it.
+	Models []string
+	Down   query.Spans
 }
 
 // A Group is one model, or all of them.
@@ -32,6 +41,9 @@ type Group struct {
 	// Model is empty for the total, and for engines that name no model.
 	Model string
 	Presence
+	// Patchy is the part of Bridged in which only some replicas' counters show
+	// what they served. No rate can be taken there.
+	Patchy query.Spans
 	// Tiles follows Measurement.Grid. Fine follows Measurement.Fine and has
 	// only the token counters.
 	Tiles, Fine []tally.Tally
@@ -82,8 +94,8 @@ type GPU struct {
 	catalog.GPUIdentity
 	// Tiles follows Measurement.Grid.
 	Tiles []GPUReading
-	// joins holds the values of Request.GPULabel on its series.
-	joins []model.LabelValue
+	// join is the value of Request.GPULabel on the series behind Tiles.
+	join model.LabelValue
 }
 
 // A GPUReading holds a gauge for each of catalog.GPUSignals. One with no

@@ -17,35 +17,33 @@ type table struct {
 	rows   [][]tally.Value
 }
 
-// tabulate turns readings into a table. The fine one has only token counters.
-func (r *run) tabulate(d *readings, grid query.Grid, fine bool) table {
-	t := table{grid: grid}
-	scraped := make([]float64, grid.Len())
-	spans := d.presence(d.scraped, grid.Span()).Scraped
-	for i := range scraped {
-		scraped[i] = spans.Inside(grid.Tile(i)).Duration().Seconds()
+// scrapedSeconds returns how long the target was scraped in each tile.
+func (d *readings) scrapedSeconds(grid query.Grid) []float64 {
+	seconds, spans := make([]float64, grid.Len()), d.presence(d.scraped, grid.Span()).Scraped
+	for i := range seconds {
+		seconds[i] = spans.Inside(grid.Tile(i)).Duration().Seconds()
 	}
-	lives := lifetimes(d.counters)
+	return seconds
+}
+
+// tabulate turns readings into a table on the report's grid.
+func (r *run) tabulate(d *readings) table {
+	t, scraped, lives := table{grid: r.grid}, d.scrapedSeconds(r.grid), lifetimes(d.counters)
+	d.markLazy()
 	for _, c := range d.counters {
-		atEdges := c.atEdges
-		if fine && !isThroughput(c.metric) {
-			continue
-		} else if grid.Step != r.grid.Step {
-			atEdges = c.atFineEdges
-		}
-		row := d.growth(c, atEdges, grid)
-		if c.metric.Term.Lazy {
+		points := d.tileReadings(c, r.Span.From)
+		row := d.growth(c, points, r.grid)
+		if c.labels[model.BucketLabel] != "" {
+			dropPartTiles(row, c, lives[c.metric.Name], r.grid)
+		} else if c.lazy && c.metric.Signal.Kind == catalog.Counter && len(points) > 0 {
+			// Only a restart takes a series back to being absent at zero.
+			last := points[len(points)-1].T
+			restarted := slices.ContainsFunc(d.events, func(e event) bool { return e.restarted && e.at > last })
 			for i := range row {
-				row[i].Present = row[i].Present || scraped[i] > 0
+				row[i].Present = row[i].Present || scraped[i] > 0 && (restarted || r.grid.Edges[i] < last)
 			}
 		}
-		if c.labels[model.BucketLabel] != "" {
-			dropPartTiles(row, c, lives[c.metric.Name], grid)
-		}
 		t.labels, t.rows = append(t.labels, c.labels), append(t.rows, row)
-	}
-	if fine {
-		return t
 	}
 	for _, g := range d.gauges {
 		for i := range g.tiles {
@@ -54,6 +52,41 @@ func (r *run) tabulate(d *readings, grid query.Grid, fine bool) table {
 		t.labels, t.rows = append(t.labels, g.labels), append(t.rows, g.tiles)
 	}
 	return t
+}
+
+// tabulateFine gives the token counters on the fine grid.
+func (r *run) tabulateFine(d *readings) table {
+	t := table{grid: r.fine}
+	for _, c := range d.counters {
+		if isThroughput(c.metric) {
+			t.labels, t.rows = append(t.labels, c.labels), append(t.rows, d.growth(c, d.timedReadings(c, r.Span.To), r.fine))
+		}
+	}
+	return t
+}
+
+// markLazy decides which series count from zero when they appear. A metric that
+// any request creates, and that is missing from an engine that has long been
+// busy, was dropped by the scrape; it appears with its whole past.
+func (d *readings) markLazy() {
+	const longBusy = 100_000 // Output tokens.
+	born := map[string]model.Time{}
+	for _, c := range d.counters {
+		for _, points := range [][]query.Point{c.probed, c.atEdges} {
+			if at, seen := born[c.metric.Name]; len(points) > 0 && (!seen || points[0].T < at) {
+				born[c.metric.Name] = points[0].T
+			}
+		}
+	}
+	pulse := d.byLabels[d.pulses[0].labels.Fingerprint()]
+	for _, c := range d.counters {
+		signal := c.metric.Signal
+		c.lazy = c.metric.Term.Lazy || signal.Kind == catalog.Histogram
+		if pulse != nil && (signal.Kind == catalog.Histogram || signal == catalog.Requests || signal == catalog.HTTPRequests) {
+			busy := func(p query.Point) bool { return p.T < born[c.metric.Name] && p.V > longBusy }
+			c.lazy = c.lazy && !slices.ContainsFunc(pulse.probed, busy) && !slices.ContainsFunc(pulse.atEdges, busy)
+		}
+	}
 }
 
 // lifetimes returns the times at which each histogram was probed.

@@ -3,14 +3,12 @@ package measure
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/promql/parser"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 )
 
@@ -27,6 +25,8 @@ type timeline struct {
 	probes []model.Time
 	// newcomer says that other targets were scraped before this one appeared.
 	newcomer bool
+	// pulseSamples are kept where another target may be the same process.
+	pulseSamples []query.Point
 }
 
 // An event is a scrape that follows a gap, or at which a pulse had started anew.
@@ -66,15 +66,14 @@ type census struct {
 // trace fills in the timelines of a batch.
 func (r *run) trace(ctx context.Context, b batch) error {
 	grid := query.NewGrid(r.watched(), stepFor(r.Span, 2*lookback))
-	all, byLabels, names := map[*pulse]*census{}, map[model.Fingerprint]*census{}, map[string]bool{}
+	all, byLabels := map[*pulse]*census{}, map[model.Fingerprint]*census{}
 	for _, t := range b.targets {
 		for _, p := range t.pulses {
 			all[p] = &census{counts: make([]float64, grid.Len()), resets: make([]float64, grid.Len())}
 			byLabels[p.labels.Fingerprint()] = all[p]
-			names[p.metric.Name] = true
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range pulseNames(b.targets...) {
 		selector := r.selectBatch(b).Named(name).OneOf(model.BucketLabel, "", "+Inf")
 		fill := func(function string, overlap time.Duration, into func(*census) []float64) error {
 			found, err := r.client.Tiles(ctx, grid, func(w time.Duration) parser.Expr { return query.Call(function, selector.Over(w+overlap)) })
@@ -101,6 +100,9 @@ func (r *run) trace(ctx context.Context, b batch) error {
 	for _, t := range b.targets {
 		if err := r.traceTarget(ctx, t, grid, all); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(b.targets, func(o *target) bool { return o != t && o.instance() == t.instance() }) {
+			t.pulseSamples = all[t.pulses[0]].samples
 		}
 	}
 	return nil
@@ -154,12 +156,7 @@ func (r *run) traceTarget(ctx context.Context, t *target, grid query.Grid, all m
 }
 
 func (r *run) fetchPulses(ctx context.Context, t *target, windows query.Spans, all map[*pulse]*census) error {
-	var names []string
-	for _, p := range t.pulses {
-		names = append(names, p.metric.Name)
-	}
-	slices.Sort(names)
-	selector := query.Selector{}.Named(slices.Compact(names)...).Equal(t.identity).OneOf(model.BucketLabel, "", "+Inf")
+	selector := query.Selector{}.Named(pulseNames(t)...).Equal(t.identity).OneOf(model.BucketLabel, "", "+Inf")
 	for _, window := range windows {
 		found, err := r.client.Samples(ctx, selector, window)
 		if err != nil {
@@ -288,33 +285,6 @@ func (t *target) findEvents(all map[*pulse]*census, span query.Span) {
 		}
 		t.events = append(t.events, e)
 	}
-}
-
-// traceFailures asks "up" about the times without scrapes.
-func (r *run) traceFailures(ctx context.Context, t *target) error {
-	selector := query.Selector{}.Named(catalog.Up).Equal(t.identity)
-	for _, gap := range (query.Spans{r.watched()}).Minus(t.scraped) {
-		if gap.Duration() <= t.longestPause() && (gap.From == r.watched().From || gap.To == r.Span.To) {
-			continue
-		}
-		found, err := r.client.Samples(ctx, selector, gap)
-		if err != nil {
-			return err
-		}
-		var failed []query.Span
-		for _, s := range found {
-			for _, p := range s.Points {
-				if p.V == 0 {
-					failed = append(failed, query.Span{From: p.T, To: p.T}.Widen(t.interval).Clip(gap))
-				}
-				if before := gap.To.Sub(p.T); before > t.interval/2 && before <= t.longestPause() {
-					if i := slices.IndexFunc(t.events, func(e event) bool { return e.at == gap.To }); i >= 0 {
-						t.events[i].awaited = true
-					}
-				}
-			}
-		}
-		t.failing = t.failing.Plus(query.Join(failed, t.interval))
-	}
-	return nil
+	slices.Sort(t.probes)
+	t.probes = slices.Compact(t.probes)
 }

@@ -14,7 +14,7 @@ type reportCommand struct {
 	rangeFlags
 	Format    analyzer.Format `default:"text" enum:"text,json,markdown" help:"Format of the report on standard output: ${enum}."`
 	OutDir    string          `help:"Also write performance_report.json and performance_report.md here." placeholder:"DIR"`
-	FailUnder *float64        `help:"Exit with status 1 if the score is under this percentage." placeholder:"SCORE"`
+	FailUnder *float64        `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
 }
 
 func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
@@ -54,7 +54,11 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 		return errors.New("--fail-under needs at least one objective")
 	case *result.Score < *c.FailUnder:
 		return cli.CheckError(fmt.Sprintf("the score, %.1f%%, is under %g%%", *result.Score, *c.FailUnder))
-	default:
-		return nil
 	}
+	for _, m := range result.Models {
+		if m.OwnObjectives && m.Score != nil && *m.Score < *c.FailUnder {
+			return cli.CheckError(fmt.Sprintf("the score of %q, %.1f%%, is under %g%%", m.Name, *m.Score, *c.FailUnder))
+		}
+	}
+	return nil
 }

@@ -28,8 +28,10 @@ func vllmHTTP() spellings {
 	return named(HTTP, "http_requests_total").where("handler", "/v1/.*").unless("method", "GET").lazy()
 }
 
+// The Prometheus operator has an "endpoint" label of its own, and renames SGLang's.
 func sglangHTTP() spellings {
-	return sglang("http_responses_total").where("endpoint", "/v1/.*|/generate").unless("method", "GET")
+	const name, inference = "http_responses_total", "/v1/.*|/generate"
+	return append(sglang(name).where("endpoint", inference), sglang(name).where("exported_endpoint", inference)...).unless("method", "GET")
 }
 
 // Tokens and requests.

@@ -92,7 +92,7 @@ func (s *Signal) Mean() Figure {
 }
 
 // Max returns the figure for a gauge's highest reading on one engine.
-func (s *Signal) Max() Figure { return s.figure(Max, "_max", ", highest") }
+func (s *Signal) Max() Figure { return s.figure(Max, "_max", ", highest on one engine") }
 
 // Percentile returns the figure for a histogram's quantile p / 100.
 func (s *Signal) Percentile(p float64) Figure {

@@ -10,6 +10,9 @@ import (
 // ModelLabel names the served model on most engine series.
 const ModelLabel model.LabelName = "model_name"
 
+// WorkerLabel numbers LMCache's tensor-parallel workers.
+const WorkerLabel model.LabelName = "worker_id"
+
 // ModelOf returns the model that a series names, or "". llama.cpp names none,
 // so its users attach a "model" label.
 func ModelOf(l model.LabelSet) string {
@@ -19,7 +22,7 @@ func ModelOf(l model.LabelSet) string {
 var ownLabels = []model.LabelName{
 	model.MetricNameLabel, model.BucketLabel, ModelLabel, "served_model_name",
 	"engine", "engine_type", "finished_reason", "source", "cache_source", "is_streaming",
-	"tp_rank", "pp_rank", "moe_ep_rank", "dp_rank", "worker_id", "role", "cache_salt",
+	"tp_rank", "pp_rank", "moe_ep_rank", "dp_rank", WorkerLabel, "role", "cache_salt",
 }
 
 // IsOwnLabel reports whether engines put the label on some of their series.

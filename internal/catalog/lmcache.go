@@ -3,7 +3,7 @@ package catalog
 func lmcache(name string) spellings { return named(LMCache, "lmcache:"+name, "lmcache_"+name).lazy() }
 
 // Every tensor-parallel worker counts the same tokens.
-func lmcacheTokens(name string) spellings { return lmcache(name).copies("worker_id", "role") }
+func lmcacheTokens(name string) spellings { return lmcache(name).copies(WorkerLabel, "role") }
 
 func lmcacheServer(names ...string) spellings {
 	var s spellings

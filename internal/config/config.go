@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 
 	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/model"
@@ -173,6 +174,9 @@ func decodePrometheus(n *yaml.Node, p *Prometheus) error {
 			return faultAt(n, "%v", err)
 		}
 		return err
+	}
+	if a := p.HTTP.Authorization; a != nil && strings.HasPrefix(string(a.Credentials), "${") {
+		return faultAt(n, "variables are not expanded; put the token in a file and name it with credentials_file")
 	}
 	return nil
 }

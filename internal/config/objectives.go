@@ -121,7 +121,10 @@ func usualComparison(f catalog.Figure) slo.Comparison {
 	}
 }
 
-var groupedThousands = regexp.MustCompile(`^[1-9]\d{0,2}([,_]\d{3})+$`)
+var (
+	groupedThousands = regexp.MustCompile(`^[1-9]\d{0,2}([,_]\d{3})+$`)
+	pointedThousands = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+)
 
 func parseTarget(text string, unit catalog.Unit) (float64, error) {
 	if groupedThousands.MatchString(text) && unit != catalog.Ratio && unit != catalog.Seconds {
@@ -132,6 +135,8 @@ func parseTarget(text string, unit catalog.Unit) (float64, error) {
 	switch percent, isPercent := strings.CutSuffix(text, "%"); {
 	case strings.HasPrefix(text, "-"):
 		return 0, errors.New("a target cannot be negative")
+	case unit != catalog.Ratio && unit != catalog.Seconds && pointedThousands.MatchString(text):
+		return 0, fmt.Errorf("%s could be thousands or a decimal; write %s or %g", text, strings.ReplaceAll(text, ".", ""), v)
 	case strings.Contains(text, ","):
 		return 0, fmt.Errorf("%q has a comma; write decimals with a point", text)
 	case unit == catalog.Seconds && isNumber && v >= ambiguousSeconds:
@@ -143,7 +148,7 @@ func parseTarget(text string, unit catalog.Unit) (float64, error) {
 		}
 		return float64(d) / float64(time.Second), nil
 	case unit == catalog.Ratio && isPercent:
-		if v, err = strconv.ParseFloat(strings.TrimSpace(percent)+"e-2", 64); err != nil || v > 1 {
+		if v, err = strconv.ParseFloat(strings.TrimSpace(percent)+"e-2", 64); err != nil || !(v <= 1) {
 			return 0, fmt.Errorf("%q is not a percentage from 0%% to 100%%", text)
 		}
 		return v, nil

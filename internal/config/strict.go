@@ -40,6 +40,9 @@ func locate(path string, err error) error {
 	if strings.Contains(message, "cannot start any token") || strings.Contains(message, "tab character") {
 		message += "; indent with spaces, not tabs, and quote values that start with a symbol"
 	}
+	if strings.Contains(message, "expected comment or line break") {
+		message += "; for a limit write {min: 5} or {max: 5}, without > or |"
+	}
 	return fmt.Errorf("%s:%s: %s", path, line, message)
 }
 
@@ -102,7 +105,7 @@ func entries(n *yaml.Node) ([]entry, error) {
 		return nil, nil
 	}
 	if n.Kind != yaml.MappingNode {
-		return nil, faultAt(n, "expected \"key: value\" lines")
+		return nil, faultAt(n, "expected \"key: value\" lines, with a space after each colon")
 	}
 	var values map[string]yaml.Node
 	if err := n.Decode(&values); err != nil {

@@ -96,7 +96,7 @@ func (c *Client) note(warning string) {
 	}
 }
 
-// call posts form to an API endpoint and returns the answer's data.
+// call sends form to an API endpoint and returns the answer's data.
 func (c *Client) call(ctx context.Context, endpoint string, form url.Values) (gjson.Result, error) {
 	select {
 	case c.slots <- struct{}{}:
@@ -138,7 +138,14 @@ type transient struct {
 }
 
 func (c *Client) try(ctx context.Context, endpoint string, form url.Values) (gjson.Result, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base.JoinPath("api/v1", endpoint).String(), strings.NewReader(form.Encode()))
+	address := c.base.JoinPath("api/v1", endpoint)
+	// A GET survives redirects and read-only proxies, but only a short one.
+	const longestGet = 2000
+	method, encoded := http.MethodPost, form.Encode()
+	if len(encoded) <= longestGet {
+		method, address.RawQuery, encoded = http.MethodGet, strings.TrimPrefix(address.RawQuery+"&"+encoded, "&"), ""
+	}
+	req, err := http.NewRequestWithContext(ctx, method, address.String(), strings.NewReader(encoded))
 	if err != nil {
 		return gjson.Result{}, c.unreachable(err)
 	}

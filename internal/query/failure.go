@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,6 +20,9 @@ func (c *Client) unreachable(err error) error {
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Errorf("cannot trust %s: %w; set prometheus.tls_config.ca_file in booster.yaml", c, err)
+	}
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("a file that the prometheus section of the configuration names is not readable: %w", err)
 	}
 	err = fmt.Errorf("cannot reach Prometheus at %s: %w; give its address with --prometheus-url, or start one with \"booster up --engine-url URL\"", c, err)
 	if timeout {
@@ -65,6 +69,12 @@ func (c *Client) unwrap(resp *http.Response, body string) (gjson.Result, error) 
 		return data, transient{error: fmt.Errorf("%s answered from only a part of its storage; try again when all of its nodes are up", c)}
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		err = fmt.Errorf("%s refused the request (%s); %s, and --tenant if it serves several", c, resp.Status, credentialsHint)
+	case resp.Request.Response != nil && status == "error" || code == http.StatusMethodNotAllowed:
+		err = fmt.Errorf("%s redirects or refuses POST requests, which long queries need; give the final address, and allow POST under /api/v1", c)
+	case code == http.StatusOK && strings.HasPrefix(body, `{"status"`) && status == "":
+		return data, transient{error: fmt.Errorf("the answer from %s was cut short; check any proxy before it", c)}
+	case status == "" && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity):
+		err = fmt.Errorf("%s refused a query (%s): %.200q", c, resp.Status, strings.TrimSpace(body))
 	case status == "error":
 		err = fmt.Errorf("%s could not answer a query: %s; try a shorter --range or a narrower --selector", c, message)
 	case code == http.StatusOK && strings.Contains(http.DetectContentType([]byte(body)), "html"):

@@ -11,7 +11,8 @@ import (
 
 // A Grid cuts a range into tiles. Its inner edges are multiples of Step, which
 // query frontends leave in place and can cache. The first and the last tile
-// take up the rest and are between half a step and one and a half long.
+// take up the rest and are between half a step and one and a half long; a lone
+// tile is under two.
 type Grid struct {
 	Step  time.Duration
 	Edges []model.Time

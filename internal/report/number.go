@@ -131,3 +131,11 @@ func Plural(n int, noun string) string {
 	}
 	return humanize.Comma(int64(n)) + " " + noun
 }
+
+// List joins at most limit items and counts the rest.
+func List(items []string, limit int) string {
+	if len(items) <= limit {
+		return strings.Join(items, ", ")
+	}
+	return strings.Join(items[:limit], ", ") + " and " + strconv.Itoa(len(items)-limit) + " more"
+}

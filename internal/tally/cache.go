@@ -8,7 +8,11 @@ import (
 )
 
 // Cache holds the sums of each of catalog.HitRules over the replicas that used it.
-type Cache [len(catalog.HitRules)]ruleSums
+type Cache struct {
+	rules [len(catalog.HitRules)]ruleSums
+	// uncounted is the prompt tokens of replicas that no rule fits.
+	uncounted float64
+}
 
 type ruleSums struct {
 	prompt, lookups, hits float64
@@ -16,14 +20,17 @@ type ruleSums struct {
 	// untiered counts lookups whose hits were not split by tier, and blind
 	// those on engines that do not count external hits.
 	untiered, blind float64
+	// unlooked is the prompt tokens of intervals without a lookup.
+	unlooked float64
 }
 
 func (c *Cache) add(o Cache) {
-	for i := range c {
-		s, p := &c[i], o[i]
+	c.uncounted += o.uncounted
+	for i := range c.rules {
+		s, p := &c.rules[i], o.rules[i]
 		*s = ruleSums{
 			s.prompt + p.prompt, s.lookups + p.lookups, s.hits + p.hits,
-			s.gpu + p.gpu, s.external + p.external, s.untiered + p.untiered, s.blind + p.blind,
+			s.gpu + p.gpu, s.external + p.external, s.untiered + p.untiered, s.blind + p.blind, s.unlooked + p.unlooked,
 		}
 	}
 }
@@ -38,7 +45,7 @@ func cacheOf(t *Tally) (c Cache) {
 		return t.Has(r.Lookups) && t.Has(r.Hits)
 	})
 	if chosen < 0 {
-		return c
+		return Cache{uncounted: n[catalog.PromptTokens]}
 	}
 	r := catalog.HitRules[chosen]
 	s := ruleSums{
@@ -51,7 +58,10 @@ func cacheOf(t *Tally) (c Cache) {
 	if r.Hits == r.GPU && !t.Has(r.External) {
 		s.blind = s.lookups
 	}
-	c[chosen] = s
+	if s.lookups == 0 {
+		s.unlooked = s.prompt
+	}
+	c.rules[chosen] = s
 	return c
 }
 
@@ -76,17 +86,25 @@ type Reuse struct {
 	// Overlaps says that LMCache served an engine that does not count external
 	// hits, so that the two caches' hits overlap by an unknown amount.
 	Overlaps bool
+	// Uncounted says that some prompts went to engines without cache counters.
+	Uncounted bool
 }
 
 // Reuse returns the cache hit ratios, if any tokens were looked up.
 func (t *Tally) Reuse() (Reuse, bool) {
 	r := Reuse{Tiered: true}
-	var blind float64
-	for i, s := range t.Cache {
-		if s.lookups == 0 {
+	var blind, uncached float64
+	for i, s := range t.Cache.rules {
+		rule := catalog.HitRules[i]
+		// Prompts that were never looked up met an engine with its cache off,
+		// unless their lookups only fell into the interval before.
+		off := s.unlooked
+		if !rule.InBlocks {
+			off = min(off, max(s.prompt-s.lookups, 0))
+		}
+		if uncached, s.prompt = uncached+off, s.prompt-off; s.lookups == 0 {
 			continue
 		}
-		rule := catalog.HitRules[i]
 		recounted := rule.Recounts && s.prompt > 0 && s.lookups > boundedRecount*s.prompt
 		tokens := s.lookups
 		if recounted || rule.InBlocks && s.prompt > 0 {
@@ -112,8 +130,10 @@ func (t *Tally) Reuse() (Reuse, bool) {
 	if r.Tokens == 0 {
 		return Reuse{Hit: slo.Between(own, own, 1), Overlaps: hasLMCache}, hasLMCache
 	}
+	counted := r.Tokens + uncached
+	r.Tokens, r.Uncounted = counted+t.Cache.uncounted, t.Cache.uncounted > 0
 	for _, e := range []*slo.Estimate{&r.Hit, &r.GPU, &r.External} {
-		*e = slo.Estimate{Value: e.Value / r.Tokens, Lower: e.Lower / r.Tokens, Upper: e.Upper / r.Tokens}
+		*e = slo.Between(e.Lower/r.Tokens, e.Value/counted, (e.Upper+t.Cache.uncounted)/r.Tokens)
 	}
 	if own > 0 && blind > 0 {
 		unseen := own * blind / r.Tokens

@@ -1,0 +1,401 @@
+package analyzer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/slo"
+)
+
+const (
+	tokens  = `vllm:generation_tokens_total{model_name="m"}`
+	prompts = `vllm:prompt_tokens_total{model_name="m"}`
+	ttft    = `vllm:time_to_first_token_seconds_bucket{model_name="m",%s}`
+	replies = `http_requests_total{handler="/v1/completions",method="POST",status="%s"}`
+)
+
+// steady is 100 tokens a second from a process that has run for long.
+var steady = line{tokens, -10, 120, rising(6000, -1000)}
+
+func on(instance, series string) string {
+	return strings.Replace(series, "{", `{instance="`+instance+`",`, 1)
+}
+
+func TestFigures(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		lines     []line
+		tolerance float64
+		want      map[string]float64
+	}{
+		"old and new names on one replica count once": {lines: []line{
+			steady, {`vllm_generation_tokens_total{model_name="m"}`, -10, 120, rising(6000, -1000)},
+			{`vllm:kv_cache_usage_perc{model_name="m"}`, -10, 120, constant(0.4)},
+			{`vllm:gpu_cache_usage_perc{model_name="m"}`, -10, 120, constant(0.4)},
+		}, want: map[string]float64{"output_tokens": 720_000, "kv_usage_ratio": 0.4}},
+
+		"names that differ between replicas add up": {lines: []line{
+			steady, {`ray_vllm_generation_tokens_total{instance="b",model_name="m"}`, -10, 120, rising(600, -20)},
+			{`vllm:kv_cache_usage_perc{model_name="m"}`, -10, 120, constant(0.2)},
+			{`ray_vllm_gpu_cache_usage_perc{instance="b",model_name="m"}`, -10, 120, constant(0.6)},
+		}, want: map[string]float64{"output_tokens_per_second": 110, "kv_usage_ratio": 0.4}},
+
+		"an upgrade in place renames the counter": {lines: []line{
+			{`vllm_generation_tokens_total{model_name="m"}`, -10, 60, rising(6000, -1000)},
+			{tokens, 62, 120, rising(6000, 61.9)},
+		}, want: map[string]float64{"output_tokens": 6000 * (60 + 58.1)}},
+
+		"data parallel engines": {lines: []line{
+			steady,
+			{`vllm:num_requests_running{model_name="m",engine="0"}`, -10, 120, constant(5)},
+			{`vllm:num_requests_running{model_name="m",engine="1"}`, -10, 120, constant(3)},
+			{`vllm:kv_cache_usage_perc{model_name="m",engine="0"}`, -10, 120, constant(0.9)},
+			{`vllm:kv_cache_usage_perc{model_name="m",engine="1"}`, -10, 120, constant(0.1)},
+		}, want: map[string]float64{"running_requests": 8, "kv_usage_ratio": 0.5, "kv_usage_max_ratio": 0.9}},
+
+		"the hit ratio is that of the range, not of the lifetime": {lines: []line{
+			steady,
+			{`vllm:prefix_cache_queries_total{model_name="m"}`, -10, 120, func(m float64) float64 { return 10_000 + max(m, 0)*100 }},
+			{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, func(m float64) float64 { return 9_000 + max(m, 0)*10 }},
+		}, want: map[string]float64{"cache_hit_ratio": 0.1}},
+
+		"tiers add up whatever the external lookups count": {lines: []line{
+			steady, {prompts, -10, 120, rising(1000, -10)},
+			{`vllm:prefix_cache_queries_total{model_name="m"}`, -10, 120, rising(1000, -10)},
+			{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(600, -10)},
+			{`vllm:external_prefix_cache_queries_total{model_name="m"}`, -10, 120, rising(400, -10)},
+			{`vllm:external_prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(200, -10)},
+			{`lmcache:num_lookup_tokens_total{model_name="/models/m",worker_id="0"}`, -10, 120, rising(1000, -10)},
+			{`lmcache:num_lookup_tokens_total{model_name="/models/m",worker_id="1"}`, -10, 120, rising(1000, -10)},
+			{`lmcache:num_lookup_hits_total{model_name="/models/m",worker_id="0"}`, -10, 120, rising(750, -10)},
+			{`lmcache:num_lookup_hits_total{model_name="/models/m",worker_id="1"}`, -10, 120, rising(750, -10)},
+			{`lmcache:retrieve_hit_rate{model_name="/models/m",worker_id="0"}`, -10, 120, constant(1)},
+			{`lmcache_mp_l1_evicted_chunks_total{instance="cache"}`, -10, 120, rising(2, -10)},
+		}, want: map[string]float64{
+			"cache_hit_ratio": 0.8, "gpu_cache_hit_ratio": 0.6, "external_cache_hit_ratio": 0.2,
+			"lmcache_hit_ratio": 0.75, "lmcache_lookups": 120_000, "lmcache_evictions": 240,
+		}},
+
+		"the first failures are counted": {lines: []line{
+			steady, {fmt.Sprintf(replies, "2xx"), -10, 120, rising(8.25, -10)}, {fmt.Sprintf(replies, "5xx"), 50, 120, constant(10)},
+			{`http_requests_total{job="web",instance="web",handler="/v1/users",method="POST",status="5xx"}`, -10, 120, rising(50, -10)},
+		}, want: map[string]float64{"error_ratio": 0.01}},
+
+		"failures before and after a quick restart": {lines: []line{
+			{tokens, -10, 60, rising(6000, -1000)}, {tokens, 60.25, 120, rising(6000, 60.25)},
+			{fmt.Sprintf(replies, "2xx"), -10, 60, rising(9, -10)},
+			{fmt.Sprintf(replies, "5xx"), 30, 60, constant(4)}, {fmt.Sprintf(replies, "5xx"), 100, 120, constant(7)},
+		}, want: map[string]float64{"http_errors": 11}},
+
+		"a new replica counts from zero and an old one from its first scrape": {lines: []line{
+			steady, {on("new", tokens), 60, 120, rising(600, 59.5)}, {on("old", tokens), 60, 120, rising(60, -100_000)},
+		}, want: map[string]float64{"output_tokens": 720_000 + 600*60.5 + 60*60}},
+
+		"a restart that only the start time shows": {lines: []line{
+			{tokens, -10, 20, constant(50)}, {tokens, 22, 120, constant(80)},
+			{"process_start_time_seconds", -10, 20, constant(float64(minute(-500).Unix()))},
+			{"process_start_time_seconds", 22, 120, constant(float64(minute(21).Unix()))},
+		}, want: map[string]float64{"output_tokens": 80}},
+
+		"a gap in scraping is bridged and makes no peak": {lines: []line{
+			{tokens, -10, 30, steady.value}, {tokens, 70, 120, steady.value},
+		}, want: map[string]float64{
+			"output_tokens": 720_000, "output_tokens_per_second": 100, "peak_output_tokens_per_second": 100, "low_output_tokens_per_second": 100,
+		}},
+
+		"half a range of data does not halve a rate": {lines: []line{
+			{tokens, 60, 120, steady.value}, {`vllm:num_requests_running{model_name="m"}`, 60, 120, constant(4)},
+		}, want: map[string]float64{"output_tokens": 360_000, "output_tokens_per_second": 100, "running_requests": 4}},
+
+		"two jobs that scrape one process": {lines: []line{
+			steady, {`vllm:generation_tokens_total{job="twin",model_name="m"}`, -9.9, 120, steady.value},
+		}, tolerance: 0.003, want: map[string]float64{"output_tokens": 720_000}},
+
+		"two processes behind one instance label": {lines: []line{
+			steady, {`vllm:generation_tokens_total{job="other",model_name="m"}`, -10, 120, rising(6000, -1001)},
+		}, want: map[string]float64{"output_tokens": 1_440_000}},
+
+		"a replica with its cache off misses": {lines: []line{
+			{prompts, -10, 120, rising(1000, -10)}, {on("b", prompts), -10, 120, rising(1000, -10)},
+			{`vllm:prefix_cache_queries_total{model_name="m"}`, -10, 120, rising(1000, -10)},
+			{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(800, -10)},
+			{`vllm:prefix_cache_queries_total{instance="b",model_name="m"}`, -10, 120, constant(0)},
+			{`vllm:prefix_cache_hits_total{instance="b",model_name="m"}`, -10, 120, constant(0)},
+		}, want: map[string]float64{"cache_hit_ratio": 0.4}},
+
+		"a gap that only one replica bridges is left out of rates": {lines: []line{
+			{tokens, -10, 30, steady.value}, {tokens, 90, 120, steady.value},
+			{on("b", tokens), -10, 30, steady.value}, {on("b", tokens), 90, 120, rising(6000, 60)},
+		}, tolerance: 0.005, want: map[string]float64{"output_tokens_per_second": 200, "low_output_tokens_per_second": 200}},
+
+		"a histogram that the first request creates": {lines: []line{
+			{tokens, -10, 120, func(m float64) float64 { return max(m-60, 0) * 60 }},
+			{`vllm:time_to_first_token_seconds_count{model_name="m"}`, 60.25, 120, func(m float64) float64 { return 40 + max(m-100, 0)*3 }},
+			{`vllm:time_to_first_token_seconds_sum{model_name="m"}`, 60.25, 120, constant(200)},
+		}, want: map[string]float64{"ttft_mean_seconds": 2}},
+
+		"a metric that the scrape used to drop does not bring its past": {lines: []line{
+			steady, {`vllm:request_success_total{model_name="m",finished_reason="stop"}`, 60, 120, rising(10, -1000)},
+		}, tolerance: 0.01, want: map[string]float64{"requests": 600}},
+
+		"LMCache workers on ports of their own": {lines: []line{
+			steady,
+			{`lmcache:num_stored_tokens_total{instance="a:7000",model_name="m",worker_id="0"}`, -10, 120, rising(10, -10)},
+			{`lmcache:num_stored_tokens_total{instance="a:7001",model_name="m",worker_id="1"}`, -10, 120, rising(10, -10)},
+		}, want: map[string]float64{"lmcache_stored_tokens": 1200}},
+
+		"one address in two clusters": {lines: []line{
+			{`vllm:generation_tokens_total{cluster="x",model_name="m"}`, -10, 120, steady.value},
+			{`vllm:generation_tokens_total{cluster="y",model_name="m"}`, -10, 120, steady.value},
+		}, want: map[string]float64{"output_tokens": 1_440_000}},
+
+		"SGLang repeats its gauges on every rank": {lines: []line{
+			{`sglang:generation_tokens_total{model_name="m"}`, -10, 120, steady.value},
+			{`sglang:num_running_reqs{model_name="m",tp_rank="0"}`, -10, 120, constant(6)},
+			{`sglang:num_running_reqs{model_name="m",tp_rank="1"}`, -10, 120, constant(6)},
+			{`sglang:prompt_tokens_total{model_name="m"}`, -10, 120, rising(1000, -10)},
+			{`sglang:cached_tokens_total{model_name="m",cache_source="device"}`, -10, 120, rising(300, -10)},
+			{`sglang:cached_tokens_total{model_name="m",cache_source="host"}`, 60, 120, rising(200, 60)},
+		}, want: map[string]float64{"running_requests": 6, "cache_hit_ratio": 0.4, "external_cache_hit_ratio": 0.1}},
+
+		"llama.cpp leaves cached tokens out of its prompt counter": {lines: []line{
+			{"llamacpp:tokens_predicted_total", -10, 120, steady.value},
+			{"llamacpp:prompt_tokens_total", -10, 120, rising(300, -10)}, {"llamacpp:prompt_tokens_cached_total", -10, 120, rising(100, -10)},
+		}, want: map[string]float64{"prompt_tokens": 48_000, "cache_hit_ratio": 0.25}},
+
+		"TensorRT-LLM": {lines: []line{
+			{`trtllm_generation_tokens_total{model_name="m"}`, -10, 120, steady.value},
+			{`trtllm_request_success_total{model_name="m",finished_reason="stop"}`, -10, 120, rising(99, -10)},
+			{`trtllm_request_error_total{model_name="m"}`, -10, 120, rising(1, -10)},
+			{`trtllm_kv_cache_reused_blocks_total{model_name="m"}`, -10, 120, rising(30, -10)},
+			{`trtllm_kv_cache_missed_blocks_total{model_name="m"}`, -10, 120, rising(70, -10)},
+		}, want: map[string]float64{"error_ratio": 0.01, "cache_hit_ratio": 0.3}},
+
+		"a GPU counts once across pods and exporters": {lines: []line{
+			steady,
+			{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="GPU-1",pod="x"}`, -10, 120, constant(80)},
+			{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="GPU-1",pod="y"}`, -10, 120, constant(80)},
+			{`nvidia_smi_utilization_gpu_ratio{instance="n",uuid="1"}`, -10, 120, constant(0.8)},
+			{`DCGM_FI_DEV_GPU_UTIL_RATIO{instance="e",UUID="GPU-2"}`, -10, 120, constant(20)},
+			{`DCGM_FI_DEV_GPU_UTIL_RATIO{instance="f",UUID="GPU-3"}`, -10, 120, constant(0.2)},
+			{`DCGM_FI_DEV_FB_USED{instance="d",UUID="GPU-1"}`, -10, 120, constant(900)},
+			{`DCGM_FI_DEV_FB_FREE{instance="d",UUID="GPU-1"}`, -10, 120, constant(90)},
+			{`DCGM_FI_DEV_FB_RESERVED{instance="d",UUID="GPU-1"}`, -10, 120, constant(10)},
+		}, tolerance: 0.002, want: map[string]float64{"gpu_utilization_ratio": 0.4, "gpu_memory_ratio": 0.9}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			analyzeMinutes(t, serveLines(t, c.lines...), 120).wantFigures(t, c.tolerance, c.want)
+		})
+	}
+}
+
+func TestQuantileBounds(t *testing.T) {
+	t.Parallel()
+	usual := map[string]float64{"0.1": 50, "0.25": 99, "1.0": 100, "+Inf": 100}
+	for name, c := range map[string]struct {
+		lines        []line
+		lower, upper float64
+		verdict      slo.Verdict
+	}{
+		"the target is inside a bucket": {buckets(ttft, -10, 120, -10, usual), 0.1, 0.25, slo.Undetermined},
+		"all in the first bucket":       {buckets(ttft, -10, 120, -10, map[string]float64{"0.2": 9, "+Inf": 9}), 0, 0.2, slo.Met},
+		"just over an edge":             {buckets(ttft, -10, 120, -10, map[string]float64{"0.2": 94, "0.4": 100, "+Inf": 100}), 0.2, 0.4, slo.Missed},
+		"over the last edge":            {buckets(ttft, -10, 120, -10, map[string]float64{"60": 1, "+Inf": 9}), 60, math.Inf(1), slo.Missed},
+		"replicas share only some edges": {slices.Concat(buckets(ttft, -10, 120, -10, usual),
+			buckets(on("b", ttft), -10, 120, -10, map[string]float64{"0.1": 50, "0.2": 100, "1": 100, "+Inf": 100})), 0.1, 1, slo.Undetermined},
+		"a restart brings another edge": {slices.Concat(buckets(ttft, -10, 0.5, -10, usual),
+			buckets(ttft, 0.75, 120, 0.75, map[string]float64{"0.1": 50, "0.2": 97, "0.25": 99, "1.0": 100, "+Inf": 100})), 0.1, 0.25, slo.Undetermined},
+		"an upgrade of Prometheus respells an edge": {slices.Concat(
+			buckets(ttft, -10, 60, -10, map[string]float64{"0.5": 10, "1": 100, "+Inf": 100}),
+			buckets(ttft, 60.25, 120, -10, map[string]float64{"0.5": 10, "1.0": 100, "+Inf": 100})), 0.5, 1, slo.Missed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := analyzeMinutes(t, serveLines(t, c.lines...), 120)
+			if got := r.wantVerdict(t, "ttft_p95", c.verdict).Value; got.Lower != c.lower || got.Upper != c.upper {
+				t.Errorf("bounds = %v, want %g to %g", got, c.lower, c.upper)
+			}
+			if err := r.Write(&bytes.Buffer{}, JSON); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestUndeterminedNamesTheNearestEdges(t *testing.T) {
+	t.Parallel()
+	r := analyzeMinutes(t, serveLines(t, buckets(ttft, -10, 120, -10, map[string]float64{"0.1": 50, "0.25": 100, "+Inf": 100})...), 120)
+	o := r.wantVerdict(t, "ttft_p95", slo.Undetermined)
+	if want := []Edge{{0.1, 0.5, slo.Missed}, {0.25, 1, slo.Met}}; !slices.Equal(o.Edges, want) {
+		t.Errorf("edges = %v, want %v", o.Edges, want)
+	}
+	if b := o.BudgetUsed; b.Lower != 0 || math.Abs(b.Upper-10) > 1e-9 {
+		t.Errorf("budget used = %v, want 0 to 10", b)
+	}
+	if *r.Score != 0 {
+		t.Errorf("score = %g, but nothing was proved", *r.Score)
+	}
+}
+
+func TestIdleDownAndUnmeasuredDiffer(t *testing.T) {
+	t.Parallel()
+	served := func(from, to float64) []line {
+		return []line{{tokens, from, to, rising(6000, from)}, {fmt.Sprintf(replies, "2xx"), from, to, rising(60, from)}, {"up", from, to, constant(1)}}
+	}
+	t.Run("idle", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, append(buckets(ttft, -10, 120, 0, map[string]float64{"0.1": 0, "+Inf": 0}), line{tokens, -10, 120, constant(5)})...), 120)
+		if r.State != Idle || r.Coverage != 1 {
+			t.Errorf("state %s with coverage %g", r.State, r.Coverage)
+		}
+		r.wantVerdict(t, "ttft_p95", slo.NoData)
+		r.wantVerdict(t, "error_ratio", slo.NoData)
+		r.wantVerdict(t, "throughput", slo.Missed)
+	})
+	t.Run("down", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, slices.Concat(served(-10, 30), []line{{"up", 30.25, 89.75, constant(0)}}, served(90, 120))...), 120)
+		if r.DownSeconds != 3600 || r.UnmeasuredSeconds != 0 || r.Coverage != 0.5 {
+			t.Errorf("down %g s, unmeasured %g s, coverage %g", r.DownSeconds, r.UnmeasuredSeconds, r.Coverage)
+		}
+		r.wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 50, "low_output_tokens_per_second": 0})
+		r.wantVerdict(t, "error_ratio", slo.Undetermined)
+	})
+	t.Run("not measured", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, slices.Concat(served(-10, 30), served(90, 120))...), 120)
+		if r.DownSeconds != 0 || r.UnmeasuredSeconds != 3600 {
+			t.Errorf("down %g s, unmeasured %g s", r.DownSeconds, r.UnmeasuredSeconds)
+		}
+		r.wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 100})
+	})
+	t.Run("a successor that never comes up is down", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, append(served(-10, 30), line{`up{instance="b"}`, 30.25, 120, constant(0)})...), 120)
+		if r.DownSeconds != 5400 || r.Models[0].DownSeconds != 5400 {
+			t.Errorf("down %g s, want 5400", r.DownSeconds)
+		}
+		r.wantVerdict(t, "error_ratio", slo.Undetermined)
+	})
+	t.Run("a replica that is down beside another is named", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, append(served(-10, 120), line{`up{instance="b"}`, -10, 120, constant(0)})...), 120)
+		if r.DownSeconds != 0 || !strings.Contains(strings.Join(r.Warnings, ""), "b for 2h") {
+			t.Errorf("down %g s, warnings %q", r.DownSeconds, r.Warnings)
+		}
+	})
+	t.Run("a quiet replica does not speak for a busy one", func(t *testing.T) {
+		quiet := append(buckets(on("b", ttft), -10, 120, -10, map[string]float64{"0.1": 9, "+Inf": 9}), line{on("b", tokens), -10, 120, rising(9, -10)})
+		analyzeMinutes(t, serveLines(t, append(quiet, steady)...), 120).wantVerdict(t, "ttft_p95", slo.Undetermined)
+	})
+	t.Run("a metric that vanishes does not pass", func(t *testing.T) {
+		r := analyzeMinutes(t, serveLines(t, append(buckets(ttft, -10, 20, -10, map[string]float64{"0.1": 9, "+Inf": 9}), steady)...), 120)
+		r.wantVerdict(t, "ttft_p95", slo.Undetermined)
+	})
+}
+
+func TestRecountedLookupsGiveOnlyBounds(t *testing.T) {
+	t.Parallel()
+	r := analyzeMinutes(t, serveLines(t, steady, line{prompts, -10, 120, rising(1000, -10)},
+		line{`vllm:prefix_cache_queries_total{model_name="m"}`, -10, 120, rising(3000, -10)},
+		line{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(1800, -10)}), 120)
+	r.wantVerdict(t, "cache_hit_ratio", slo.Undetermined)
+	if !strings.Contains(strings.Join(r.Warnings, ""), "unreliable") {
+		t.Errorf("warnings = %q", r.Warnings)
+	}
+	if reason := r.Missing["lmcache_hit_ratio"]; !strings.Contains(string(reason), "PROMETHEUS_MULTIPROC_DIR") {
+		t.Errorf("LMCache is missing because %q", reason)
+	}
+}
+
+func TestModelsAreJudgedApart(t *testing.T) {
+	t.Parallel()
+	const odd = "a|b\"c<script>\n"
+	url := serveLines(t,
+		line{`vllm:generation_tokens_total{model_name="m",node="x"}`, -10, 120, steady.value},
+		line{`vllm:generation_tokens_total{instance="b.*",model_name="a|b\"c<script>\n",node="y"}`, -10, 120, rising(600, -10)},
+		line{`http_requests_total{instance="b.*",node="y",handler="/v1/x",status="5xx"}`, -10, 120, rising(1, -10)},
+		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="1",Hostname="x"}`, -10, 120, constant(100)},
+		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="y"}`, -10, 120, constant(20)},
+		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="another workload"}`, -10, 120, constant(100)})
+	join := func(c *config.Config) { c.GPUs.EngineLabel, c.GPUs.GPULabel = "node", "Hostname" }
+	r := analyzeMinutes(t, url, 120, join, func(c *config.Config) {
+		c.Models = map[string][]slo.Objective{"m": {{Figure: catalog.OutputTokens.Rate(), Comparison: slo.AtLeast, Target: 95}}}
+	})
+	if len(r.Models) != 2 || r.Models[0].Name != odd {
+		t.Fatalf("models = %+v", r.Models)
+	}
+	r.wantFigures(t, 0.002, map[string]float64{"output_tokens_per_second": 110, "gpu_utilization_ratio": 0.6})
+	r.Models[0].wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 10, "error_ratio": 1, "gpu_utilization_ratio": 0.2})
+	if o := r.Models[1].wantVerdict(t, "throughput", slo.Met); !o.Narrow || *r.Models[1].Score != 100 {
+		t.Errorf("narrow %t, score %g", o.Narrow, *r.Models[1].Score)
+	}
+
+	one := analyzeMinutes(t, url, 120, join, func(c *config.Config) { c.Prometheus.Selector.Text = `model_name=~"a.*"` })
+	one.wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 10, "error_ratio": 1, "gpu_utilization_ratio": 0.2})
+}
+
+// Totals are exact however replicas crash, pause and burst, because the truth
+// here is the sum of what each scrape added.
+func TestTotalsAreExactUnderRandomFaults(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(12) {
+		rng := rand.New(rand.NewPCG(seed, 1))
+		length := []float64{5, 47, 600, 3000}[seed%4]
+		interval := []float64{1.0 / 12, 0.25, 1}[seed%3]
+		want := map[string]float64{}
+		url := embeddedtest.Serve(t, func(h *embedded.History) (err error) {
+			for _, instance := range []string{"a", "b", "c"} {
+				names := map[string]string{"output_tokens": tokens, "preemptions": `vllm:num_preemptions_total{model_name="m"}`, "http_errors": fmt.Sprintf(replies, "5xx")}
+				series, values := map[string]labels.Labels{}, map[string]float64{}
+				for figure, name := range names {
+					series[figure] = parseSeries(t, on(instance, name))
+				}
+				succeeded := parseSeries(t, on(instance, fmt.Sprintf(replies, "2xx")))
+				start := parseSeries(t, on(instance, "process_start_time_seconds{}"))
+				started, quietUntil := -1000.0, math.Inf(-1)
+				for m := -10 + rng.Float64()*interval; m <= length; m += interval {
+					safe := m > 2*interval && m < length-10
+					switch fault := rng.Float64() * length / interval; {
+					case safe && m > quietUntil+interval && fault < 3:
+						clear(values)
+						started, quietUntil = m, m+float64(rng.IntN(3))*3
+					case safe && m > quietUntil+interval && fault < 6:
+						quietUntil = m + rng.Float64()*8
+					}
+					for _, figure := range []string{"output_tokens", "preemptions", "http_errors"} {
+						added := float64(rng.IntN(3000) + 1)
+						if figure != "output_tokens" {
+							added = math.Floor(added / 2900)
+						}
+						if m < quietUntil && values["output_tokens"] == 0 || m == started {
+							added = 0
+						}
+						if values[figure] += added; m > 0 {
+							want[figure] += added
+						}
+						if m >= quietUntil && (figure != "http_errors" || values[figure] > 0) {
+							err = errors.Join(err, h.Sample(series[figure], minute(m), values[figure]))
+						}
+					}
+					if m >= quietUntil {
+						err = errors.Join(err, h.Sample(succeeded, minute(m), values["output_tokens"]), h.Sample(start, minute(m), float64(minute(started).Unix())))
+					}
+				}
+			}
+			return err
+		})
+		if want["http_errors"] == 0 {
+			delete(want, "http_errors")
+		}
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { analyzeMinutes(t, url, length).wantFigures(t, 0, want) })
+	}
+}

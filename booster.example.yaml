@@ -1,0 +1,36 @@
+# Copy this to booster.yaml, or name it with --config. Every key is optional.
+# The values that are not commented out are the defaults. See docs/configuration.md.
+
+prometheus:
+  url: http://127.0.0.1:9090         # With any path prefix, such as /prometheus on Mimir.
+  # tenant: team-a                   # Sent as X-Scope-OrgID.
+  # selector: namespace="prod"       # Which replicas count.
+  #
+  # Any key of Prometheus' own HTTP client configuration works here:
+  # authorization: {credentials_file: token.txt}
+  # basic_auth: {username: me, password_file: password.txt}
+  # tls_config: {ca_file: ca.pem}
+
+objectives:
+  throughput: 20000                  # Output tokens per second, at least.
+  ttft_p95: 200ms                    # vLLM's nearest bucket edges are 100ms and 250ms.
+  cache_hit_ratio: 50%
+  gpu_utilization: 90%
+  gpu_memory: 90%
+  itl_p95: 50ms
+  error_ratio: 0.1%
+  # Remove one with "off". Add any that "booster-analyze figures" lists:
+  # total_throughput: 50000          # Input and output tokens per second.
+  # e2e_p99.9: 60s
+  # running_requests: {max: 200}
+
+# models:                            # Overrides, by served model name.
+#   meta-llama/Llama-3.1-8B-Instruct:
+#     objectives:
+#       throughput: off
+#       ttft_p95: 100ms
+
+# gpus:
+#   selector: exported_namespace="prod"   # Which GPUs count.
+#   engine_label: pod                     # A replica owns the GPUs whose gpu_label
+#   gpu_label: exported_pod               # has the value of its engine_label.

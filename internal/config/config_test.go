@@ -1,0 +1,119 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpubooster/internal/slo"
+)
+
+func load(t *testing.T, text string) (*Config, error) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "booster.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Load(path)
+}
+
+func describe(objectives []slo.Objective) string {
+	var parts []string
+	for _, o := range objectives {
+		parts = append(parts, fmt.Sprint(o.Name(), o.Comparison, o.Target))
+	}
+	return strings.Join(parts, " ")
+}
+
+func TestObjectivesChangeGoAndCome(t *testing.T) {
+	const text = `---
+objectives:
+  throughput: 1,500
+  ttft_p95: 250ms
+  gpu_utilization: off
+  gpu_memory_ratio: false
+  error_ratio: 0.07%
+  ttft_p99.9: 2
+  running_requests: {max: 64}
+models:
+  small: &small
+    objectives: {throughput: off, itl_p95: 0.025}
+  tiny:
+    <<: *small
+`
+	for name, saved := range map[string]string{"plain": text, "from Windows": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n")} {
+		c, err := load(t, saved)
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		const rest = "error_ratio<=0.0007 ttft_p99.9<=2 running_requests<=64"
+		if got, want := describe(c.For("other")), "throughput>=1500 ttft_p95<=0.25 cache_hit_ratio>=0.5 itl_p95<=0.05 "+rest; got != want {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
+		}
+		if got, want := describe(c.For("tiny")), "ttft_p95<=0.25 cache_hit_ratio>=0.5 itl_p95<=0.025 "+rest; got != want {
+			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
+		}
+	}
+}
+
+func TestFaultsGiveLineAndFix(t *testing.T) {
+	for text, want := range map[string]string{
+		"objectivs:\n  ttft_p95: 1s":                          `:1: unknown key "objectivs"; did you mean "objectives"?`,
+		"objectives:\n  TTFT_P95: 1s":                         `:2: unknown objective "TTFT_P95"; did you mean "ttft_p95"?`,
+		"objectives:\n  ttft: 1s":                             `:2: unknown objective "ttft"; add a statistic`,
+		"objectives:\n  ttft_p999: 1s":                        `did you mean "ttft_p99.9"?`,
+		"objectives:\n  ttft_p95: 200":                        `:2: ttft_p95: 200 needs a unit; write 200ms or 200s`,
+		"objectives:\n  ttft_p95: 0,2":                        `write decimals with a point`,
+		"objectives:\n\n  cache_hit_ratio: 50":                `:3: cache_hit_ratio: a ratio is at most 1; did you mean 50%?`,
+		"objectives:\n  cache_hit_ratio: NaN%":                `not a percentage`,
+		"objectives:\n  throughput: 20.000":                   `write 20000 or 20`,
+		"objectives:\n  throughput: >= 200":                   `{min: 5}`,
+		"objectives:\n  throughput: -1":                       `cannot be negative`,
+		"objectives:\n  throughput: .inf":                     `not a number`,
+		"objectives:\n  throughput:":                          `:2: throughput needs a target`,
+		"objectives:\n  running_requests: 5":                  `write {min: 5} or {max: 5}`,
+		"objectives:\n  throughput: {min: 1, max: 2}":         `either min or max`,
+		"objectives:\n  ttft_p95: 1s\n  ttft_p95_seconds: 2s": `:3: "ttft_p95_seconds" is already set on line 2`,
+		"objectives:\n  ttft_p95: 1s\n  ttft_p95: 2s":         `:3: mapping key "ttft_p95" already defined`,
+		"objectives:\n  - ttft_p95":                           `:2: expected "key: value" lines`,
+		"objectives:\n\tttft_p95: 1s":                         `indent with spaces`,
+		"gpus: {}\n---\nobjectives: {}":                       `second YAML document`,
+		"models:\n  m:\n    ttft_p95: 1s":                     `:3: unknown key "ttft_p95"; the keys here are objectives`,
+		"prometheus:\n  basic_auth:\n    pasword: x":          `:3: unknown key "pasword"; did you mean "password"?`,
+		"prometheus:\n  follow_redirects: hunter2":            `:2: expected true or false`,
+		"prometheus:\n  selector: {a: b}":                     `:2: expected text`,
+	} {
+		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "booster.yaml:") {
+			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestCredentialFilesAreBesideTheFile(t *testing.T) {
+	c, err := load(t, "prometheus:\n  url: https://p\n  authorization: {credentials_file: token}\n  http_headers:\n    X-Team: {values: [a]}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := c.Prometheus.HTTP.Authorization.CredentialsFile, filepath.Join(filepath.Dir(c.Path), "token"); got != want || c.Prometheus.URL != "https://p" {
+		t.Errorf("token at %s for %s, want %s", got, c.Prometheus.URL, want)
+	}
+}
+
+func TestExampleHoldsTheDefaults(t *testing.T) {
+	c, err := Load("../../booster.example.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := describe(c.Objectives), describe(slo.Defaults()); got != want {
+		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestEmptyFileIsTheDefaults(t *testing.T) {
+	if c, err := load(t, "# nothing\n"); err != nil || !slices.Equal(c.Objectives, slo.Defaults()) {
+		t.Errorf("got %v, %v", c, err)
+	}
+}
