@@ -51,9 +51,10 @@ func (w *window) figure(f catalog.Figure) (slo.Estimate, absence) {
 		return w.hitRatio(f)
 	case catalog.ErrorRatio:
 		return w.errorRatio()
-	}
-	if !t.Has(f.Signal) {
-		return slo.Estimate{}, w.notExported(f.Signal)
+	default:
+		if !t.Has(f.Signal) {
+			return slo.Estimate{}, w.notExported(f.Signal)
+		}
 	}
 	switch f.Stat {
 	case catalog.Total:

@@ -74,14 +74,16 @@ func (w *window) shareWith(f catalog.Figure) float64 {
 	var with, all time.Duration
 	for i := w.first; i < w.end; i++ {
 		t, scraped := &w.group.Tiles[i], w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
-		// Some engines create a histogram at its first sample.
-		present := t.Has(f.Signal) || f.Signal.Kind == catalog.Histogram && t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] == 0
+		present := t.Has(f.Signal)
 		switch f.Stat {
 		case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
 			_, present = t.Reuse()
 			present = present || t.Counters[catalog.PromptTokens] == 0
 		case catalog.ErrorRatio:
 			present = t.Errors.Attempts > 0 || t.Counters[catalog.Requests] == 0 || present
+		default:
+			// Some engines create a histogram at its first sample.
+			present = present || f.Signal.Kind == catalog.Histogram && t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] == 0
 		}
 		if all += scraped; present {
 			with += scraped

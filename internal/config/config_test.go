@@ -61,7 +61,7 @@ models:
 
 func TestFaultsGiveLineAndFix(t *testing.T) {
 	for text, want := range map[string]string{
-		"objectivs:\n  ttft_p95: 1s":                          `:1: unknown key "objectivs"; did you mean "objectives"?`,
+		"objextives:\n  ttft_p95: 1s":                         `:1: unknown key "objextives"; did you mean "objectives"?`,
 		"objectives:\n  TTFT_P95: 1s":                         `:2: unknown objective "TTFT_P95"; did you mean "ttft_p95"?`,
 		"objectives:\n  ttft: 1s":                             `:2: unknown objective "ttft"; add a statistic`,
 		"objectives:\n  ttft_p999: 1s":                        `did you mean "ttft_p99.9"?`,

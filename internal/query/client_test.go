@@ -2,7 +2,6 @@ package query
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -31,7 +30,7 @@ func TestClientSendsPrefixTenantAndCredentials(t *testing.T) {
 		if want := "/prometheus/api/v1/query team Bearer key false 1.5\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		io.WriteString(w, `{"status":"success","warnings":["store down"],`+oneSample+`}`)
+		fmt.Fprint(w, `{"status":"success","warnings":["store down"],`+oneSample+`}`)
 	}))
 	defer server.Close()
 	if _, _, err := ask(t, server.URL, promconfig.HTTPClientConfig{}); err == nil || !strings.Contains(err.Error(), "ca_file") {
@@ -71,7 +70,7 @@ func TestFailuresNameTheCauseAndKeepSecrets(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 				tries.Add(1)
 				w.WriteHeader(c.status)
-				io.WriteString(w, c.body)
+				fmt.Fprint(w, c.body)
 			}))
 			defer server.Close()
 			_, _, err := ask(t, strings.Replace(server.URL, "//", "//me:hunter2@", 1)+"?key=hunter2", promconfig.HTTPClientConfig{})
@@ -90,7 +89,7 @@ func TestClientOutlastsABriefFailure(t *testing.T) {
 			w.WriteHeader(http.StatusTooManyRequests)
 			return
 		}
-		io.WriteString(w, `{"status":"success",`+oneSample+`}`)
+		fmt.Fprint(w, `{"status":"success",`+oneSample+`}`)
 	}))
 	defer server.Close()
 	if _, series, err := ask(t, server.URL, promconfig.HTTPClientConfig{}); err != nil || len(series) != 1 {

@@ -43,16 +43,16 @@ func WriteMarkdown(w io.Writer, d Document) error {
 func markdownBlock(out *strings.Builder, block Block) {
 	switch b := block.(type) {
 	case Table:
-		rule := ""
+		var rule strings.Builder
 		for _, c := range b.Columns {
 			fmt.Fprintf(out, "| %s ", escapeMarkdown(c.Title))
 			if c.Numeric {
-				rule += "|--:"
+				rule.WriteString("|--:")
 			} else {
-				rule += "|---"
+				rule.WriteString("|---")
 			}
 		}
-		fmt.Fprintf(out, "|\n%s|\n", rule)
+		fmt.Fprintf(out, "|\n%s|\n", &rule)
 		for _, row := range b.Rows {
 			for _, cell := range row {
 				text := escapeMarkdown(cell.Text)
