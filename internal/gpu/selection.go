@@ -67,6 +67,14 @@ func (s Selection) Has(id Identity) bool {
 	return s == nil || slices.ContainsFunc(s, id.is)
 }
 
+// MayHave reports whether the GPU at an index could be selected, for when its
+// UUID is not known yet.
+func (s Selection) MayHave(index int) bool {
+	return s.Has(Identity{Index: index}) || slices.ContainsFunc(s, func(entry string) bool {
+		return strings.HasPrefix(entry, uuidPrefix)
+	})
+}
+
 // Unmatched returns the entries that name none of the GPUs.
 func (s Selection) Unmatched(gpus []Identity) []string {
 	var unmatched []string
