@@ -55,6 +55,9 @@ func (m *Monitor) settle(now time.Time) error {
 		failed := err != nil && !errors.Is(err, errLate)
 		anyFailed, allFailed = anyFailed || failed, allFailed && failed
 	}
+	if s.draining.busy {
+		failures = append(failures, fmt.Errorf("XID errors: %w", errLate))
+	}
 	unmatched := m.unmatched()
 	m.report(unmatched)
 

@@ -100,6 +100,8 @@ func Isolate(t *testing.T, body func()) {
 		t.Skipf("%s", out)
 	case err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()+" "):
 		t.Fatalf("in its own process: %v\n%s", err, out)
+	default:
+		t.Logf("%s", out)
 	}
 }
 
