@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers, bench]
+  build-tags: [peers, bench, gpu]
   relative-path-mode: cfg
 
 issues:

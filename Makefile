@@ -21,7 +21,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build demo test test-peers lint vet bench help
+.PHONY: build demo test test-peers test-gpu generate lint vet bench help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -36,11 +36,21 @@ test: ## Run the tests that need only Go.
 test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) ## Test against real servers; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
+test-gpu: bin/gpu.test ## Compare the exporter's readings with nvidia-smi; needs an NVIDIA GPU.
+	bin/gpu.test -test.v -test.run '^TestRealGPU'
+
+# This file runs on a GPU host that has no Go.
+bin/gpu.test:
+	go test -c -tags gpu -o $@ ./exporter/gpus
+
+generate: ## Rewrite the committed files that come from the code.
+	go generate ./...
+
 lint: vet $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code; needs micromamba.
 	$(GOLANGCI_LINT) run ./...
 
 vet: ## Run go vet on all code.
-	go vet -tags peers,bench ./...
+	go vet -tags peers,bench,gpu ./...
 
 bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...

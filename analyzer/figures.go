@@ -221,7 +221,7 @@ func (w *window) notExported(s *catalog.Signal) absence {
 		case len(w.group.GPUs) > 0:
 			return absence(fmt.Sprintf("no %s or equal series; under MIG a GPU reports no utilization", s.Sources[0][0].Metric))
 		case w.group.GPUsJoined:
-			return "no GPU series has the replicas' value of the label in gpus.gpu_label"
+			return "no GPU that is joined to these replicas was read; check gpus.gpu_label, or the exporter's --engine-gpus"
 		default:
 			return "no GPU series were found; scrape a GPU exporter, or choose its series with --gpu-selector"
 		}
@@ -231,6 +231,9 @@ func (w *window) notExported(s *catalog.Signal) absence {
 	}
 	if s.Sources[0][0].Dialect == catalog.LMCache {
 		return "LMCache's metrics are not exposed; if it runs, set PROMETHEUS_MULTIPROC_DIR before vLLM starts, or scrape LMCache's own port"
+	}
+	if w.group.Replicas[0].Dialect == catalog.Exporter {
+		return "only booster-exporter's token counters were found; scrape the engine's own /metrics too"
 	}
 	for _, source := range s.Sources {
 		term := source[0]

@@ -143,7 +143,7 @@ func (w *window) explainBounds(o *Outcome) {
 		case !counted:
 			o.Reason = fmt.Sprintf("this engine exports only its hit ratio since start (%s), which says nothing certain of a range", report.Quantity(o.Value.Value, catalog.Ratio))
 		case reuse.Uncounted:
-			o.Reason = "some prompts went to replicas that export no cache counters"
+			o.Reason = "for some prompts no cache counter says where the tokens came from"
 		case reuse.Overlaps:
 			o.Reason = "the engine does not count external hits, and LMCache's own hits overlap those of the GPU cache"
 		default:

@@ -16,7 +16,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -136,7 +135,7 @@ func checkFleet(t *testing.T, server string, end time.Time, days int, truth figu
 }
 
 func TestSpeedMonthAgainstBaseline(t *testing.T) {
-	program, f := buildAnalyzer(t), fleetMonth.load(t)
+	program, f := peertest.Build(t, "booster-analyze"), fleetMonth.load(t)
 	server := peertest.Prometheus3(t, f.blocks)
 	address, err := url.Parse(server)
 	if err != nil {
@@ -160,7 +159,7 @@ func TestSpeedMonthAgainstBaseline(t *testing.T) {
 }
 
 func TestSpeedTenTimesTheReplicas(t *testing.T) {
-	program := buildAnalyzer(t)
+	program := peertest.Build(t, "booster-analyze")
 	var best []time.Duration
 	for _, spec := range []fleetSpec{fleetDay, {days: 1, replicas: 80, seed: 1}} {
 		t.Run(spec.String(), func(t *testing.T) {
@@ -182,13 +181,6 @@ func TestSpeedTenTimesTheReplicas(t *testing.T) {
 	}
 }
 
-func buildAnalyzer(t *testing.T) string {
-	t.Helper()
-	program := filepath.Join(t.TempDir(), "booster-analyze")
-	output(t, "go", "build", "-o", program, "gpubooster/cmd/booster-analyze")
-	return program
-}
-
 // timeReport runs the analyzer for a JSON report, checks the report, and returns
 // the wall time and peak resident memory that it took.
 func timeReport(t *testing.T, program, server, length string, end time.Time, truth figures) (wall time.Duration, megabytes float64) {
@@ -208,7 +200,7 @@ func timeReport(t *testing.T, program, server, length string, end time.Time, tru
 	var text bytes.Buffer
 	for err == nil {
 		_, err = io.CopyN(&text, stdout, 32<<10)
-		megabytes = max(megabytes, peakMegabytes(cmd.Process.Pid))
+		megabytes = max(megabytes, peertest.Mebibytes(cmd.Process.Pid, "VmHWM")*(1<<20)/1e6)
 	}
 	if err := cmd.Wait(); err != nil {
 		t.Fatalf("%s: %v", cmd, err)
@@ -235,13 +227,4 @@ func checkReport(t *testing.T, text []byte, truth figures) {
 		t.Error("the time series of throughput is missing or has holes")
 	}
 	checkAccuracy(t, &analyzer.Result{Scope: analyzer.Scope{Figures: report.Figures}}, truth)
-}
-
-// peakMegabytes returns the peak resident memory of a process, or 0 if it has ended.
-func peakMegabytes(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, value, _ := strings.Cut(string(status), "VmHWM:")
-	value, _, _ = strings.Cut(value, "kB")
-	kibibytes, _ := strconv.ParseFloat(strings.TrimSpace(value), 64)
-	return kibibytes * 1024 / 1e6
 }

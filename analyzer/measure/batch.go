@@ -48,14 +48,18 @@ func (r *run) read(ctx context.Context, b batch) ([]*readings, error) {
 		if !isThroughput(r.names[name]) {
 			continue
 		}
-		found, err := r.client.InnerEdges(ctx, r.fine, query.Call("timestamp", r.selectBatch(b).Named(name).Now()))
-		if err != nil {
-			return nil, err
-		}
-		for _, s := range found {
-			if d := of[ownerOf(s.Labels, b.targets)]; d != nil {
-				for _, p := range s.Points {
-					d.scrapeBefore[p.T] = max(d.scrapeBefore[p.T], model.Time(math.Round(p.V*1000)))
+		// Prometheus 2.42 reads from the start of a request at every step of timestamp().
+		const stepsAtOnce = 240
+		for edges := range slices.Chunk(r.fine.Edges[1:r.fine.Len()], stepsAtOnce) {
+			found, err := r.client.Range(ctx, query.Call("timestamp", r.selectBatch(b).Named(name).Now()), edges[0], edges[len(edges)-1], r.fine.Step)
+			if err != nil {
+				return nil, err
+			}
+			for _, s := range found {
+				if d := of[ownerOf(s.Labels, b.targets)]; d != nil {
+					for _, p := range s.Points {
+						d.scrapeBefore[p.T] = max(d.scrapeBefore[p.T], model.Time(math.Round(p.V*1000)))
+					}
 				}
 			}
 		}

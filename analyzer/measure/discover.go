@@ -28,12 +28,16 @@ type pulse struct {
 	labels  model.LabelSet
 	metric  catalog.Metric
 	scraped query.Spans
+	// engineDown is when the exporter behind the pulse could not reach its engine.
+	engineDown query.Spans
 }
 
 func (t *target) instance() string { return string(t.identity[model.InstanceLabel]) }
 
+func (t *target) dialect() catalog.Dialect { return t.pulses[0].metric.Term.Dialect }
+
 // isEngine is false for a target that has only LMCache's series.
-func (t *target) isEngine() bool { return t.pulses[0].metric.Term.Dialect.IsEngine() }
+func (t *target) isEngine() bool { return t.dialect().IsEngine() }
 
 // pulseNames returns the sorted metric names of the targets' pulses.
 func pulseNames(targets ...*target) (names []string) {
@@ -87,6 +91,8 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 	}
 	name := func(l model.LabelSet) string { return string(l[model.MetricNameLabel]) }
 	slices.SortStableFunc(found, func(a, b model.LabelSet) int { return cmp.Compare(rank[name(a)], rank[name(b)]) })
+
+	found = r.dropRepeated(found, func(l model.LabelSet) catalog.Dialect { return metrics[rank[name(l)]].Term.Dialect })
 
 	var targets []*target
 	byInstance, inUse := map[string][]*target{}, map[string]bool{}

@@ -57,7 +57,7 @@ const mostSilent = 200
 func (r *run) findSilent(ctx context.Context, targets []*target) ([]Silent, error) {
 	places, known := map[string][]*target{}, map[string]bool{}
 	for _, t := range targets {
-		if known[t.instance()] = true; t.isEngine() {
+		if known[t.instance()] = true; t.isEngine() && t.dialect() != catalog.Exporter {
 			place := query.Selector{}.Named(catalog.Up).Equal(placeOf(t)).String()
 			places[place] = append(places[place], t)
 		}

@@ -125,7 +125,7 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 		if !d.isEngine() {
 			break
 		}
-		replica := d.replica(name, d.presence(models[name], f.Span))
+		replica := d.replica(name, d.presence(models[name], f.Span).withDown(d.engineDown(name)))
 		if len(replica.Scraped)+len(replica.Down) == 0 {
 			continue
 		}
@@ -148,7 +148,7 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 }
 
 func (d *readings) replica(name string, presence Presence) *Replica {
-	r := &Replica{Model: name, Labels: d.identity, Dialect: d.pulses[0].metric.Term.Dialect, Presence: presence, Settings: model.LabelSet{}}
+	r := &Replica{Model: name, Labels: d.identity, Dialect: d.dialect(), Presence: presence, Settings: model.LabelSet{}}
 	for _, e := range d.events {
 		if e.restarted && len(presence.Scraped.Inside(query.Span{From: e.at, To: e.at.Add(d.longestPause())})) > 0 {
 			r.Restarts = append(r.Restarts, e.at)
@@ -195,7 +195,7 @@ func (f *fleet) owners(d *readings, models map[string]query.Spans) attribution {
 		if _, served := models[name]; served {
 			return owner{model: name}, true
 		}
-		if metric, _ := f.names.of(series); name != "" && metric.Term.Dialect.IsEngine() {
+		if metric, _ := f.names.of(series); name != "" && metric.Term.Dialect.IsEngine() || metric.Term.Dialect == catalog.Exporter {
 			return owner{}, false
 		}
 		live := names

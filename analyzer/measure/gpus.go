@@ -65,6 +65,9 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 			gpus[key] = &GPU{GPUIdentity: id, join: key.join}
 		}
 		g := gpus[key]
+		if instance != id.Host {
+			g.Host = id.Host // A host's name says more than an exporter's address.
+		}
 		g.Index, g.Name = cmp.Or(g.Index, id.Index), cmp.Or(g.Name, id.Name)
 		if has[instance] == nil {
 			has[instance] = map[string]bool{}
@@ -227,32 +230,4 @@ func (r *run) foldGPU(gauges []*gauge) []GPUReading {
 		}
 	}
 	return tiles
-}
-
-// assignGPUs gives each group its GPUs and adds their readings to its tiles.
-func (r *run) assignGPUs(m *Measurement, gpus []*GPU) {
-	for _, g := range append([]*Group{m.Total}, m.Models...) {
-		g.GPUs, g.GPUsJoined = gpus, r.GPULabel != ""
-		if g.GPUsJoined {
-			values := map[model.LabelValue]bool{}
-			for _, replica := range g.Replicas {
-				values[replica.Labels[r.EngineLabel]] = true
-			}
-			g.GPUs = nil
-			for _, gpu := range gpus {
-				if gpu.join == "" || !values[gpu.join] {
-					continue
-				}
-				if n := len(g.GPUs); n == 0 || cardOf(g.GPUs[n-1].GPUIdentity) != cardOf(gpu.GPUIdentity) {
-					g.GPUs = append(g.GPUs, &GPU{GPUIdentity: gpu.GPUIdentity})
-				}
-				g.GPUs[len(g.GPUs)-1].merge(slices.Clone(gpu.Tiles))
-			}
-		}
-		for _, gpu := range g.GPUs {
-			for i := range gpu.Tiles {
-				gpu.Tiles[i].AddTo(&g.Tiles[i])
-			}
-		}
-	}
 }

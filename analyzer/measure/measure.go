@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 )
 
@@ -67,11 +68,18 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 
 	m := &Measurement{Grid: r.grid, Fine: r.fine}
 	fleet := newFleet(r, targets)
-	var gpus []*GPU
+	var (
+		gpus   []*GPU
+		claims []*gauge
+	)
 	group, gctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return inParallel(gctx, batches(targets), fleet.measure) })
 	group.Go(func() (err error) {
 		gpus, err = r.measureGPUs(gctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		claims, err = r.readGauge(gctx, nil, r.gpuScope(), catalog.GPUEngine, foldMean)
 		return err
 	})
 	group.Go(func() (err error) {
@@ -82,7 +90,7 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 		return nil, err
 	}
 	fleet.finish(m)
-	r.assignGPUs(m, gpus)
+	r.assignGPUs(m, gpus, claims)
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil
 }

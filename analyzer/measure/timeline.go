@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/promql/parser"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 )
 
@@ -152,6 +153,9 @@ func (r *run) traceTarget(ctx context.Context, t *target, grid query.Grid, all m
 	}
 	t.scraped = query.Join(t.scraped, t.longestPause())
 	t.findEvents(all, r.Span)
+	if t.dialect() == catalog.Exporter {
+		return r.traceRelayed(ctx, t, grid)
+	}
 	return r.traceFailures(ctx, t)
 }
 

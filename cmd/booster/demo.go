@@ -32,7 +32,8 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) 
 	end := time.Now().Truncate(time.Hour)
 	day := sim.DemoDay(end.Add(-24 * time.Hour))
 	fmt.Fprintf(streams.Err, "Simulating a day of %d vLLM replicas with one incident...\n", len(day.Replicas))
-	if err := record(ctx, day, data); err != nil {
+	history := embedded.NewHistory(data)
+	if err := errors.Join(record(ctx, day, history), history.Close()); err != nil {
 		return err
 	}
 	server, err := embedded.Start(ctx, embedded.Options{DataDir: data})
@@ -61,13 +62,4 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) 
 	}
 	fmt.Fprintf(streams.Err, "\nWrote %s\nFor your own server: booster up --engine-url http://localhost:8000\n", strings.Join(paths, ", "))
 	return nil
-}
-
-// record plays a scenario into a Prometheus data folder.
-func record(ctx context.Context, scenario sim.Scenario, dir string) error {
-	history := embedded.NewHistory(dir)
-	_, err := sim.Play(ctx, scenario, func(s sim.Scrape) error {
-		return history.Scrape(s.Time, s.Job, s.Instance, s.Up, s.Gatherer)
-	})
-	return errors.Join(err, history.Close())
 }

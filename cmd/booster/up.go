@@ -6,22 +6,30 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/units"
 	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
 
+	"gpubooster/exporter"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/embedded"
+	"gpubooster/internal/enginepage"
+	"gpubooster/internal/listen"
 )
 
 // defaultPrometheusURL is where booster-analyze looks unless told otherwise.
 const defaultPrometheusURL = "http://127.0.0.1:9090"
 
-// upCommand scrapes model servers into an embedded Prometheus until it is stopped.
+// upCommand runs the exporter, and scrapes it and the model servers into
+// an embedded Prometheus until it is stopped.
 type upCommand struct {
-	// The URLs are parsed in Run, because kong quotes a value that it rejects.
-	EngineURLs     []string         `name:"engine-url" env:"BOOSTER_ENGINE_URL" sep:" " required:"" placeholder:"URL" help:"A model server's base URL, /v1 URL or metrics URL. Repeat for each replica."`
+	exporter.Flags
+	ScrapeURLs []string `name:"scrape-url" sep:" " placeholder:"URL" help:"Another metrics page to record, such as that of a GPU exporter on the engine's host. Repeat for each one."`
+
 	DataDir        string           `default:"booster-data" help:"Folder that keeps the history."`
 	ScrapeInterval time.Duration    `default:"5s" help:"How often to read each server's metrics."`
 	Retention      model.Duration   `default:"90d" help:"How much history to keep; 0 for no limit."`
@@ -32,7 +40,25 @@ type upCommand struct {
 
 // Run returns nil when a signal stops it.
 func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
-	opts, err := c.options(log)
+	if len(c.EngineURLs) == 0 {
+		return errors.New("give the model server's address, as in --engine-url http://localhost:8000")
+	}
+	// The scraper already says which engines answer.
+	sidecar, pages, err := c.Options(cli.Quiet(log))
+	if err != nil {
+		return err
+	}
+	if c.GPUs == "" && len(c.EngineGPUs) == 0 && !slices.ContainsFunc(pages.Engines, isOnThisHost) {
+		sidecar.GPUs.Open = nil
+		log.Info("No engine is on this host, so its GPUs are not read; add a GPU exporter with --scrape-url, or give --gpus all")
+	}
+	sidecarServer, err := listen.Open(ctx, "", "")
+	if err != nil {
+		return err
+	}
+	defer sidecarServer.Close()
+
+	opts, err := c.prometheusOptions(pages, sidecarServer.URL(), log)
 	if err != nil {
 		return err
 	}
@@ -40,21 +66,26 @@ func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logg
 	switch {
 	case errors.Is(err, context.Canceled):
 		return nil
-	case errors.Is(err, embedded.ErrPortBusy):
-		return fmt.Errorf("%w; stop it, or choose another with --web.listen-address", err)
 	case errors.Is(err, embedded.ErrDataLocked):
 		return fmt.Errorf("%w; stop the other booster or Prometheus, or choose another folder with --data-dir", err)
 	case err != nil:
 		return err
 	}
 	c.announce(streams.Err, server.URL())
-	return errors.Join(server.Wait(ctx), server.Close())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return exporter.New(sidecar).Serve(ctx, sidecarServer, c.PollInterval, log) })
+	group.Go(func() error { return errors.Join(server.Wait(ctx), server.Close()) })
+	return group.Wait()
 }
 
-func (c *upCommand) options(log *slog.Logger) (embedded.Options, error) {
-	if len(c.EngineURLs) == 0 {
-		return embedded.Options{}, errors.New("--engine-url is empty; give a URL like http://localhost:8000")
-	}
+// isOnThisHost reports whether an endpoint's host is one of this machine's addresses.
+func isOnThisHost(e enginepage.Endpoint) bool {
+	// Only an address of its own can a machine bind.
+	conn, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp", net.JoinHostPort(e.URL.Hostname(), "0"))
+	return err == nil && conn.Close() == nil
+}
+
+func (c *upCommand) prometheusOptions(pages exporter.Pages, sidecarURL string, log *slog.Logger) (embedded.Options, error) {
 	if c.RetentionSize < 0 {
 		return embedded.Options{}, errors.New("--retention-size is negative; give a size like 10GiB, or 0 for no limit")
 	}
@@ -67,14 +98,24 @@ func (c *upCommand) options(log *slog.Logger) (embedded.Options, error) {
 		ScrapeInterval: c.ScrapeInterval,
 		Logger:         log,
 	}
-	for i, rawURL := range c.EngineURLs {
-		target, err := embedded.EngineTarget(rawURL)
-		if err != nil {
-			return embedded.Options{}, fmt.Errorf("--engine-url number %d: %w", i+1, err)
+	add := func(job string, endpoints ...enginepage.Endpoint) {
+		for _, e := range endpoints {
+			opts.Targets = append(opts.Targets, embedded.Target{Job: job, Endpoint: e})
 		}
-		opts.Targets = append(opts.Targets, target)
 	}
-	return opts, nil
+	add(embedded.EngineJob, pages.Engines...)
+	add("lmcache", pages.LMCache...)
+	for i, rawURL := range c.ScrapeURLs {
+		endpoint, err := enginepage.ParseEndpoint(rawURL)
+		if err != nil {
+			return embedded.Options{}, fmt.Errorf("--scrape-url number %d: %w", i+1, err)
+		}
+		add("extra", endpoint)
+	}
+	sidecar, err := enginepage.ParseEndpoint(sidecarURL)
+	sidecar.Name = "localhost" // Its port changes at every start, and its series must not.
+	add("exporter", sidecar)
+	return opts, err
 }
 
 // announce tells the user what is running and what to run next.

@@ -98,7 +98,7 @@ func TestUpSurvivesKillAndStopsCleanly(t *testing.T) {
 
 func TestUpReadsURLsFromTheEnvironment(t *testing.T) {
 	t.Setenv("BOOSTER_ENGINE_URL", countingEngine(t)+" "+countingEngine(t))
-	embeddedtest.Await(t, startUp(t, upProcess(t, "--data-dir", t.TempDir())), `sum(up{job="engine"}) == 2`)
+	embeddedtest.Await(t, startUp(t, upProcess(t, "--data-dir", t.TempDir())), `sum(up{job="engine"}) == 2 and count(booster_engine_up) == 2`)
 }
 
 func TestUpSaysWhatToChange(t *testing.T) {

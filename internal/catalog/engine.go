@@ -1,5 +1,7 @@
 package catalog
 
+import "github.com/prometheus/common/model"
+
 // vllm spells each name, newest first, with every prefix seen in the field.
 // NVIDIA NIM has none, so there only the model label tells the series from
 // those of other software.
@@ -22,6 +24,7 @@ func sglang(name string) spellings {
 
 func tensorRT(name string) spellings { return named(TensorRT, "trtllm_"+name).lazy() }
 func llamaCpp(name string) spellings { return named(LlamaCpp, "llamacpp:"+name) }
+func exporter(name string) spellings { return named(Exporter, "booster_"+name) }
 
 // Model listings and health checks are GETs; they would dilute the error ratio.
 func vllmHTTP() spellings {
@@ -38,11 +41,11 @@ func sglangHTTP() spellings {
 var (
 	OutputTokens = &Signal{"output_tokens", "Output tokens", Counter, Tokens, anyOf(
 		vllm("generation_tokens_total"), sglang("generation_tokens_total"),
-		tensorRT("generation_tokens_total"), llamaCpp("tokens_predicted_total"))}
+		tensorRT("generation_tokens_total"), llamaCpp("tokens_predicted_total"), exporter("output_tokens_total"))}
 	// PromptTokens includes tokens that came from a cache.
 	PromptTokens = &Signal{"prompt_tokens", "Prompt tokens", Counter, Tokens, anyOf(
 		vllm("prompt_tokens_total"), sglang("prompt_tokens_total"), tensorRT("prompt_tokens_total"),
-		sumOf(llamaCpp("prompt_tokens_total"), llamaCpp("prompt_tokens_cached_total").optional()))}
+		sumOf(llamaCpp("prompt_tokens_total"), llamaCpp("prompt_tokens_cached_total").optional()), exporter("prompt_tokens_total").lazy())}
 	// Requests counts every finished request, whatever the reason.
 	Requests = &Signal{"requests", "Requests", Counter, Count, anyOf(
 		nim("request_finish_total").lazy(), vllm("request_success_total").lazy(),
@@ -111,7 +114,7 @@ var (
 var EngineSignals = []*Signal{
 	OutputTokens, PromptTokens, Requests, TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime, PromptLength,
 	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, FailedRequests,
-	GPUCachedTokens, ExternalCachedTokens, CachedTokens, PrefixLookups, PrefixHits, ExternalLookups, ExternalHits,
+	GPUCachedTokens, ExternalCachedTokens, CachedTokens, UnattributedTokens, PrefixLookups, PrefixHits, ExternalLookups, ExternalHits,
 	BlockLookups, BlockHits, EvictedTokens,
 	LMCacheLookups, LMCacheHits, LMCacheStored, LMCacheEvictions, LMCacheRetrieveTime, LMCacheMemory,
 	RunningRequests, WaitingRequests, KVUsage, LifetimeHitRatio,
@@ -123,7 +126,27 @@ const (
 	ProcessStart = "process_start_time_seconds"
 	// Simulated is exported by the simulator and by nothing else.
 	Simulated = "booster_sim_info"
+	// EngineUp is the exporter's "up" for each engine, named by EngineLabel.
+	EngineUp = "booster_engine_up"
+	// GPUEngine has a series for each GPU that the exporter was told an engine uses.
+	GPUEngine = "booster_gpu_engine_info"
 )
 
 // CacheConfig carries vLLM's cache settings as labels.
 var CacheConfig = &Signal{"cache_config", "Cache settings", Level, Count, vllm("cache_config_info")}
+
+// KVCapacity is the size of the KV cache, where an engine has a gauge for it.
+var KVCapacity = &Signal{"kv_capacity", "KV cache capacity", Amount, Tokens, sglang("max_total_num_tokens")}
+
+// The labels of CacheConfig that give the size of the KV cache.
+const (
+	// KVTokensLabel is that of one data-parallel engine.
+	KVTokensLabel = "kv_cache_size_tokens"
+	// KVBlocksLabel is the sum over all engines, repeated on the series of each.
+	KVBlocksLabel    = "num_gpu_blocks"
+	KVBlockSizeLabel = "block_size"
+)
+
+// HybridLabels are set on CacheConfig for models in which blocks times block
+// size is not the number of tokens that fit.
+var HybridLabels = []model.LabelName{"mamba_block_size", "mamba_page_size_padded", "sliding_window"}

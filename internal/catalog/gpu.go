@@ -20,23 +20,23 @@ func dcgmMemory(suffix string) spellings {
 var (
 	// GPUUtilization is the share of time in which any kernel ran.
 	GPUUtilization = &Signal{"gpu_utilization", "GPU utilization", Level, Ratio, anyOf(
-		dcgm("DEV_GPU_UTIL").times(0.01), dcgm("DEV_GPU_UTIL_RATIO").maybePercent(), nvidiaSMI("utilization_gpu_ratio"))}
+		exporter("gpu_utilization_ratio"), dcgm("DEV_GPU_UTIL").times(0.01), dcgm("DEV_GPU_UTIL_RATIO").maybePercent(), nvidiaSMI("utilization_gpu_ratio"))}
 	GPUMemoryUsed = &Signal{"gpu_memory_used", "GPU memory used", Level, Bytes, anyOf(
-		dcgm("DEV_FB_USED").times(mebibyte), dcgm("DEV_FB_USED_BYTES"), nvidiaSMI("memory_used_bytes"))}
+		exporter("gpu_memory_used_bytes"), dcgm("DEV_FB_USED").times(mebibyte), dcgm("DEV_FB_USED_BYTES"), nvidiaSMI("memory_used_bytes"))}
 	GPUMemoryTotal = &Signal{"gpu_memory_total", "GPU memory installed", Level, Bytes, anyOf(
-		dcgm("DEV_FB_TOTAL").times(mebibyte), dcgmMemory("").times(mebibyte),
+		exporter("gpu_memory_total_bytes"), dcgm("DEV_FB_TOTAL").times(mebibyte), dcgmMemory("").times(mebibyte),
 		dcgm("DEV_FB_CAPACITY_BYTES"), dcgmMemory("_BYTES"), nvidiaSMI("memory_total_bytes"))}
 	GPUPower = &Signal{"gpu_power", "Power per GPU", Level, Watts, anyOf(
-		dcgm("DEV_POWER_USAGE"), dcgm("DEV_BOARD_POWER_WATTS"), nvidiaSMI("power_draw_watts"))}
+		exporter("gpu_power_watts"), dcgm("DEV_POWER_USAGE"), dcgm("DEV_BOARD_POWER_WATTS"), nvidiaSMI("power_draw_watts"))}
 	GPUTemperature = &Signal{"gpu_temperature", "GPU temperature", Level, Celsius, anyOf(
-		dcgm("DEV_GPU_TEMP"), dcgm("DEV_GPU_TEMP_CELSIUS"), nvidiaSMI("temperature_gpu"))}
+		exporter("gpu_temperature_celsius"), dcgm("DEV_GPU_TEMP"), dcgm("DEV_GPU_TEMP_CELSIUS"), nvidiaSMI("temperature_gpu"))}
 )
 
 // GPUSignals lists the signals of a GPU.
 var GPUSignals = [...]*Signal{GPUUtilization, GPUMemoryUsed, GPUMemoryTotal, GPUPower, GPUTemperature}
 
 // GPUInfo lists the metrics that carry only a GPU's identity.
-var GPUInfo = []string{"nvidia_smi_gpu_info"}
+var GPUInfo = []string{"booster_gpu_info", "nvidia_smi_gpu_info"}
 
 // GPUIdentity is what a series' labels say about its GPU. Any field may be empty.
 type GPUIdentity struct {

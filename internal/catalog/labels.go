@@ -10,6 +10,10 @@ import (
 // ModelLabel names the served model on most engine series.
 const ModelLabel model.LabelName = "model_name"
 
+// EngineLabel numbers vLLM's data-parallel engines. On our exporter's series it
+// holds an engine's address.
+const EngineLabel model.LabelName = "engine"
+
 // WorkerLabel numbers LMCache's tensor-parallel workers.
 const WorkerLabel model.LabelName = "worker_id"
 
@@ -21,7 +25,7 @@ func ModelOf(l model.LabelSet) string {
 
 var ownLabels = []model.LabelName{
 	model.MetricNameLabel, model.BucketLabel, ModelLabel, "served_model_name",
-	"engine", "engine_type", "finished_reason", "source", "cache_source", "is_streaming",
+	EngineLabel, "engine_type", "finished_reason", "source", "cache_source", "is_streaming",
 	"tp_rank", "pp_rank", "moe_ep_rank", "dp_rank", WorkerLabel, "role", "cache_salt",
 }
 
@@ -39,5 +43,5 @@ func IsScraperLabel(name model.LabelName) bool { return slices.Contains(scraperL
 
 // Settings are the labels of CacheConfig that a report shows.
 var Settings = []model.LabelName{
-	"block_size", "num_gpu_blocks", "kv_cache_size_tokens", "cache_dtype", "enable_prefix_caching", "gpu_memory_utilization",
+	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, "cache_dtype", "enable_prefix_caching", "gpu_memory_utilization",
 }

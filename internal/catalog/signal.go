@@ -50,11 +50,14 @@ const (
 	HTTP      Dialect = "HTTP" // Names that any web server may use.
 	DCGM      Dialect = "dcgm-exporter"
 	NvidiaSMI Dialect = "nvidia_gpu_exporter"
+	// Exporter is our own. Its token counters repeat those of an engine.
+	Exporter Dialect = "booster-exporter"
 )
 
-// IsEngine reports whether a target that speaks d serves a model.
+// IsEngine reports whether a target that speaks d serves a model, or speaks for
+// one that does.
 func (d Dialect) IsEngine() bool {
-	return d == VLLM || d == SGLang || d == TensorRT || d == LlamaCpp
+	return d == VLLM || d == SGLang || d == TensorRT || d == LlamaCpp || d == Exporter
 }
 
 // A Signal is one quantity, whatever it is called on the wire.

@@ -15,11 +15,9 @@ import (
 	"github.com/prometheus/prometheus/discovery/targetgroup"
 	"github.com/prometheus/prometheus/scrape"
 	"github.com/prometheus/prometheus/storage"
-)
 
-// bodySizeLimit bounds a page after decompression, so that a URL which points
-// at a download cannot exhaust memory on the host that serves the model.
-const bodySizeLimit = 32 << 20
+	"gpubooster/internal/enginepage"
+)
 
 // scrapeConfig returns the Prometheus configuration that scrapes targets.
 func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*config.Config, error) {
@@ -33,7 +31,7 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 	seen := make(map[string]bool)
 	for _, t := range targets {
 		if seen[t.pool()] {
-			return nil, fmt.Errorf("%s %s is given twice", t.Job, t.Instance)
+			return nil, fmt.Errorf("%s %s is given twice", t.Job, t.Name)
 		}
 		seen[t.pool()] = true
 
@@ -42,7 +40,7 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 		pool.Scheme = t.URL.Scheme
 		pool.MetricsPath = t.URL.Path
 		pool.ScrapeInterval = model.Duration(interval)
-		pool.BodySizeLimit = bodySizeLimit
+		pool.BodySizeLimit = enginepage.MaxPageBytes
 		// Prometheus 3 otherwise refuses a page with a missing or odd content type.
 		pool.ScrapeFallbackProtocol = config.PrometheusText0_0_4
 		pool.HTTPClientConfig.Authorization = authorization(t)
@@ -57,11 +55,11 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 // authorization returns the target's basic auth as one secret. The API shows a
 // BasicAuth's user name, and some gateways take their token in that field.
 func authorization(t Target) *commonconfig.Authorization {
-	if t.credentials == nil {
+	if t.Credentials == nil {
 		return nil
 	}
-	password, _ := t.credentials.Password()
-	pair := base64.StdEncoding.EncodeToString([]byte(t.credentials.Username() + ":" + password))
+	password, _ := t.Credentials.Password()
+	pair := base64.StdEncoding.EncodeToString([]byte(t.Credentials.Username() + ":" + password))
 	return &commonconfig.Authorization{Type: "Basic", Credentials: commonconfig.Secret(pair)}
 }
 
@@ -115,7 +113,7 @@ func targetGroups(targets []Target) map[string][]*targetgroup.Group {
 			Targets: []model.LabelSet{{
 				model.AddressLabel:  model.LabelValue(t.URL.Host),
 				model.JobLabel:      model.LabelValue(t.Job),
-				model.InstanceLabel: model.LabelValue(t.Instance),
+				model.InstanceLabel: model.LabelValue(t.Name),
 			}},
 		}}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/common/promslog"
 
 	"gpubooster/internal/cli"
+	"gpubooster/internal/listen"
 )
 
 // Options configures a Server. Only DataDir is required: with nothing else, the
@@ -42,7 +43,7 @@ type Options struct {
 
 // Server is a running Prometheus. Its admin and write APIs are off.
 type Server struct {
-	web *webServer
+	web *listen.Server
 	// closers stop the parts that have started, and run last to first.
 	closers []func() error
 }
@@ -70,10 +71,10 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	if s.web, err = listen(ctx, opts.ListenAddress, opts.WebConfigFile); err != nil {
+	if s.web, err = listen.Open(ctx, opts.ListenAddress, opts.WebConfigFile); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.web.release)
+	s.closers = append(s.closers, s.web.Close)
 
 	db, err := openStore(opts, quiet, registry)
 	if err != nil {
@@ -96,24 +97,18 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 
-	s.web.serve(newHandler(cfg, db, engine, scraper.Manager, quiet, registry), quiet)
-	s.closers = append(s.closers, s.web.shutdown)
+	s.web.Serve(newHandler(cfg, db, engine, scraper.Manager, quiet, registry), quiet)
+	// Requests read from the storage, so they must end before it does.
+	s.closers = append(s.closers, s.web.Close)
 	return nil
 }
 
 // URL returns the base URL at which a client on this host reaches the server.
-func (s *Server) URL() string { return s.web.url }
+func (s *Server) URL() string { return s.web.URL() }
 
 // Wait blocks until ctx ends, and returns nil, or until the server can no
 // longer accept connections, and returns why. Either way, call Close.
-func (s *Server) Wait(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	case err := <-s.web.failed:
-		return err
-	}
-}
+func (s *Server) Wait(ctx context.Context) error { return s.web.Wait(ctx) }
 
 // Close cancels running queries, stops scraping and releases the data folder
 // and the port. A second call does nothing.

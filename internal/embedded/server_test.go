@@ -22,6 +22,7 @@ import (
 
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/enginepage"
 )
 
 // logBuffer is a log that a test can read while a server writes it.
@@ -53,14 +54,14 @@ func (l *logBuffer) await(t *testing.T, want string) {
 
 func scrapeEvery(t *testing.T, interval time.Duration, engineURL string) (*embedded.Server, *logBuffer) {
 	t.Helper()
-	target, err := embedded.EngineTarget(engineURL)
+	endpoint, err := enginepage.ParseEndpoint(engineURL)
 	if err != nil {
 		t.Fatal(err)
 	}
 	log := &logBuffer{}
 	return embeddedtest.Start(t, embedded.Options{
 		DataDir:        t.TempDir(),
-		Targets:        []embedded.Target{target},
+		Targets:        []embedded.Target{{Job: embedded.EngineJob, Endpoint: endpoint}},
 		ScrapeInterval: interval,
 		Logger:         slog.New(slog.NewTextHandler(log, nil)),
 	}), log
@@ -217,17 +218,18 @@ func TestStartRefuses(t *testing.T) {
 	held := t.TempDir()
 	running := embeddedtest.Start(t, embedded.Options{DataDir: held})
 	unused := filepath.Join(t.TempDir(), "data")
-	target, err := embedded.EngineTarget(running.URL())
+	endpoint, err := enginepage.ParseEndpoint(running.URL())
 	if err != nil {
 		t.Fatal(err)
 	}
+	target := embedded.Target{Job: embedded.EngineJob, Endpoint: endpoint}
 
 	for want, opts := range map[string]embedded.Options{
-		embedded.ErrPortBusy.Error():   {DataDir: unused, ListenAddress: target.URL.Host},
-		embedded.ErrDataLocked.Error(): {DataDir: held},
-		"given twice":                  {DataDir: unused, Targets: []embedded.Target{target, target}, ScrapeInterval: time.Second},
-		"scrape interval":              {DataDir: unused, Targets: []embedded.Target{target}},
-		"web configuration file":       {DataDir: unused, WebConfigFile: filepath.Join(held, "missing.yml")},
+		"another program is using that port": {DataDir: unused, ListenAddress: target.URL.Host},
+		embedded.ErrDataLocked.Error():       {DataDir: held},
+		"given twice":                        {DataDir: unused, Targets: []embedded.Target{target, target}, ScrapeInterval: time.Second},
+		"scrape interval":                    {DataDir: unused, Targets: []embedded.Target{target}},
+		"web configuration file":             {DataDir: unused, WebConfigFile: filepath.Join(held, "missing.yml")},
 	} {
 		if _, err := embedded.Start(t.Context(), opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

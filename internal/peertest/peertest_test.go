@@ -14,6 +14,7 @@ import (
 
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/enginepage"
 )
 
 func TestPeerStoresServeHistory(t *testing.T) {
@@ -64,10 +65,10 @@ func TestPeerLlamaServerCountsItsTokens(t *testing.T) {
 		t.Fatalf("want %d words, got %s (%v)", tokens, text, err)
 	}
 
-	target, err := embedded.EngineTarget(url)
+	endpoint, err := enginepage.ParseEndpoint(url)
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := embeddedtest.Start(t, embedded.Options{DataDir: t.TempDir(), Targets: []embedded.Target{target}, ScrapeInterval: 250 * time.Millisecond})
+	server := embeddedtest.Start(t, embedded.Options{DataDir: t.TempDir(), Targets: []embedded.Target{{Job: embedded.EngineJob, Endpoint: endpoint}}, ScrapeInterval: 250 * time.Millisecond})
 	embeddedtest.Await(t, server.URL(), fmt.Sprintf("llamacpp:tokens_predicted_total == %d", tokens))
 }

@@ -63,7 +63,7 @@ func (h *host) stop() int {
 
 // scrapes returns the state of the host's two targets, stamped with at.
 func (h *host) scrapes(at time.Time) [2]Scrape {
-	engine := Scrape{Time: at, Job: EngineJob, Instance: h.Host + ":8000", Gatherer: prometheus.Gatherers{}}
+	engine := Scrape{Time: at, Host: h.Host, Job: EngineJob, Instance: h.Host + ":8000", Gatherer: prometheus.Gatherers{}}
 	activity := gpuActivity{at: h.now, busy: h.busy, computeSeconds: h.pastCompute}
 	var usedBytes uint64
 	if h.engine != nil {
@@ -72,5 +72,5 @@ func (h *host) scrapes(at time.Time) [2]Scrape {
 		usedBytes = uint64(h.Config.claimedBytes()) / mib * mib
 	}
 	gpus := h.meter.read(activity, usedBytes)
-	return [2]Scrape{engine, {Time: at, Job: GPUJob, Instance: h.Host + ":9400", Up: true, Gatherer: dcgmPage(h.Host, gpus).gatherer(), GPUs: gpus}}
+	return [2]Scrape{engine, {Time: at, Host: h.Host, Job: GPUJob, Instance: h.Host + ":9400", Up: true, Gatherer: dcgmPage(h.Host, gpus).gatherer(), GPUs: gpus}}
 }

@@ -21,9 +21,9 @@ const (
 
 // A Scrape is one target at one moment.
 type Scrape struct {
-	Time          time.Time
-	Job, Instance string
-	Up            bool
+	Time                time.Time
+	Host, Job, Instance string
+	Up                  bool
 	// Gatherer gives the target's page, which is empty if it is down. It is
 	// valid only during the callback, and a page not asked for is not built.
 	Gatherer prometheus.Gatherer

@@ -48,8 +48,9 @@ func cacheOf(t *Tally) (c Cache) {
 		return Cache{uncounted: n[catalog.PromptTokens]}
 	}
 	r := catalog.HitRules[chosen]
+	c.uncounted = n[catalog.UnattributedTokens]
 	s := ruleSums{
-		prompt: n[catalog.PromptTokens], lookups: n[r.Lookups], hits: n[r.Hits] + n[r.MoreHits],
+		prompt: n[catalog.PromptTokens] - c.uncounted, lookups: n[r.Lookups] - c.uncounted, hits: n[r.Hits] + n[r.MoreHits],
 		gpu: n[r.GPU], external: n[r.External],
 	}
 	if !t.Has(r.GPU) && !t.Has(r.External) {

@@ -1,4 +1,6 @@
-package embedded
+// Package listen gives every command the same HTTP server, with TLS and basic
+// auth from an exporter-toolkit file.
+package listen
 
 import (
 	"cmp"
@@ -15,6 +17,8 @@ import (
 
 	"github.com/prometheus/exporter-toolkit/web"
 	"go.yaml.in/yaml/v3"
+
+	"gpubooster/internal/cli"
 )
 
 const (
@@ -22,9 +26,9 @@ const (
 	shutdownTimeout   = 10 * time.Second
 )
 
-// webServer holds a port from listen until release, and answers on it from
-// serve until shutdown. Clients that connect before serve wait their turn.
-type webServer struct {
+// A Server holds a port from Open until Close, and answers on it from Serve on.
+// Clients that connect before that wait their turn.
+type Server struct {
 	listener   net.Listener
 	configFile string
 	url        string
@@ -34,14 +38,16 @@ type webServer struct {
 	cancelRequests context.CancelFunc
 }
 
-func listen(ctx context.Context, address, configFile string) (*webServer, error) {
+// Open takes an address, or a free loopback port if it is empty. configFile may
+// be empty too.
+func Open(ctx context.Context, address, configFile string) (*Server, error) {
 	scheme, err := webScheme(configFile)
 	if err != nil {
 		return nil, fmt.Errorf("web configuration file %s: %w", configFile, err)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(address, "127.0.0.1:0"))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: %w", address, ErrPortBusy)
+		return nil, fmt.Errorf("cannot listen on %s: another program is using that port; stop it, or choose another with --web.listen-address", address)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
@@ -50,16 +56,13 @@ func listen(ctx context.Context, address, configFile string) (*webServer, error)
 	if bound.Addr().IsUnspecified() {
 		bound = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), bound.Port())
 	}
-	return &webServer{
+	return &Server{
 		listener:   listener,
 		configFile: configFile,
 		url:        scheme + "://" + bound.String(),
 		failed:     make(chan error, 1),
 	}, nil
 }
-
-// ErrPortBusy is wrapped by Start's error when the listen address is taken.
-var ErrPortBusy = errors.New("another program is using that port")
 
 // webScheme validates an exporter-toolkit file and returns the URL scheme of a
 // server that uses it.
@@ -84,7 +87,11 @@ func webScheme(configFile string) (string, error) {
 	return "http", nil
 }
 
-func (w *webServer) serve(handler http.Handler, log *slog.Logger) {
+// URL returns the base URL at which a client on this host reaches the server.
+func (w *Server) URL() string { return w.url }
+
+// Serve answers requests in the background.
+func (w *Server) Serve(handler http.Handler, log *slog.Logger) {
 	requests, cancel := context.WithCancel(context.Background())
 	w.cancelRequests = cancel
 	w.server = &http.Server{
@@ -93,27 +100,35 @@ func (w *webServer) serve(handler http.Handler, log *slog.Logger) {
 		BaseContext:       func(net.Listener) context.Context { return requests },
 	}
 	go func() {
-		err := web.Serve(w.listener, w.server, &web.FlagConfig{WebConfigFile: &w.configFile}, log)
+		err := web.Serve(w.listener, w.server, &web.FlagConfig{WebConfigFile: &w.configFile}, cli.Quiet(log))
 		if !errors.Is(err, http.ErrServerClosed) {
 			w.failed <- fmt.Errorf("serve %s: %w", w.url, err)
 		}
 	}()
 }
 
-// shutdown cancels the running requests and waits for them, because they read
-// from storage that is about to be unmapped.
-func (w *webServer) shutdown() error {
-	w.cancelRequests()
-	ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
-	defer cancel()
-	if w.server.Shutdown(ctx) != nil {
-		return w.server.Close()
+// Wait blocks until ctx ends, and returns nil, or until the server can no
+// longer accept connections, and returns why.
+func (w *Server) Wait(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-w.failed:
+		return err
 	}
-	return nil
 }
 
-// release frees the port, unless shutdown has done so.
-func (w *webServer) release() error {
+// Close cancels the contexts of running requests, waits for their handlers and
+// frees the port. A second call does nothing.
+func (w *Server) Close() error {
+	if w.server != nil {
+		w.cancelRequests()
+		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
+		defer cancel()
+		if w.server.Shutdown(ctx) != nil {
+			return w.server.Close()
+		}
+	}
 	if err := w.listener.Close(); !errors.Is(err, net.ErrClosed) {
 		return err
 	}

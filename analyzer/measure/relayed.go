@@ -1,0 +1,79 @@
+package measure
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+)
+
+// dropRepeated removes our exporter's token series for each model whose engines
+// are scraped themselves. No label says which replica a sidecar speaks for, so
+// this is the only choice that never counts a token twice.
+func (r *run) dropRepeated(found []model.LabelSet, dialectOf func(model.LabelSet) catalog.Dialect) []model.LabelSet {
+	direct := map[string]bool{}
+	for _, series := range found {
+		if d := dialectOf(series); d.IsEngine() && d != catalog.Exporter && r.Selector.Matches(series) {
+			// An engine that names no model may have been given a name by its scrape.
+			direct[catalog.ModelOf(series)], direct[""] = true, true
+		}
+	}
+	return slices.DeleteFunc(found, func(series model.LabelSet) bool {
+		return dialectOf(series) == catalog.Exporter && direct[catalog.ModelOf(series)]
+	})
+}
+
+// traceRelayed finds when an exporter could not reach its engines. The
+// exporter's own "up" says nothing of them.
+func (r *run) traceRelayed(ctx context.Context, t *target, grid query.Grid) error {
+	for _, p := range t.pulses {
+		selector := query.Selector{}.Named(catalog.EngineUp).Equal(t.identity).OneOf(catalog.EngineLabel, string(p.labels[catalog.EngineLabel]))
+		worst, err := r.client.Tiles(ctx, grid, func(w time.Duration) parser.Expr { return query.Call("min_over_time", selector.Over(w)) })
+		if err != nil {
+			return err
+		}
+		var suspect []query.Span
+		for _, s := range worst {
+			for _, point := range s.Points {
+				if point.V == 0 {
+					suspect = append(suspect, grid.Tile(grid.Index(point.T)))
+				}
+			}
+		}
+		for _, window := range query.Join(suspect, 0) {
+			found, err := r.client.Samples(ctx, selector, window)
+			if err != nil {
+				return err
+			}
+			for _, s := range found {
+				p.engineDown = p.engineDown.Plus(failures(s.Points, t.interval))
+			}
+		}
+	}
+	return nil
+}
+
+// engineDown returns when the target reached none of a model's engines.
+func (t *target) engineDown(name string) query.Spans {
+	var down, served query.Spans
+	for _, p := range t.pulses {
+		if catalog.ModelOf(p.labels) == name {
+			down, served = down.Plus(p.engineDown), served.Plus(p.scraped.Minus(p.engineDown))
+		}
+	}
+	return down.Minus(served)
+}
+
+// withDown turns the scraped time within down into downtime.
+func (p Presence) withDown(down query.Spans) Presence {
+	if len(down) == 0 {
+		return p
+	}
+	served := p.Scraped.Minus(down)
+	return Presence{served, p.Bridged, p.Down.Plus(p.Scraped.Minus(served))}
+}
