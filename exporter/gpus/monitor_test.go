@@ -59,6 +59,7 @@ func simulate(t *testing.T, count int, selection string, test func(*host, *rig))
 		test(h, r)
 		r.Close()
 		time.Sleep(24 * time.Hour)
+		synctest.Wait()
 		if h.opens != h.closes {
 			t.Errorf("the driver was opened %d times and closed %d times", h.opens, h.closes)
 		}
@@ -181,8 +182,8 @@ func TestHungGPUDelaysNoOther(t *testing.T) {
 		h.change(func() { h.gpus[1].reading = 0 })
 		r.poll("")
 		r.wantUp("111")
-		r.wantLogged("GPU is down", 1)
-		r.wantLogged("GPU is up again", 1)
+		r.wantLoggedOnce("GPU is down")
+		r.wantLoggedOnce("GPU is up again")
 	})
 }
 
@@ -225,7 +226,7 @@ func TestNoDriver(t *testing.T) {
 			r.poll("not installed")
 		}
 		r.wantUp("")
-		r.wantLogged("not installed", 1)
+		r.wantLoggedOnce("not installed")
 		h.openErr = nil
 		r.poll("")
 		r.wantUp("11")
@@ -258,7 +259,7 @@ func TestLostGPURarelyDisturbsTheRest(t *testing.T) {
 		if h.opens != 8 || h.gpus[1].reads != 720 {
 			t.Errorf("%d opens and %d good reads, want 8 and 720", h.opens, h.gpus[1].reads)
 		}
-		r.wantLogged("GPU is down", 1)
+		r.wantLoggedOnce("GPU is down")
 	})
 }
 
@@ -306,7 +307,7 @@ func TestNewXIDCodeStartsAtZero(t *testing.T) {
 		}
 		r.poll(errLost.Error())
 		r.want(0, "xid_errors_total 31", 2)
-		r.wantLogged("xid=31", 1)
+		r.wantLoggedOnce("xid=31")
 	})
 }
 
@@ -331,7 +332,7 @@ func TestSelect(t *testing.T) {
 		r.poll("no GPU answers to 7")
 		r.poll("no GPU answers to 7")
 		r.wantUp("1")
-		r.wantLogged("no GPU answers to 7", 1)
+		r.wantLoggedOnce("no GPU answers to 7")
 	})
 }
 

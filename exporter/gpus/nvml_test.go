@@ -174,7 +174,7 @@ func TestOneGPUFails(t *testing.T) {
 				}
 				r.wantUp("11111011")
 				r.want(3, "reading_timestamp_seconds", float64(r.now.Unix()))
-				r.wantLogged("GPU is down", 1)
+				r.wantLoggedOnce("GPU is down")
 
 				nvmltest.SetFault(t, library, 5, nvmltest.Healthy)
 				for r.Poll(t.Context(), r.now) != nil { // until a hung call has returned
@@ -220,7 +220,7 @@ func TestDriverReload(t *testing.T) {
 			r.poll("kernel driver is not loaded")
 		}
 		r.wantUp("00")
-		r.wantLogged("kernel driver is not loaded", 1)
+		r.wantLoggedOnce("kernel driver is not loaded")
 		nvmltest.LoadDriver(t, library)
 		r.pollTwice()
 		r.wantUp("11")
@@ -278,7 +278,7 @@ func TestLibraryArrivesLate(t *testing.T) {
 			r.poll("No such file")
 		}
 		r.wantUp("")
-		r.wantLogged("cannot load NVML", 1)
+		r.wantLoggedOnce("cannot load NVML")
 
 		if err := os.WriteFile(path, []byte("not a library"), 0o600); err != nil {
 			t.Fatal(err)

@@ -104,22 +104,22 @@ func (r *rig) want(index int, key string, want float64) {
 // wantUp checks each GPU against a digit. Only those that are up have readings.
 func (r *rig) wantUp(want string) {
 	r.t.Helper()
-	got := ""
+	var got strings.Builder
 	for _, s := range r.States() {
 		up := r.series(s.Index)["up"]
-		got += fmt.Sprint(up)
+		fmt.Fprint(&got, up)
 		if readings := r.readings(s.Index); s.Up != (up == 1) || s.Up != (len(readings) > 0) || s.HasEnergy && !s.Up {
 			r.t.Errorf("GPU %d: up is %v with state %+v and readings %v", s.Index, up, s, readings)
 		}
 	}
-	if got != want {
-		r.t.Errorf("up is %q, want %q", got, want)
+	if got.String() != want {
+		r.t.Errorf("up is %q, want %q", got.String(), want)
 	}
 }
 
-func (r *rig) wantLogged(text string, times int) {
+func (r *rig) wantLoggedOnce(text string) {
 	r.t.Helper()
-	if got := strings.Count(r.log.String(), text); got != times {
-		r.t.Errorf("%q is logged %d times, want %d:\n%s", text, got, times, &r.log)
+	if got := strings.Count(r.log.String(), text); got != 1 {
+		r.t.Errorf("%q is logged %d times, want once:\n%s", text, got, &r.log)
 	}
 }

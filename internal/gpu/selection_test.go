@@ -42,7 +42,7 @@ func TestSelection(t *testing.T) {
 func TestBadSelection(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                   "no GPU is named",
-		" , ":                "no GPU is named",
+		",":                  "no GPU is named",
 		"-1":                 `"-1" is neither`,
 		"0-3":                `"0-3" is neither`,
 		"0,all":              `"all" is neither`,

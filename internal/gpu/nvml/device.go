@@ -152,7 +152,7 @@ func (d *device) Processes() []gpu.Process {
 
 func (d *device) close() {
 	if d.events != nil {
-		d.lib.call("nvmlEventSetFree", d.events.Free)
+		d.lib.release("nvmlEventSetFree", d.events.Free)
 	}
 	d.sampler.free(d.lib)
 	for _, s := range d.instances {

@@ -102,7 +102,7 @@ func (d *driver) Close() {
 	for _, dev := range d.attached() {
 		dev.close()
 	}
-	d.lib.call("nvmlShutdown", d.api.Shutdown)
+	d.lib.release("nvmlShutdown", d.api.Shutdown)
 }
 
 // text makes a string from the library fit for a label.

@@ -26,7 +26,7 @@ func (d *device) watchXIDs() {
 		return d.handle.RegisterEvents(nvml.EventTypeXidCriticalError, set)
 	})
 	if ret != nvml.SUCCESS {
-		d.lib.call("nvmlEventSetFree", set.Free)
+		d.lib.release("nvmlEventSetFree", set.Free)
 		return
 	}
 	d.events = set

@@ -112,7 +112,7 @@ func (s *sampler) compare(d *device) {
 func (s *sampler) free(lib *library) {
 	for _, sample := range []nvml.GpmSample{s.previous, s.next} {
 		if sample != nil {
-			lib.call("nvmlGpmSampleFree", sample.Free)
+			lib.release("nvmlGpmSampleFree", sample.Free)
 		}
 	}
 }

@@ -56,6 +56,10 @@ func (l *library) call(symbol string, f func() nvml.Return) nvml.Return {
 	return ret
 }
 
+// release is call for a function that frees something. Nothing can be done
+// about a failure.
+func (l *library) release(symbol string, f func() nvml.Return) { _ = l.call(symbol, f) }
+
 // get is library.call for a function with one result.
 func get[T any](l *library, symbol string, f func() (T, nvml.Return)) (result T, ret nvml.Return) {
 	ret = l.call(symbol, func() (ret nvml.Return) {

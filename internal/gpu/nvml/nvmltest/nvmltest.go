@@ -18,6 +18,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,8 +59,10 @@ func Library(tb testing.TB, o Options) (path string) {
 	writeState(tb, path, o)
 
 	module := run(tb, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/NVIDIA/go-nvml")
-	args := append(compiler[1:], "-shared", "-fPIC", "-o", path,
-		"-I", filepath.Join(module, "pkg", "nvml"), fmt.Sprintf("-DSTATE_FILE=%q", stateFile(path)))
+	args := slices.Concat(compiler[1:], []string{
+		"-shared", "-fPIC", "-o", path,
+		"-I", filepath.Join(module, "pkg", "nvml"), fmt.Sprintf("-DSTATE_FILE=%q", stateFile(path)),
+	})
 	for _, symbol := range o.Missing {
 		if !strings.Contains(source, " "+symbol+"(") {
 			tb.Fatalf("the stand-in has no %s to leave out", symbol)
