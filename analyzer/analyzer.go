@@ -31,18 +31,11 @@ type Analyzer struct {
 
 // New returns an analyzer for the server that cfg names.
 func New(cfg *config.Config) (*Analyzer, error) {
-	client, err := query.NewClient(cfg.Prometheus.URL, cfg.Prometheus.Tenant, cfg.Prometheus.HTTP)
+	client, scope, err := query.Connect(cfg)
 	if err != nil {
 		return nil, err
 	}
-	a := &Analyzer{client: client, config: cfg, request: measure.Request{EngineLabel: cfg.GPUs.EngineLabel, GPULabel: cfg.GPUs.GPULabel}}
-	if a.request.Selector, err = query.ParseSelector(cfg.Prometheus.Selector.Text); err != nil {
-		return nil, cfg.Blame(cfg.Prometheus.Selector, err)
-	}
-	if a.request.GPUSelector, err = query.ParseSelector(cfg.GPUs.Selector.Text); err != nil {
-		return nil, cfg.Blame(cfg.GPUs.Selector, err)
-	}
-	return a, nil
+	return &Analyzer{client, cfg, measure.Request{Scope: scope, EngineLabel: cfg.GPUs.EngineLabel, GPULabel: cfg.GPUs.GPULabel}}, nil
 }
 
 // Analyze measures and judges a span of history.

@@ -216,7 +216,7 @@ func (w *window) downShare() float64 {
 
 // notExported names the metric that would give the signal on these engines.
 func (w *window) notExported(s *catalog.Signal) absence {
-	if slices.Contains(catalog.GPUSignals[:], s) {
+	if s.IsGPU() {
 		switch {
 		case len(w.group.GPUs) > 0:
 			return absence(fmt.Sprintf("no %s or equal series; under MIG a GPU reports no utilization", s.Sources[0][0].Metric))

@@ -42,7 +42,7 @@ func TestCatalogNamesOnlyMetricsThatExist(t *testing.T) {
 			served[d.Name] = true
 		}
 	}
-	for _, m := range catalog.Metrics(slices.Concat(catalog.EngineSignals, catalog.GPUSignals[:])...) {
+	for _, m := range catalog.Metrics(slices.Concat(catalog.EngineSignals, catalog.GPUSignals[:], catalog.GPUDetails)...) {
 		if m.Term.Dialect == catalog.Exporter && !served[m.Name] {
 			t.Errorf("the catalog reads %s, which the exporter does not serve", m.Name)
 		}

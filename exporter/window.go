@@ -25,7 +25,9 @@ type slot struct {
 
 // add appends s and drops the slots that ended more than length before it.
 func (w *window) add(s slot, length time.Duration) {
-	if n := len(*w); n > 0 && s.to.Sub((*w)[n-1].from) <= length/slotsInWindow {
+	// Energy is taken from the start of a slot, so one begins when a GPU comes up.
+	alike := func(a, b gpus.State) bool { return a.Up == b.Up }
+	if n := len(*w); n > 0 && s.to.Sub((*w)[n-1].from) <= length/slotsInWindow && slices.EqualFunc((*w)[n-1].gpus, s.gpus, alike) {
 		last := &(*w)[n-1]
 		last.tally.Add(s.tally)
 		last.to = s.to

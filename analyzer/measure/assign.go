@@ -63,7 +63,7 @@ func (r *run) isClaimOf(g *Group, claim model.LabelSet) bool {
 	if catalog.ModelOf(claim) != g.Model {
 		return false
 	}
-	if !slices.ContainsFunc(r.Selector, func(m *labels.Matcher) bool { return m.Name == model.InstanceLabel }) {
+	if !slices.ContainsFunc(r.Engines, func(m *labels.Matcher) bool { return m.Name == model.InstanceLabel }) {
 		return true
 	}
 	engine, exporter := url.URL{Host: string(claim[catalog.EngineLabel])}, url.URL{Host: string(claim[model.InstanceLabel])}

@@ -72,7 +72,7 @@ func (r *run) watched() query.Span {
 
 // scope is the part of the user's selector that holds for all series of a target.
 func (r *run) scope() query.Selector {
-	return r.Selector.Without(catalog.IsOwnLabel)
+	return r.Engines.Without(catalog.IsOwnLabel)
 }
 
 // discover finds the targets and the metric names in use.
@@ -103,7 +103,7 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 			continue
 		}
 		inUse[metric.Term.Metric] = true
-		if !r.Selector.Matches(series) {
+		if !r.Engines.Matches(series) {
 			continue
 		}
 		instance := string(series[model.InstanceLabel])
@@ -185,8 +185,8 @@ func (r *run) explainNoEngines(ctx context.Context) error {
 	if warnings, partial := r.client.Warnings(); partial {
 		return fmt.Errorf("%s, but warns that it may lack data: %q; try again when all of its stores are up", problem, warnings)
 	}
-	if len(r.Selector) > 0 {
-		return fmt.Errorf("%s that match %s; check the selector's labels, or run without it", problem, r.Selector)
+	if len(r.Engines) > 0 {
+		return fmt.Errorf("%s that match %s; check the selector's labels, or run without it", problem, r.Engines)
 	}
 	targets, err := r.client.Instant(ctx, query.Selector{}.Named(catalog.Up).Now(), r.Span.To)
 	if err != nil {

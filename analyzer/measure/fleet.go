@@ -186,7 +186,7 @@ func (f *fleet) owners(d *readings, models map[string]query.Spans) attribution {
 	names := slices.Sorted(maps.Keys(models))
 	return func(series model.LabelSet, tile query.Span) (owner, bool) {
 		name := catalog.ModelOf(series)
-		if slices.ContainsFunc(f.Selector, func(m *labels.Matcher) bool {
+		if slices.ContainsFunc(f.Engines, func(m *labels.Matcher) bool {
 			value, has := series[model.LabelName(m.Name)]
 			return has && string(value) != name && m.Name != string(catalog.ModelLabel) && !m.Matches(string(value))
 		}) {

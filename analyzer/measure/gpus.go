@@ -11,23 +11,8 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
 	"gpubooster/internal/tally"
 )
-
-// gpuScope keeps of the engines' selector what can also hold for GPUs, which
-// another job scrapes at another address.
-func (r *run) gpuScope() query.Selector {
-	if r.GPUSelector != nil {
-		return r.GPUSelector
-	}
-	if r.GPULabel != "" {
-		return nil // The join chooses the GPUs.
-	}
-	return r.Selector.Without(func(l model.LabelName) bool {
-		return l == model.InstanceLabel || l == "model" || catalog.IsScraperLabel(l) || catalog.IsOwnLabel(l)
-	})
-}
 
 // A gpuKey is the same on all series of one card while one workload has it.
 type gpuKey struct {
@@ -54,7 +39,7 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 	for _, m := range metrics {
 		names = append(names, m.Name)
 	}
-	found, err := r.client.LabelSets(ctx, r.gpuScope().Named(names...), r.Span)
+	found, err := r.client.LabelSets(ctx, r.GPUs.Named(names...), r.Span)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +109,7 @@ func (g *GPU) merge(tiles []GPUReading) {
 
 // readGPUs returns the gauges of a batch by GPU, each tile with its seconds.
 func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, error) {
-	selector := r.gpuScope().OneOf(model.InstanceLabel, b.instances...)
+	selector := r.GPUs.OneOf(model.InstanceLabel, b.instances...)
 	byGPU := map[gpuKey][]*gauge{}
 	for _, m := range b.metrics {
 		folds := []fold{foldMean}
@@ -144,7 +129,7 @@ func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, er
 			}
 		}
 		if slices.Sort(uneven); len(uneven) > 0 {
-			if gauges, err = r.readGauge(ctx, gauges, r.gpuScope().OneOf(model.InstanceLabel, slices.Compact(uneven)...), m.Name, foldCount); err != nil {
+			if gauges, err = r.readGauge(ctx, gauges, r.GPUs.OneOf(model.InstanceLabel, slices.Compact(uneven)...), m.Name, foldCount); err != nil {
 				return nil, err
 			}
 		}

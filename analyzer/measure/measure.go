@@ -21,10 +21,7 @@ import (
 // A Request says what to measure.
 type Request struct {
 	Span query.Span
-	// Selector chooses the replicas.
-	Selector query.Selector
-	// GPUSelector chooses the GPUs. If nil, it is derived from Selector.
-	GPUSelector query.Selector
+	query.Scope
 	// EngineLabel and GPULabel, if set, have equal values on a replica and its GPUs.
 	EngineLabel, GPULabel model.LabelName
 }
@@ -79,7 +76,7 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 		return err
 	})
 	group.Go(func() (err error) {
-		claims, err = r.readGauge(gctx, nil, r.gpuScope(), catalog.GPUEngine, foldMean)
+		claims, err = r.readGauge(gctx, nil, r.GPUs, catalog.GPUEngine, foldMean)
 		return err
 	})
 	group.Go(func() (err error) {

@@ -18,7 +18,7 @@ import (
 func (r *run) dropRepeated(found []model.LabelSet, dialectOf func(model.LabelSet) catalog.Dialect) []model.LabelSet {
 	direct := map[string]bool{}
 	for _, series := range found {
-		if d := dialectOf(series); d.IsEngine() && d != catalog.Exporter && r.Selector.Matches(series) {
+		if d := dialectOf(series); d.IsEngine() && d != catalog.Exporter && r.Engines.Matches(series) {
 			// An engine that names no model may have been given a name by its scrape.
 			direct[catalog.ModelOf(series)], direct[""] = true, true
 		}

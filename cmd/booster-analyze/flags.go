@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -30,6 +31,25 @@ func (f *sourceFlags) load() (*config.Config, error) {
 	cfg.Prometheus.Selector = cmp.Or(config.Located{Text: f.Selector}, cfg.Prometheus.Selector)
 	cfg.GPUs.Selector = cmp.Or(config.Located{Text: f.GPUSelector}, cfg.GPUs.Selector)
 	return cfg, nil
+}
+
+// writer returns the configuration and a writer of PromQL for it. If a server
+// was named, the PromQL fits what that server holds in the range.
+func (f *sourceFlags) writer(ctx context.Context, r rangeFlags) (*config.Config, query.Writer, error) {
+	cfg, err := f.load()
+	if err != nil {
+		return nil, query.Writer{}, err
+	}
+	client, scope, err := query.Connect(cfg)
+	w := query.Writer{Inventory: query.Expected(), Scope: scope}
+	if err != nil || f.PrometheusURL == "" && cfg.Prometheus.URL == config.DefaultPrometheusURL {
+		return cfg, w, err
+	}
+	span, err := r.span()
+	if err == nil {
+		w.Inventory, err = client.Inventory(ctx, scope, span)
+	}
+	return cfg, w, err
 }
 
 // rangeFlags choose a span of history.

@@ -77,7 +77,7 @@ func get(t *testing.T, url string) (status int, body string) {
 // await returns the first page that has a line for each pattern.
 func await(t *testing.T, url string, patterns ...string) (page string) {
 	t.Helper()
-	deadline := time.Now().Add(time.Minute)
+	deadline := time.Now().Add(20 * time.Second)
 	for i := 0; i < len(patterns); i++ {
 		if !regexp.MustCompile("(?m)^" + patterns[i] + "$").MatchString(page) {
 			if time.Now().After(deadline) {

@@ -34,7 +34,6 @@ func TestSpeedScrape(t *testing.T) {
 			url := start(t, cmd)
 			page := await(t, url, `booster_engine_up.* 1`, `booster_gpu_sm_activ.*`)
 
-			// The client asks for gzip, as Prometheus does, and its time includes unpacking.
 			times, resident := make([]time.Duration, c.scrapes), []string{}
 			for i := range times {
 				begin := time.Now()

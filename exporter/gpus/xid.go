@@ -5,12 +5,9 @@ import (
 	"strconv"
 	"time"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/gpu"
 )
-
-// fatalXIDs are the codes that call for a reset, a reboot or a look at the
-// hardware. They are exported from the start, so that alerts see them at once.
-var fatalXIDs = []int{48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 140, 143, 144, 145, 149}
 
 // xidDebut is how long the counter of any other code stays at 0. increase()
 // misses a series that is born at 1, so every Prometheus must scrape the 0
@@ -29,13 +26,13 @@ type xidCounter struct {
 	last, zeroUntil time.Time
 }
 
-// watch starts the counters of the fatal codes.
+// watch starts the counters of the fatal codes, so that alerts see them at once.
 func (l *xidLog) watch() {
 	if l.watched {
 		return
 	}
 	l.watched = true
-	for _, code := range fatalXIDs {
+	for _, code := range catalog.FatalXIDs {
 		l.counter(code, time.Time{})
 	}
 }

@@ -150,3 +150,18 @@ const (
 // HybridLabels are set on CacheConfig for models in which blocks times block
 // size is not the number of tokens that fit.
 var HybridLabels = []model.LabelName{"mamba_block_size", "mamba_page_size_padded", "sliding_window"}
+
+// Retired lists the signals that current vLLM no longer has.
+var Retired = []*Signal{BlockLookups, BlockHits, LifetimeHitRatio}
+
+var (
+	tokenGapEdges = []float64{0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20, 40, 80}
+	requestEdges  = []float64{0.3, 0.5, 0.8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680}
+)
+
+// VLLMEdges holds the default bucket edges of current vLLM's latencies.
+var VLLMEdges = map[*Signal][]float64{
+	TTFT: {0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20, 40, 80, 160, 640, 2560},
+	ITL:  tokenGapEdges, TPOT: tokenGapEdges,
+	E2E: requestEdges, QueueTime: requestEdges, PrefillTime: requestEdges,
+}

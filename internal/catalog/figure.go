@@ -49,7 +49,7 @@ func (f Figure) IsService() bool {
 }
 
 // IsGPU reports whether f comes from a GPU exporter.
-func (f Figure) IsGPU() bool { return slices.Contains(GPUSignals[:], f.Signal) }
+func (f Figure) IsGPU() bool { return f.Signal.IsGPU() }
 
 // Figures that combine signals.
 var (

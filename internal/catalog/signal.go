@@ -35,6 +35,8 @@ const (
 	Bytes           Unit = "bytes"
 	Watts           Unit = "watts"
 	Celsius         Unit = "celsius"
+	Joules          Unit = "joules"
+	Hertz           Unit = "hertz"
 )
 
 // Dialect names the software that exports a metric.
@@ -73,6 +75,11 @@ type Signal struct {
 
 // IsGauge reports whether s is a reading of the moment.
 func (s *Signal) IsGauge() bool { return s.Kind == Amount || s.Kind == Level }
+
+// IsGPU reports whether s comes from a GPU exporter.
+func (s *Signal) IsGPU() bool {
+	return slices.Contains(GPUSignals[:], s) || slices.Contains(GPUDetails, s)
+}
 
 // A Source is one spelling of a signal: the sum of its terms.
 type Source []Term

@@ -51,6 +51,18 @@ func (s Selector) OneOf(label model.LabelName, values ...string) Selector {
 	return s.with(labels.MatchRegexp, label, strings.Join(quoted, "|"))
 }
 
+// Matching adds a matcher for a regular expression, or a dashboard's variable.
+func (s Selector) Matching(label model.LabelName, pattern string) Selector {
+	return s.with(labels.MatchRegexp, label, pattern)
+}
+
+// Except adds a matcher for none of the literal values.
+func (s Selector) Except(label model.LabelName, values ...string) Selector {
+	s = s.OneOf(label, values...)
+	s[len(s)-1].Type = map[labels.MatchType]labels.MatchType{labels.MatchEqual: labels.MatchNotEqual, labels.MatchRegexp: labels.MatchNotRegexp}[s[len(s)-1].Type]
+	return s
+}
+
 // Named adds a matcher for any of the metric names.
 func (s Selector) Named(names ...string) Selector { return s.OneOf(model.MetricNameLabel, names...) }
 
