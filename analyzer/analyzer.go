@@ -47,7 +47,7 @@ func (a *Analyzer) Analyze(ctx context.Context, span query.Span) (*Result, error
 		return nil, err
 	}
 	r := assess(m, a.config)
-	r.Source = Source{Prometheus: a.client.String(), Selector: a.config.Prometheus.Selector.Text, Config: a.config.Path}
+	r.Source = Source{Prometheus: a.client.String(), Selector: a.config.Prometheus.Selector.Text, Config: a.config.Path, Recorded: m.Recorded}
 	return r, nil
 }
 

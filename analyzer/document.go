@@ -272,6 +272,9 @@ func (r *Result) sourceSection() report.Section {
 		{Label: "Selector", Value: cmp.Or(r.Source.Selector, "none")},
 		{Label: "Objectives", Value: cmp.Or(r.Source.Config, "the defaults")},
 	}
+	if r.Source.Recorded {
+		facts = append(facts, report.Fact{Label: "Read from", Value: "recording rules, checked against the engines' own token counters"})
+	}
 	if reason, missing := r.Missing[catalog.LMCacheOwnHitRatio.Name]; missing {
 		facts = append(facts, report.Fact{Label: "LMCache", Value: string(reason)})
 	}

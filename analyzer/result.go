@@ -48,6 +48,8 @@ type Source struct {
 	Prometheus string `json:"prometheus"`
 	Selector   string `json:"selector,omitempty"`
 	Config     string `json:"config,omitempty"`
+	// Recorded says that all figures but the tokens came from recording rules.
+	Recorded bool `json:"recorded"`
 }
 
 // State tells apart engines that served, had nothing to do and were down.

@@ -105,7 +105,7 @@ func (w *window) trafficWith(f catalog.Figure) float64 {
 			with += tokens
 		}
 	}
-	if all == 0 || !f.IsService() {
+	if all == 0 || !f.IsService() || w.m.Recorded { // Recorded replicas are alike.
 		return 1
 	}
 	return with / all

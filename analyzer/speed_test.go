@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"gpubooster/analyzer"
+	"gpubooster/internal/embedded"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/slo"
 )
@@ -135,8 +136,32 @@ func checkFleet(t *testing.T, server string, end time.Time, days int, truth figu
 }
 
 func TestSpeedMonthAgainstBaseline(t *testing.T) {
-	program, f := peertest.Build(t, "booster-analyze"), fleetMonth.load(t)
-	server := peertest.Prometheus3(t, f.blocks)
+	f := fleetMonth.load(t)
+	t.Logf("ratio %.2f (target 1, limit 1.5)", raceBaseline(t, f, peertest.Prometheus3(t, f.blocks)))
+}
+
+func TestSpeedRecordedMonthAgainstBaseline(t *testing.T) {
+	f := fleetMonth.load(t)
+	blocks := filepath.Join(t.TempDir(), "blocks")
+	if err := os.CopyFS(blocks, os.DirFS(f.blocks)); err != nil {
+		t.Fatal(err)
+	}
+	rules := embedded.NewHistory(blocks)
+	if err := errors.Join(backfill(t.Context(), peertest.Prometheus3(t, f.blocks), f.End.AddDate(0, 0, -31), f.End, rules), rules.Close()); err != nil {
+		t.Fatal(err)
+	}
+	server := peertest.Prometheus3(t, blocks)
+	if !analyze(t, server, f.End.AddDate(0, 0, -30), f.End).Source.Recorded {
+		t.Error("the recorded series were not used")
+	}
+	t.Logf("errors: %v", checkFleet(t, server, f.End, 30, f.Month))
+	t.Logf("ratio %.2f (limit 0.2)", raceBaseline(t, f, server))
+}
+
+// raceBaseline returns the time of a month's report over that of the baseline.
+func raceBaseline(t *testing.T, f fleet, server string) float64 {
+	t.Helper()
+	program := peertest.Build(t, "booster-analyze")
 	address, err := url.Parse(server)
 	if err != nil {
 		t.Fatal(err)
@@ -155,7 +180,7 @@ func TestSpeedMonthAgainstBaseline(t *testing.T) {
 	ours, baseline = ours[1:], baseline[1:]
 	t.Logf("booster-analyze: best %v of %v, peak RSS %.0f MB", slices.Min(ours), ours, peak)
 	t.Logf("baseline:        best %v of %v", slices.Min(baseline), baseline)
-	t.Logf("ratio %.2f (target 1, limit 1.5)", slices.Min(ours).Seconds()/slices.Min(baseline).Seconds())
+	return slices.Min(ours).Seconds() / slices.Min(baseline).Seconds()
 }
 
 func TestSpeedTenTimesTheReplicas(t *testing.T) {

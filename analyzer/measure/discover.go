@@ -12,6 +12,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
+	"gpubooster/internal/tally"
 )
 
 // A target is one scraped process.
@@ -20,6 +21,8 @@ type target struct {
 	identity model.LabelSet
 	// pulses are the series that show when it was scraped and restarted.
 	pulses []*pulse
+	// signals are those that it has series of, less the HTTP counters.
+	signals []*catalog.Signal
 	timeline
 }
 
@@ -95,7 +98,7 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 	found = r.dropRepeated(found, func(l model.LabelSet) catalog.Dialect { return metrics[rank[name(l)]].Term.Dialect })
 
 	var targets []*target
-	byInstance, inUse := map[string][]*target{}, map[string]bool{}
+	byInstance, inUse, seriesOf := map[string][]*target{}, map[string]bool{}, map[*target][]model.LabelSet{}
 	for _, series := range found {
 		i, known := rank[name(series)]
 		metric := metrics[i]
@@ -112,9 +115,13 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 			t = &target{identity: identityOf(series)}
 			targets, byInstance[instance] = append(targets, t), append(byInstance[instance], t)
 		}
+		seriesOf[t] = append(seriesOf[t], series)
 		if len(t.pulses) == 0 || t.pulses[0].metric.Signal == metric.Signal {
 			t.pulses = append(t.pulses, &pulse{labels: series, metric: metric})
 		}
+	}
+	for t, series := range seriesOf {
+		t.signals = tally.NewReader(catalog.EngineSignals, series).Signals()
 	}
 	r.names = nameSet{}
 	for _, m := range metrics {

@@ -33,7 +33,7 @@ type gpuBatch struct {
 }
 
 // measureGPUs returns the GPUs that were read in the range, by host and index.
-func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
+func (r *run) measureGPUs(ctx context.Context, recorded bool) ([]*GPU, error) {
 	metrics := catalog.Metrics(catalog.GPUSignals[:]...)
 	names := slices.Clone(catalog.GPUInfo)
 	for _, m := range metrics {
@@ -43,7 +43,7 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 	if err != nil {
 		return nil, err
 	}
-	gpus, has := map[gpuKey]*GPU{}, map[string]map[string]bool{}
+	gpus, has := map[gpuKey]*GPU{}, namesByInstance(found)
 	for _, series := range found {
 		key, id, instance := r.gpuKey(series), catalog.IdentifyGPU(series), string(series[model.InstanceLabel])
 		if gpus[key] == nil {
@@ -54,10 +54,15 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 			g.Host = id.Host // A host's name says more than an exporter's address.
 		}
 		g.Index, g.Name = cmp.Or(g.Index, id.Index), cmp.Or(g.Name, id.Name)
-		if has[instance] == nil {
-			has[instance] = map[string]bool{}
+	}
+	if recorded {
+		theirs, recordedMetrics, err := r.recordedGPUs(ctx, gpus)
+		if err != nil {
+			return nil, err
 		}
-		has[instance][string(series[model.MetricNameLabel])] = true
+		if theirs != nil {
+			has, metrics = theirs, recordedMetrics
+		}
 	}
 
 	var all []gpuBatch
@@ -89,6 +94,18 @@ func (r *run) measureGPUs(ctx context.Context) ([]*GPU, error) {
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(i, j), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.join, b.join))
 	})
 	return read, nil
+}
+
+func namesByInstance(found []model.LabelSet) map[string]map[string]bool {
+	has := map[string]map[string]bool{}
+	for _, series := range found {
+		instance := string(series[model.InstanceLabel])
+		if has[instance] == nil {
+			has[instance] = map[string]bool{}
+		}
+		has[instance][string(series[model.MetricNameLabel])] = true
+	}
+	return has
 }
 
 // merge adds the readings that came from other exporters, or from the same one
@@ -138,6 +155,7 @@ func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, er
 		}
 		r.weigh(gauges)
 		for _, g := range gauges {
+			g.labels[model.MetricNameLabel] = model.LabelValue(m.Term.Metric)
 			key := r.gpuKey(g.labels)
 			byGPU[key] = append(byGPU[key], g)
 		}

@@ -8,6 +8,8 @@ package measure
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -63,16 +65,44 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 	}
 	r.plan(targets)
 
-	m := &Measurement{Grid: r.grid, Fine: r.fine}
-	fleet := newFleet(r, targets)
+	recorded, err := r.isRecorded(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	if recorded {
+		if m, err := r.measure(ctx, targets, true); !errors.Is(err, errRecordDiffers) {
+			return m, err
+		}
+	}
+	return r.measure(ctx, targets, false)
+}
+
+var errRecordDiffers = errors.New("the recording rules do not cover these replicas")
+
+// measure reads the targets' series, or if recorded only their tokens and the
+// rest from the recording rules.
+func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*Measurement, error) {
 	var (
+		m      = &Measurement{Grid: r.grid, Fine: r.fine}
 		gpus   []*GPU
 		claims []*gauge
+		rec    record
 	)
 	group, gctx := errgroup.WithContext(ctx)
+	if recorded {
+		all := r.names
+		defer func() { r.names = all }()
+		r.names = maps.Clone(all)
+		maps.DeleteFunc(r.names, func(_ string, m catalog.Metric) bool { return !isThroughput(m) })
+		group.Go(func() (err error) {
+			rec, err = r.readRecord(gctx, targets[0].interval)
+			return err
+		})
+	}
+	fleet := newFleet(r, targets)
 	group.Go(func() error { return inParallel(gctx, batches(targets), fleet.measure) })
 	group.Go(func() (err error) {
-		gpus, err = r.measureGPUs(gctx)
+		gpus, err = r.measureGPUs(gctx, recorded)
 		return err
 	})
 	group.Go(func() (err error) {
@@ -86,7 +116,12 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	fleet.finish(m)
+	if fleet.finish(m); recorded {
+		if !rec.agrees(m, targets) {
+			return nil, errRecordDiffers
+		}
+		rec.fill(m)
+	}
 	r.assignGPUs(m, gpus, claims)
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil

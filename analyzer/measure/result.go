@@ -20,6 +20,9 @@ type Measurement struct {
 	Models []*Group
 	// Simulated says that some of the data came from the simulator.
 	Simulated bool
+	// Recorded says that all but the tokens came from recording rules. A
+	// replica's Total then has only tokens.
+	Recorded bool
 	// Duplicates counts targets that were scraped more than once and counted once.
 	Duplicates int
 	Silent     []Silent

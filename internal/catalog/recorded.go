@@ -26,3 +26,15 @@ func (s *Signal) Recorded(f Fold) string {
 	}
 	return level + ":booster_" + name + string(f)
 }
+
+// Folds returns the folds that are recorded of an engine's signal.
+func (s *Signal) Folds() []Fold {
+	switch s.Kind {
+	case Counter:
+		return []Fold{Increase}
+	case Histogram:
+		return []Fold{BucketIncrease, SumIncrease}
+	default:
+		return []Fold{SampleSum, SampleCount, SampleMax}
+	}
+}

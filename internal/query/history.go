@@ -27,10 +27,10 @@ func (w Writer) History() (records []Record) {
 	for _, s := range catalog.EngineSignals {
 		switch s.Kind {
 		case catalog.Counter:
-			add(s.Recorded(catalog.Increase), Aggregate("sum", ModelLabels, w.Series(s, w.growth(s))))
+			add(s.Recorded(catalog.Increase), Aggregate("sum", ModelLabels, w.Series(s, growth(s))))
 		case catalog.Histogram:
-			add(s.Recorded(catalog.BucketIncrease), Aggregate("sum", ModelLabels+", le", w.Buckets(s, Over("increase", historyWindow))))
-			add(s.Recorded(catalog.SumIncrease), Aggregate("sum", ModelLabels, w.Sum(s, Over("increase", historyWindow))))
+			add(s.Recorded(catalog.BucketIncrease), Aggregate("sum", ModelLabels+", le", w.Buckets(s, growth(s))))
+			add(s.Recorded(catalog.SumIncrease), Aggregate("sum", ModelLabels, w.Sum(s, growth(s))))
 		default:
 			add(s.Recorded(catalog.SampleSum), Aggregate("sum", ModelLabels, w.Series(s, Over("sum_over_time", historyWindow))))
 			add(s.Recorded(catalog.SampleCount), Aggregate("sum", ModelLabels, w.Series(s, Over("count_over_time", historyWindow))))
@@ -43,14 +43,18 @@ func (w Writer) History() (records []Record) {
 	return records
 }
 
-// growth is increase(), which loses the first value of a series. For failures
-// that value can be a whole outage, so it counts if the target had answered
-// without the series.
-func (w Writer) growth(s *catalog.Signal) Reading {
-	if s != catalog.HTTPErrors && s != catalog.HTTPRequests && s != catalog.FailedRequests {
-		return Over("increase", historyWindow)
-	}
+// growth subtracts two readings, which counts whole events and each once. They
+// lie a little in the past, so that no scrape is still on its way. Across a
+// restart only increase() can tell, and it loses the first value of a series.
+// For failures that value can be a whole outage, so it counts if the target had
+// answered without the series.
+func growth(s *catalog.Signal) Reading {
 	return func(x string) string {
-		return fmt.Sprintf("((%s unless %[1]s offset %s) and on (job, instance) %s offset %[2]s == 1 or increase(%[1]s[%[2]s]))", x, historyWindow, catalog.Up)
+		now, before := x+" offset 30s", x+" offset 5m30s"
+		expr := fmt.Sprintf("%s - %s >= 0 or ", now, before)
+		if s == catalog.HTTPErrors || s == catalog.HTTPRequests || s == catalog.FailedRequests {
+			expr += fmt.Sprintf("(%s unless %s) and on (job, instance) %s offset 5m30s == 1 or ", now, before, catalog.Up)
+		}
+		return fmt.Sprintf("(%sincrease(%s[%s] offset 30s))", expr, x, historyWindow)
 	}
 }

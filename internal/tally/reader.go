@@ -140,6 +140,14 @@ func (g group) sum(values []Value) (total float64, gauge Gauge, present bool) {
 	return total, gauge, present
 }
 
+// Signals returns the signals for which there are series.
+func (r *Reader) Signals() (signals []*catalog.Signal) {
+	for _, s := range r.signals {
+		signals = append(signals, s.Signal)
+	}
+	return signals
+}
+
 // Read tallies one interval. values runs parallel to the Reader's series. Each
 // signal is taken from the first of its sources that is present.
 func (r *Reader) Read(values []Value) Tally {
@@ -151,7 +159,7 @@ func (r *Reader) Read(values []Value) Tally {
 			}
 		}
 	}
-	t.Cache, t.Errors = cacheOf(&t), errorsOf(&t)
+	t.Derive()
 	return t
 }
 

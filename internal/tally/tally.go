@@ -41,6 +41,10 @@ func (t *Tally) Add(o Tally) {
 	t.Errors.add(o.Errors)
 }
 
+// Derive sets Cache and Errors from the counters, which must be those of one
+// replica, or of replicas that have the same signals.
+func (t *Tally) Derive() { t.Cache, t.Errors = cacheOf(t), errorsOf(t) }
+
 // AddGauge adds readings of one signal to t.
 func (t *Tally) AddGauge(signal *catalog.Signal, g Gauge) {
 	set(&t.Gauges, signal, t.Gauges[signal].plus(g))
