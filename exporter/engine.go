@@ -68,7 +68,7 @@ func (f *feed) poll(ctx context.Context, ofEngine bool, log *slog.Logger) {
 	if f.last == nil {
 		f.last = &page
 	}
-	f.change, f.last = page.Since(*f.last), &page
+	f.change, *f.last = page.Since(*f.last)
 }
 
 // A watcher follows one engine. One goroutine polls it and any may collect.
@@ -83,6 +83,8 @@ type watcher struct {
 	// readAt is when the engine last answered, and gpus were its GPUs then.
 	readAt time.Time
 	gpus   []gpus.State
+	// warned says that the log already has why its GPUs are unclear.
+	warned bool
 
 	snapshot atomic.Pointer[[]prometheus.Metric]
 }
@@ -207,11 +209,11 @@ func writeCache(out samples, t *tally.Tally) {
 	}
 	out.add(hitBound, reuse.Hit.Lower, "lower")
 	out.add(hitBound, reuse.Hit.Upper, "upper")
-	reliable := reuse.Hit.IsExact() || !reuse.Recounted && !reuse.Overlaps
+	reliable := reuse.Hit.IsExact() || !reuse.Recounted && !reuse.Overlaps && !reuse.Uncounted
 	if reliable {
 		out.add(hitRatio, reuse.Hit.Value)
 	}
-	if reuse.Tiered && reuse.Tokens > 0 && (reliable || !reuse.Recounted) {
+	if reuse.Tiered && reuse.Tokens > 0 && (reliable || !reuse.Recounted && !reuse.Uncounted) {
 		out.add(tierHitRatio, reuse.GPU.Value, string(gpuCache))
 	}
 	if reuse.Tiered && reliable && (t.Has(catalog.ExternalHits) || t.Has(catalog.ExternalCachedTokens)) {

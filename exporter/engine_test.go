@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"slices"
@@ -219,6 +220,60 @@ func TestLMCacheWorkersCountOnceAndOverlapTheGPU(t *testing.T) {
 	r.lmcache = down
 	r.hold(interval)
 	r.want(values{"lmcache_up": 0, "engine_up": 1, "collector_success": 0})
+}
+
+func TestLMCacheServerWithOtherModels(t *testing.T) {
+	server := func(name string, tokens, hits int) string {
+		return fmt.Sprintf("lmcache_mp_lookup_requested_tokens_total{model_name=%[1]q} %[2]d\nlmcache_mp_lookup_hit_tokens_total{model_name=%[1]q} %[3]d\n", name, tokens, hits)
+	}
+	r := newRig(t)
+	r.poll(`vllm:prompt_tokens_total{model_name="m"} 0`)
+	r.lmcache = server("m", 1000, 100) + server("other", 9000, 9000)
+	r.poll(`vllm:prompt_tokens_total{model_name="m"} 1000`)
+	r.want(values{"lmcache_hit_ratio": 0.1})
+}
+
+func TestCounterThatIsMissingForAWhile(t *testing.T) {
+	const first, second = `vllm:generation_tokens_total{engine="0"} `, `; vllm:generation_tokens_total{engine="1"} `
+	r := newRig(t)
+	r.poll(first+"10"+second+"5000000", first+"20", first+"30"+second+"-1", first+"40"+second+"5000007")
+	r.want(values{"output_tokens_total": 37})
+
+	// A restart takes the memory of its process with it.
+	r = newRig(t)
+	r.poll("sglang:prompt_tokens_total 900; sglang:generation_tokens_total 5", "sglang:prompt_tokens_total 10",
+		"sglang:prompt_tokens_total 10; sglang:generation_tokens_total 8")
+	r.want(values{"output_tokens_total": 8})
+}
+
+// SGLang's counter of cached tokens is born with the first hit.
+func TestPromptsFromBeforeTheHitCounterGiveOnlyBounds(t *testing.T) {
+	r := newRig(t)
+	r.poll("sglang:prompt_tokens_total 0", "sglang:prompt_tokens_total 9000", `sglang:prompt_tokens_total 10000; sglang:cached_tokens_total{cache_source="device"} 900`)
+	r.want(values{"cache_hit_ratio": absent, "cache_tier_hit_ratio gpu_cache": absent, "cache_hit_bound_ratio lower": 0.09})
+}
+
+func TestPromptWhoseLookupWasAlreadyBookedIsNoMiss(t *testing.T) {
+	r := newRig(t)
+	r.poll(lookups(0, 0, 0, 0, 0), lookups(1000, 9000, 7900, 0, 0))
+	r.hold(time.Minute)
+	r.poll(lookups(9000, 9000, 7900, 0, 0))
+	r.hold(time.Minute)
+	r.want(values{"prompt_tokens_total compute": 0, "prompt_tokens_total unknown": 9000})
+}
+
+func TestSaysOnceWhyEfficiencyIsLeftOut(t *testing.T) {
+	var log strings.Builder
+	r := newRig(t, func(r *rig, o *exporter.Options) {
+		o.GPUs.Open, o.Engines[0].GPUs, o.Engines[0].LMCache = r.driver.Open, &gpu.Selection{"0", "9"}, nil
+		o.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	})
+	r.driver.Set([]sim.GPUReading{{Index: 0, UUID: "GPU-a"}})
+	r.poll("vllm:generation_tokens_total 0")
+	r.hold(time.Minute)
+	if strings.Count(log.String(), "--engine-gpus names 9,") != 1 {
+		t.Errorf("the log says:\n%s", &log)
+	}
 }
 
 func TestStallNeedsPendingWork(t *testing.T) {

@@ -5,8 +5,10 @@ package exporter
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +17,7 @@ import (
 
 	"gpubooster/exporter/gpus"
 	"gpubooster/exporter/metric"
+	"gpubooster/internal/gpu"
 )
 
 // Options configures an Exporter.
@@ -67,8 +70,14 @@ func New(opts Options) *Exporter {
 		e.collectors = append(e.collectors, &collector{name: w.Name, poll: func(ctx context.Context, now time.Time) error {
 			ctx, cancel := context.WithTimeout(ctx, opts.Timeout)
 			defer cancel()
-			own, shared := e.gpusOf(w)
-			return w.poll(ctx, now, own, shared)
+			// Until a poll has found some GPUs, the monitor's own log says why.
+			settled := e.monitor != nil && e.collectors[0].outcome.Load() != nil && len(e.monitor.States()) > 0
+			own, unclear := e.gpusOf(w)
+			if unclear != nil && settled && !w.warned {
+				w.warned = true
+				opts.Logger.Warn("Leaving out energy and tokens per GPU", "engine", w.Name, "err", unclear)
+			}
+			return w.poll(ctx, now, own, unclear != nil)
 		}})
 	}
 	return e
@@ -76,14 +85,25 @@ func New(opts Options) *Exporter {
 
 // gpusOf returns an engine's GPUs. If another engine uses one of them, or one
 // was not found, no share of their work can be called the engine's own.
-func (e *Exporter) gpusOf(w *watcher) (own []gpus.State, unclear bool) {
+func (e *Exporter) gpusOf(w *watcher) (own []gpus.State, unclear error) {
 	if w.GPUs == nil || e.monitor == nil {
-		return nil, false
+		return nil, nil
 	}
-	own = slices.DeleteFunc(slices.Clone(e.monitor.States()), func(s gpus.State) bool { return !w.GPUs.Has(s.Identity) })
-	return own, len(own) < len(*w.GPUs) || slices.ContainsFunc(e.watchers, func(other *watcher) bool {
-		return other != w && other.GPUs != nil && slices.ContainsFunc(own, func(s gpus.State) bool { return other.GPUs.Has(s.Identity) })
-	})
+	var found []gpu.Identity
+	for _, s := range e.monitor.States() {
+		if w.GPUs.Has(s.Identity) {
+			own, found = append(own, s), append(found, s.Identity)
+		}
+	}
+	if entries := w.GPUs.Unmatched(found); entries != nil {
+		return own, fmt.Errorf("--engine-gpus names %s, which is not among the GPUs read; check nvidia-smi -L and --gpus", strings.Join(entries, ", "))
+	}
+	for _, other := range e.watchers {
+		if other != w && other.GPUs != nil && slices.ContainsFunc(found, other.GPUs.Has) {
+			return own, fmt.Errorf("it shares a GPU with %s", other.Name)
+		}
+	}
+	return own, nil
 }
 
 // Poll reads the GPUs and then each engine once, as of now.

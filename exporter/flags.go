@@ -76,6 +76,9 @@ func (f *Flags) engine(i int, pages *Pages) (e Engine, err error) {
 		if err != nil {
 			return e, fmt.Errorf("--engine-gpus number %d: %w", i+1, err)
 		}
+		if strings.EqualFold(f.GPUs, none) {
+			return e, errors.New("--engine-gpus needs GPUs to be read, and --gpus none reads none; drop one of the two")
+		}
 		e.GPUs = &selection
 	}
 	if len(f.LMCacheURLs) > 0 && !strings.EqualFold(f.LMCacheURLs[i], none) {

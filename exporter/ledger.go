@@ -29,6 +29,9 @@ type ledger struct {
 	pending tally.Tally
 	// since is when pending was last empty.
 	since time.Time
+	// early is the lookups beyond the prompts in the last booking, if it could not
+	// wait. They may be those of prompts still to come.
+	early float64
 }
 
 func (l *ledger) add(t *tally.Tally, now time.Time) {
@@ -48,6 +51,7 @@ func (l *ledger) add(t *tally.Tally, now time.Time) {
 	if open := hearsay || !reuse.Hit.IsExact() || !counted && looksUp; open && now.Sub(l.since) < patience {
 		return
 	}
+	computed := l.booked[compute]
 	switch {
 	case counted:
 		l.book(prompt, reuse)
@@ -56,7 +60,16 @@ func (l *ledger) add(t *tally.Tally, now time.Time) {
 	default:
 		l.booked[unknown] += prompt
 	}
-	l.pending, l.since = tally.Tally{}, now
+	// A prompt whose lookup went into the last booking is not proven to be a miss.
+	surplus := p.Counters[catalog.PrefixLookups] - prompt
+	if n := min(l.early, -surplus, l.booked[compute]-computed); n > 0 {
+		l.booked[compute] -= n
+		l.booked[unknown] += n
+	}
+	l.pending, l.since, l.early = tally.Tally{}, now, 0
+	if !reuse.Hit.IsExact() {
+		l.early = surplus
+	}
 }
 
 // book gives each source the whole tokens that reuse's bounds prove.

@@ -165,7 +165,8 @@ func TestBadFlags(t *testing.T) {
 		"--engine-url a:1 --engine-url http://a:1/v1":       "given twice",
 		"--engine-url http://me:secret@a:port":              "--engine-url number 1: not a URL",
 		"--gpus 0-3":                                        "--gpus: ",
-		"--window 0s":                                       "at least 1ms",
+		"--engine-url a:1 --engine-gpus 0 --gpus none":      "drop one of the two",
+		"--window 0s": "at least 1ms",
 	} {
 		cmd := command(t, strings.Fields(args)...)
 		said, _ := cmd.CombinedOutput()

@@ -32,6 +32,8 @@ type card struct {
 	driverJoules, earlierJoules float64
 	// reported says that the log already has this GPU as down.
 	reported bool
+	// explained says that the log already has why MIG leaves readings out.
+	explained bool
 	// samples is replaced and never changed, so that scrapes can share it.
 	samples []*sample
 }

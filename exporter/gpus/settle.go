@@ -124,7 +124,7 @@ func (m *Monitor) report(err error) {
 	}
 }
 
-// reportCard logs that a GPU went down or came back, once.
+// reportCard logs that a GPU went down or came back, or is partitioned, once.
 func (m *Monitor) reportCard(c *card, err error) {
 	switch {
 	case err == nil && c.reported:
@@ -133,4 +133,8 @@ func (m *Monitor) reportCard(c *card, err error) {
 		m.opts.Logger.Warn("GPU is down", "gpu", c.Index, "uuid", c.UUID, "err", err)
 	}
 	c.reported = err != nil
+	if _, known := c.reading.Utilization.Get(); !known && len(c.reading.Instances) > 0 && !c.explained {
+		c.explained = true
+		m.opts.Logger.Info("The driver gives no utilization under MIG, so it is left out", "gpu", c.Index, "uuid", c.UUID)
+	}
 }

@@ -19,14 +19,20 @@ type Change []series
 // system clock is adjusted.
 const clockSlack = 5
 
-// Since returns what changed from before to p. If any counter of a process fell,
-// it restarted, and all of its counters grew from zero. So did a new series.
-func (p Page) Since(before Page) Change {
+// maxMissed is for how many pages a counter that is missing is remembered.
+const maxMissed = 60
+
+// Since returns what changed from before to p, and the page to compare the next
+// one with. If any counter of a process fell, it restarted, and all of its
+// counters grew from zero. So did a new series, but not one that was only
+// missing for a while: its whole past would count again.
+func (p Page) Since(before Page) (Change, Page) {
 	if before.started != 0 && p.started-before.started > clockSlack {
 		before = Page{}
 	}
-	earlier := make(map[model.Fingerprint]float64, len(before.series))
-	for _, s := range before.series {
+	known := slices.Concat(before.series, before.missing)
+	earlier := make(map[model.Fingerprint]float64, len(known))
+	for _, s := range known {
 		earlier[s.labels.Fingerprint()] = s.value
 	}
 	restarted := map[model.Fingerprint]bool{}
@@ -41,7 +47,17 @@ func (p Page) Since(before Page) Change {
 			change[i].value -= earlier[s.labels.Fingerprint()]
 		}
 	}
-	return change
+	for _, s := range p.series {
+		delete(earlier, s.labels.Fingerprint())
+	}
+	p.missing = nil
+	for _, s := range known {
+		if _, gone := earlier[s.labels.Fingerprint()]; gone && !s.metric.Signal.IsGauge() && s.missed < maxMissed && !restarted[s.process()] {
+			s.missed++
+			p.missing = append(p.missing, s)
+		}
+	}
+	return change, p
 }
 
 // process tells apart what can restart alone on a page that gathers several
@@ -59,9 +75,12 @@ func (s series) process() model.Fingerprint {
 // under "" if they name none. Each gauge counts as read for one second.
 func (c Change) ByModel() map[string]*tally.Tally {
 	tallies := map[string]*tally.Tally{}
+	cached := map[string]bool{}
 	for _, s := range c {
-		if s.metric.Term.Dialect.IsEngine() {
-			tallies[catalog.ModelOf(s.labels)] = nil
+		if name := catalog.ModelOf(s.labels); s.metric.Term.Dialect.IsEngine() {
+			tallies[name] = nil
+		} else if name != "" {
+			cached[name] = true
 		}
 	}
 	if len(tallies) > 1 {
@@ -73,8 +92,8 @@ func (c Change) ByModel() map[string]*tally.Tally {
 			values []tally.Value
 		)
 		for _, s := range c {
-			// LMCache may know the only model by its path.
-			if len(tallies) == 1 || catalog.ModelOf(s.labels) == name {
+			// LMCache may know the only model by its path, or serve other engines' too.
+			if of := catalog.ModelOf(s.labels); of == name || len(tallies) == 1 && (of == "" || len(cached) == 1) {
 				labels, values = append(labels, s.labels), append(values, tally.Value{Present: true, V: s.value, Max: s.value, Seconds: 1})
 			}
 		}

@@ -54,17 +54,18 @@ func ParseEndpoint(rawURL string) (Endpoint, error) {
 const MaxPageBytes = 32 << 20
 
 var client = &http.Client{
-	// vLLM would spend its event loop's time on compressing.
-	Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true},
+	// vLLM would spend its event loop's time on compressing. As in Prometheus'
+	// scrapes, HTTP_PROXY is not used: on a GPU host it is there for downloads.
+	Transport: &http.Transport{DisableCompression: true},
 	CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if next.URL.Host != via[0].URL.Host || len(via) > 3 {
+		if next.URL.Host != via[0].URL.Host || next.URL.Scheme != via[0].URL.Scheme || len(via) > 3 {
 			return http.ErrUseLastResponse
 		}
 		return nil
 	},
 }
 
-// Fetch reads the page. It follows redirects only on the same host.
+// Fetch reads the page. It follows redirects only with the same host and scheme.
 func (e Endpoint) Fetch(ctx context.Context) (Page, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL.String(), nil)
 	if err != nil {

@@ -42,6 +42,23 @@ func TestParseEndpointRefusesWithoutQuoting(t *testing.T) {
 	}
 }
 
+// It comes before TestFetch, as net/http reads the variable once.
+func TestFetchUsesNoProxy(t *testing.T) {
+	proxy := httptest.NewServer(http.NotFoundHandler())
+	defer proxy.Close()
+	t.Setenv("HTTP_PROXY", proxy.URL)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "vllm:num_requests_running 1") }))
+	defer server.Close()
+	// This is the address that vLLM prints, and net/http does not take it for loopback.
+	endpoint, err := enginepage.ParseEndpoint(strings.Replace(server.URL, "127.0.0.1", "0.0.0.0", 1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := endpoint.Fetch(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestFetch(t *testing.T) {
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("followed a redirect to another host") }))
 	defer elsewhere.Close()
@@ -58,10 +75,13 @@ func TestFetch(t *testing.T) {
 	serve("/login/metrics", "<!DOCTYPE html><title>Sign in</title>")
 	serve("/huge/metrics", strings.Repeat("# "+strings.Repeat("x", 1<<10)+"\n", enginepage.MaxPageBytes>>10))
 	mux.Handle("/away/metrics", http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect))
+	mux.HandleFunc("/scheme/metrics", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "https://"+r.Host+"/old/metrics/", http.StatusFound)
+	})
 	server := httptest.NewServer(mux)
 	defer server.Close()
 
-	for path, want := range map[string]string{"/old": "", "/login": "no readable metrics page", "/huge": "over 32 MiB", "/away": "307", "/none": "404"} {
+	for path, want := range map[string]string{"/old": "", "/login": "no readable metrics page", "/huge": "over 32 MiB", "/away": "307", "/scheme": "302", "/none": "404"} {
 		endpoint, err := enginepage.ParseEndpoint(strings.Replace(server.URL, "//", "//me:secret@", 1) + path)
 		if err != nil {
 			t.Fatal(err)

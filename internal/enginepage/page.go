@@ -3,12 +3,14 @@
 package enginepage
 
 import (
+	"bufio"
+	"bytes"
+	"fmt"
 	"io"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	dto "github.com/prometheus/client_model/go"
@@ -36,6 +38,8 @@ var metricsByName = sync.OnceValue(func() map[string]*catalog.Metric {
 // A Page is one reading. The zero value is that of a process that has just started.
 type Page struct {
 	series []series
+	// missing holds the counters that recent pages had and this one lacks.
+	missing []series
 	// started is when the process says it started, or 0.
 	started float64
 }
@@ -44,20 +48,52 @@ type series struct {
 	labels model.LabelSet
 	metric *catalog.Metric
 	value  float64
+	// missed counts the pages in a row that lacked it.
+	missed int
 }
+
+// maxKeptBytes bounds the text that is parsed, which takes some 30 times its size
+// in memory. One engine has about 4 KiB of it.
+const maxKeptBytes = 4 << 20
 
 // Parse reads Prometheus' text format.
 func Parse(r io.Reader) (Page, error) {
+	var kept bytes.Buffer
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, maxKeptBytes)
+	for lines.Scan() {
+		if !isSkipped(lines.Bytes()) {
+			kept.Write(lines.Bytes())
+		}
+		kept.WriteByte('\n') // Errors keep their line numbers.
+		if kept.Len() > maxKeptBytes {
+			return Page{}, fmt.Errorf("it has over %d MiB of engine series; give the page of one server", maxKeptBytes>>20)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return Page{}, err
+	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	// The parser requires a final newline, which some servers leave out.
-	families, err := parser.TextToMetricFamilies(io.MultiReader(r, strings.NewReader("\n")))
+	families, err := parser.TextToMetricFamilies(&kept)
 	if err != nil {
 		return Page{}, err
 	}
 	return FromFamilies(slices.Collect(maps.Values(families)))
 }
 
-// FromFamilies keeps the finite samples of the catalog's counters and gauges.
+// isSkipped reports whether a line is a comment, or a sample that no Page keeps.
+// Whatever else it is, the parser judges.
+func isSkipped(line []byte) bool {
+	line = bytes.TrimLeft(line, " \t")
+	if bytes.HasPrefix(line, []byte("#")) {
+		return true
+	}
+	name := string(line[:max(bytes.IndexAny(line, "{ \t"), 0)])
+	return metricsByName()[name] == nil && name != catalog.ProcessStart && model.LegacyValidation.IsValidMetricName(name)
+}
+
+// FromFamilies keeps the samples of the catalog's counters and gauges, if they
+// are finite and not negative.
 func FromFamilies(families []*dto.MetricFamily) (Page, error) {
 	var p Page
 	for _, family := range families {
@@ -71,11 +107,11 @@ func FromFamilies(families []*dto.MetricFamily) (Page, error) {
 		}
 		for _, s := range samples {
 			switch labels, value := model.LabelSet(s.Metric), float64(s.Value); {
-			case math.IsNaN(value) || math.IsInf(value, 0):
+			case math.IsNaN(value) || math.IsInf(value, 0) || value < 0:
 			case metric == nil:
 				p.started = value
 			case !metric.Term.Unprefixed || labels[catalog.ModelLabel] != "":
-				p.series = append(p.series, series{labels, metric, value})
+				p.series = append(p.series, series{labels: labels, metric: metric, value: value})
 			}
 		}
 	}
