@@ -1,0 +1,155 @@
+package backtest
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/promql"
+	promrules "github.com/prometheus/prometheus/rules"
+	"github.com/prometheus/prometheus/storage"
+	"golang.org/x/sync/errgroup"
+
+	"gpubooster/internal/query"
+)
+
+// A replay evaluates rules on the part of history that is in memory.
+type replay struct {
+	client  *query.Client
+	engine  *promql.Engine
+	history history
+}
+
+// advance does every evaluation up to until. Stages run side by side, each once
+// those that it reads are done.
+func (r *replay) advance(ctx context.Context, p *plan, until model.Time) error {
+	finished := make(map[*rule]chan struct{}, len(p.rules))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, s := range p.stages {
+		var awaited []chan struct{}
+		for _, rule := range s.rules {
+			for _, w := range rule.writers() {
+				if earlier, ok := finished[w]; ok {
+					awaited = append(awaited, earlier)
+				}
+			}
+		}
+		done := make(chan struct{})
+		for _, rule := range s.rules {
+			finished[rule] = done
+		}
+		group.Go(func() error {
+			defer close(done)
+			for _, earlier := range awaited {
+				<-earlier
+			}
+			// A query that fails at one step fails as a range, and is then tried by steps.
+			if s.stepwise || !r.byRange(ctx, s.rules[0], until) {
+				r.bySteps(ctx, s.rules, until)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for _, alert := range p.alerts {
+		if len(alert.ended) > maxFirings {
+			return fmt.Errorf("%s fires over %d times; shorten --range", alert.Alert, maxFirings)
+		}
+	}
+	return nil
+}
+
+// byRange evaluates a rule up to until with one query, and reports whether it could.
+func (r *replay) byRange(ctx context.Context, rule *rule, until model.Time) bool {
+	if rule.next > until {
+		return true
+	}
+	g := rule.group
+	first := rule.next.Add(-g.offset)
+	q, err := r.engine.NewRangeQuery(ctx, r.view(rule, until), nil, rule.Expr, first.Time(), until.Add(-g.offset).Time(), g.interval)
+	if err != nil {
+		return false
+	}
+	defer q.Close()
+	matrix, err := q.Exec(ctx).Matrix()
+	if err != nil {
+		return false
+	}
+	for i := range matrix {
+		matrix[i].Metric = rule.withConstants(matrix[i].Metric)
+	}
+	var vector promql.Vector
+	for taken := make([]int, len(matrix)); rule.next <= until && ctx.Err() == nil; vector = vector[:0] {
+		t := int64(rule.next.Add(-g.offset))
+		for i, s := range matrix {
+			if n := taken[i]; n < len(s.Floats) && s.Floats[n].T == t {
+				vector = append(vector, promql.Sample{Metric: s.Metric, T: t, F: s.Floats[n].F})
+				taken[i]++
+			}
+		}
+		rule.step(ctx, vector, nil, r.askServer)
+	}
+	return true
+}
+
+// bySteps evaluates rules up to until as Prometheus does, with a query each time.
+func (r *replay) bySteps(ctx context.Context, rules []*rule, until model.Time) {
+	for ctx.Err() == nil {
+		due := rules[0]
+		for _, rule := range rules {
+			if rule.next < due.next {
+				due = rule
+			}
+		}
+		if due.next > until {
+			return
+		}
+		vector, err := promrules.EngineQueryFunc(r.engine, r.view(due, due.next))(ctx, due.Expr, due.next.Add(-due.group.offset).Time())
+		for i := range vector {
+			vector[i].Metric = due.withConstants(vector[i].Metric)
+		}
+		due.step(ctx, vector, err, r.askServer)
+	}
+}
+
+// view returns the series that a rule can read, as they are at now.
+func (r *replay) view(rule *rule, now model.Time) storage.Queryable {
+	tables := []*table{&r.history.table}
+	for _, w := range rule.writers() {
+		tables = append(tables, &w.output.table)
+	}
+	return viewOf(tables, now)
+}
+
+// askServer answers the queries in label templates, which no plan can foresee.
+func (r *replay) askServer(ctx context.Context, text string, t time.Time) (promql.Vector, error) {
+	expr, err := promQL.ParseExpr(text)
+	if err != nil {
+		return nil, err
+	}
+	found, err := r.client.Instant(ctx, expr, model.TimeFromUnixNano(t.UnixNano()))
+	vector := make(promql.Vector, len(found))
+	for i, s := range found {
+		vector[i] = promql.Sample{Metric: toLabels(s.Labels), T: t.UnixMilli(), F: s.Points[0].V}
+	}
+	return vector, err
+}
+
+// forget notes which inputs have had series, drops the samples that no
+// evaluation after t can read, and returns how many are left.
+func (r *replay) forget(p *plan, t model.Time) (held int) {
+	for _, rule := range p.rules {
+		for _, in := range rule.inputs {
+			in.found = in.found || len(r.history.matching(in.selector)) > 0
+		}
+		if rule.output != nil {
+			held += rule.output.forget(t)
+		}
+	}
+	return held + r.history.forget(t)
+}
