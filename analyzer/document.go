@@ -205,7 +205,7 @@ func (s *Scope) figureBlocks(span Range) []report.Block {
 		{Label: "GPUs", Value: s.say(phrase{"%s busy", catalog.GPUUtilization.Mean()}, phrase{"%s of memory", catalog.GPUMemoryUtilization}, phrase{"%s each", catalog.GPUPower.Mean()})},
 	}
 	if gpu := &facts[len(facts)-1]; s.GPUsFleetWide && gpu.Value != "" {
-		gpu.Value += " (fleet-wide: no mapping joins GPUs to engines)"
+		gpu.Value += " (fleet-wide: no mapping says which GPUs are these engines')"
 	}
 	blocks := []report.Block{slices.DeleteFunc(facts, func(f report.Fact) bool { return f.Value == "" })}
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"maps"
@@ -22,6 +23,7 @@ import (
 	"gpubooster/analyzer"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/peertest"
+	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
 )
 
@@ -142,13 +144,15 @@ func TestSpeedMonthAgainstBaseline(t *testing.T) {
 
 func TestSpeedRecordedMonthAgainstBaseline(t *testing.T) {
 	f := fleetMonth.load(t)
-	blocks := filepath.Join(t.TempDir(), "blocks")
-	if err := os.CopyFS(blocks, os.DirFS(f.blocks)); err != nil {
-		t.Fatal(err)
-	}
-	rules := embedded.NewHistory(blocks)
-	if err := errors.Join(backfill(t.Context(), peertest.Prometheus3(t, f.blocks), f.End.AddDate(0, 0, -31), f.End, rules), rules.Close()); err != nil {
-		t.Fatal(err)
+	// The name holds the rules, so that a change to them is backfilled anew.
+	blocks := fmt.Sprintf("%s-%x", f.blocks, crc32.ChecksumIEEE(fmt.Append(nil, query.Writer{Inventory: query.Expected()}.History())))
+	if _, err := os.Stat(blocks); err != nil {
+		draft, server := t.TempDir(), peertest.Prometheus3(t, f.blocks)
+		rules := embedded.NewHistory(draft)
+		if err := errors.Join(backfill(t.Context(), server, f.End.AddDate(0, 0, -31), f.End, rules), rules.Close(),
+			os.CopyFS(blocks, os.DirFS(draft)), os.CopyFS(blocks, os.DirFS(f.blocks))); err != nil {
+			t.Fatal(err, os.RemoveAll(blocks))
+		}
 	}
 	server := peertest.Prometheus3(t, blocks)
 	if !analyze(t, server, f.End.AddDate(0, 0, -30), f.End).Source.Recorded {

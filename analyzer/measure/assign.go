@@ -28,6 +28,12 @@ func (r *run) assignGPUs(m *Measurement, gpus []*GPU, claims []*gauge) {
 			g.GPUs, g.GPUsJoined = r.joinByLabel(g, gpus), true
 		case len(byModel[g]) > 0:
 			g.GPUs, g.GPUsJoined = joinByClaims(byModel[g], gpus), true
+		case g != m.Total && len(claims) > 0:
+			// Whichever GPUs are this model's, they are not those of another.
+			others := joinByClaims(claims, gpus)
+			g.GPUs = slices.DeleteFunc(slices.Clone(gpus), func(gpu *GPU) bool {
+				return slices.ContainsFunc(others, func(o *GPU) bool { return o.GPUIdentity == gpu.GPUIdentity })
+			})
 		default:
 			g.GPUs = gpus
 		}

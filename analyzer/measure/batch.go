@@ -41,6 +41,9 @@ func (r *run) read(ctx context.Context, b batch) ([]*readings, error) {
 	if err := atEdges(r.grid, r.names.where(isCumulative), func(c *counter) *[]query.Point { return &c.atEdges }); err != nil {
 		return nil, err
 	}
+	if r.tokensOnly {
+		return all, nil
+	}
 	if err := atEdges(r.fine, r.names.where(isThroughput), func(c *counter) *[]query.Point { return &c.atFineEdges }); err != nil {
 		return nil, err
 	}

@@ -142,6 +142,9 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 			replica.Total.Add(t)
 		}
 	})
+	if f.tokensOnly {
+		return
+	}
 	f.tabulateFine(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
 		group(o).Fine[tile].Add(t)
 	})

@@ -47,6 +47,8 @@ type run struct {
 	names nameSet
 	// grid has the tiles of the report, and fine the windows of peak and low.
 	grid, fine query.Grid
+	// tokensOnly says that recording rules give the rest, and the fine grid.
+	tokensOnly bool
 }
 
 // Measure reads the history that req describes.
@@ -83,19 +85,23 @@ var errRecordDiffers = errors.New("the recording rules do not cover these replic
 // rest from the recording rules.
 func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*Measurement, error) {
 	var (
-		m      = &Measurement{Grid: r.grid, Fine: r.fine}
-		gpus   []*GPU
-		claims []*gauge
-		rec    record
+		m          = &Measurement{Grid: r.grid, Fine: r.fine}
+		gpus       []*GPU
+		claims     []*gauge
+		rec, peaks record
 	)
 	group, gctx := errgroup.WithContext(ctx)
 	if recorded {
 		all := r.names
-		defer func() { r.names = all }()
-		r.names = maps.Clone(all)
+		defer func() { r.names, r.tokensOnly = all, false }()
+		r.names, r.tokensOnly = maps.Clone(all), true
 		maps.DeleteFunc(r.names, func(_ string, m catalog.Metric) bool { return !isThroughput(m) })
 		group.Go(func() (err error) {
 			rec, err = r.readRecord(gctx, targets[0].interval)
+			return err
+		})
+		group.Go(func() (err error) {
+			peaks, err = r.readPeaks(gctx)
 			return err
 		})
 	}
@@ -121,6 +127,7 @@ func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*M
 			return nil, errRecordDiffers
 		}
 		rec.fill(m)
+		peaks.fillPeaks(m)
 	}
 	r.assignGPUs(m, gpus, claims)
 	m.Warnings, m.Partial = r.client.Warnings()

@@ -32,7 +32,7 @@ type record map[string][]tally.Tally
 // series. They are sums over replicas, so those must be alike, and they must
 // have run all the time.
 func (r *run) isRecorded(ctx context.Context, targets []*target) (bool, error) {
-	if r.Span.Duration() < shortestRecorded {
+	if r.Span.Duration() < shortestRecorded || r.fine.Step != query.HistoryInterval {
 		return false, nil
 	}
 	first, scraped := map[string]*target{}, query.Spans{}
@@ -149,6 +149,49 @@ func (rec record) add(signal *catalog.Signal, parts map[catalog.Fold][]query.Ser
 			t.AddGauge(signal, tally.Gauge{
 				Integral: c.folds[catalog.SampleSum] * interval.Seconds(), Seconds: c.folds[catalog.SampleCount] * interval.Seconds(), Max: c.folds[catalog.SampleMax],
 			})
+		}
+	}
+}
+
+// readPeaks reads the tokens of each recorded window into the fine tile in which
+// it ends. The first and the last tile, which are of odd length, stay empty.
+func (r *run) readPeaks(ctx context.Context) (record, error) {
+	rec := record{}
+	for _, signal := range []*catalog.Signal{catalog.OutputTokens, catalog.PromptTokens} {
+		found, err := r.client.InnerEdges(ctx, r.fine,
+			query.Call("last_over_time", r.Engines.Named(signal.Recorded(catalog.Increase)).Over(query.HistoryInterval-time.Millisecond)))
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range found {
+			name := catalog.ModelOf(s.Labels)
+			if rec[name] == nil {
+				rec[name] = make([]tally.Tally, r.fine.Len())
+			}
+			for _, p := range s.Points {
+				if i := r.fine.Index(p.T); i > 0 {
+					rec[name][i].Add(tally.Tally{Counters: map[*catalog.Signal]float64{signal: p.V}})
+				}
+			}
+		}
+	}
+	return rec, nil
+}
+
+// fillPeaks puts the record in place of the measurement's fine tiles. A window
+// reaches back into the tiles before its own, so those must be known too.
+func (rec record) fillPeaks(m *Measurement) {
+	m.Total.Fine = make([]tally.Tally, m.Fine.Len())
+	for _, g := range m.Models {
+		g.Fine = make([]tally.Tally, m.Fine.Len())
+		for i, t := range rec[g.Model] {
+			reach := query.Span{From: m.Fine.Edges[max(i-2, 0)], To: m.Fine.Edges[i+1]}
+			if g.Known(reach) == reach.Duration() {
+				g.Fine[i] = t
+			}
+			if m.Total.Known(reach) == reach.Duration() {
+				m.Total.Fine[i].Add(t)
+			}
 		}
 	}
 }
