@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"runtime"
 	"runtime/debug"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/route"
 	"github.com/prometheus/prometheus/config"
+	"github.com/prometheus/prometheus/notifier"
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/rules"
@@ -33,7 +33,9 @@ const (
 
 // newHandler serves Prometheus' API under /api/v1 and its two probes. Both
 // probes always pass, since nothing is served until storage is open.
-func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *scrape.Manager, log *slog.Logger, reg *prometheus.Registry) http.Handler {
+func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *scrape.Manager,
+	evaluator *rules.Manager, sender *notifier.Manager, log *slog.Logger, reg *prometheus.Registry,
+) http.Handler {
 	notices := notifications.NewNotifications(notificationSubscribers, reg)
 	api := v1.NewAPI(
 		engine, db,
@@ -41,7 +43,7 @@ func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *s
 		db,
 		func(context.Context) v1.ScrapePoolsRetriever { return scraper },
 		func(context.Context) v1.TargetRetriever { return scraper },
-		func(context.Context) v1.AlertmanagerRetriever { return noAlerting{} },
+		func(context.Context) v1.AlertmanagerRetriever { return sender },
 		func() config.Config { return *cfg },
 		map[string]string{}, // Prometheus' command-line flags.
 		v1.GlobalURLOptions{},
@@ -50,7 +52,7 @@ func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *s
 		false,    // Admin API.
 		false, 0, // Search API.
 		log,
-		func(context.Context) v1.RulesRetriever { return noAlerting{} },
+		func(context.Context) v1.RulesRetriever { return evaluator },
 		querySamples, remoteReadConcurrency, remoteReadFrameBytes,
 		false,                    // Agent mode.
 		regexp.MustCompile("^$"), // No origin: a web page must not read a loopback server.
@@ -84,15 +86,6 @@ func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *s
 func plainText(line string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, line) }
 }
-
-// noAlerting answers the API's questions about rules and Alertmanagers, which
-// Grafana asks of every data source.
-type noAlerting struct{}
-
-func (noAlerting) RuleGroups() []*rules.Group           { return nil }
-func (noAlerting) AlertingRules() []*rules.AlertingRule { return nil }
-func (noAlerting) Alertmanagers() []*url.URL            { return nil }
-func (noAlerting) DroppedAlertmanagers() []*url.URL     { return nil }
 
 func runtimeInfo(started time.Time, retention time.Duration) func() (v1.RuntimeInfo, error) {
 	return func() (v1.RuntimeInfo, error) {

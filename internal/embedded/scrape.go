@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"sync"
 	"time"
 
@@ -43,7 +44,7 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 		pool.BodySizeLimit = enginepage.MaxPageBytes
 		// Prometheus 3 otherwise refuses a page with a missing or odd content type.
 		pool.ScrapeFallbackProtocol = config.PrometheusText0_0_4
-		pool.HTTPClientConfig.Authorization = authorization(t)
+		pool.HTTPClientConfig.Authorization = authorization(t.Credentials)
 		if err := pool.Validate(cfg.GlobalConfig); err != nil {
 			return nil, err
 		}
@@ -52,14 +53,14 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 	return cfg, nil
 }
 
-// authorization returns the target's basic auth as one secret. The API shows a
+// authorization returns a user's basic auth as one secret. The API shows a
 // BasicAuth's user name, and some gateways take their token in that field.
-func authorization(t Target) *commonconfig.Authorization {
-	if t.Credentials == nil {
+func authorization(user *url.Userinfo) *commonconfig.Authorization {
+	if user == nil {
 		return nil
 	}
-	password, _ := t.Credentials.Password()
-	pair := base64.StdEncoding.EncodeToString([]byte(t.Credentials.Username() + ":" + password))
+	password, _ := user.Password()
+	pair := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 	return &commonconfig.Authorization{Type: "Basic", Credentials: commonconfig.Secret(pair)}
 }
 

@@ -1,16 +1,20 @@
-// Package embedded runs Prometheus' own scraper, storage, query engine and HTTP
-// API inside this process, so that someone with only a model server has
-// something to query. It also writes history for such a server to serve.
+// Package embedded runs Prometheus' own scraper, storage, query engine, rules
+// manager and HTTP API inside this process, so that someone with only a model
+// server has something to query. It also writes history for such a server to serve.
 package embedded
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"log/slog"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	commonconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/promslog"
 
 	"gpubooster/internal/cli"
@@ -36,14 +40,20 @@ type Options struct {
 	Targets        []Target
 	ScrapeInterval time.Duration
 
-	// Logger is told when a target starts or stops answering, and gets the
-	// warnings and errors of Prometheus' packages. Nil discards them.
+	// Alertmanagers each get every alert of the rules given to SetRules.
+	Alertmanagers []Alertmanager
+
+	// Logger is told when a target starts or stops answering and when an alert
+	// starts or ends, and gets the warnings and errors of Prometheus' packages.
+	// Nil discards them.
 	Logger *slog.Logger
 }
 
 // Server is a running Prometheus. Its admin and write APIs are off.
 type Server struct {
-	web *listen.Server
+	web       *listen.Server
+	api       http.Handler
+	evaluator *evaluator
 	// closers stop the parts that have started, and run last to first.
 	closers []func() error
 }
@@ -97,7 +107,19 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 		return err
 	}
 
-	s.web.Serve(newHandler(cfg, db, engine, scraper.Manager, quiet, registry), quiet)
+	sender, err := startDispatcher(cfg, opts.Alertmanagers, quiet, registry)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, sender.close)
+
+	if s.evaluator, err = startEvaluator(db, engine, sender, s.URL(), opts.Logger, registry); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.evaluator.close)
+
+	s.api = newHandler(cfg, db, engine, scraper.Manager, s.evaluator.Manager, sender.Manager, quiet, registry)
+	s.web.Serve(s.api, quiet)
 	// Requests read from the storage, so they must end before it does.
 	s.closers = append(s.closers, s.web.Close)
 	return nil
@@ -106,12 +128,34 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 // URL returns the base URL at which a client on this host reaches the server.
 func (s *Server) URL() string { return s.web.URL() }
 
+// OpenPrivate serves the API at a second address, for this process to query a
+// server whose web configuration asks for a password that it does not know. The
+// address is on loopback and needs the token in the returned configuration.
+// Call it before the server is shared between goroutines.
+func (s *Server) OpenPrivate(ctx context.Context) (address string, client commonconfig.HTTPClientConfig, err error) {
+	private, err := listen.Open(ctx, "", "")
+	if err != nil {
+		return "", client, err
+	}
+	s.closers = append(s.closers, private.Close)
+	token := rand.Text()
+	private.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		s.api.ServeHTTP(w, r)
+	}), promslog.NewNopLogger())
+	client.Authorization = &commonconfig.Authorization{Type: "Bearer", Credentials: commonconfig.Secret(token)}
+	return private.URL(), client, nil
+}
+
 // Wait blocks until ctx ends, and returns nil, or until the server can no
 // longer accept connections, and returns why. Either way, call Close.
 func (s *Server) Wait(ctx context.Context) error { return s.web.Wait(ctx) }
 
-// Close cancels running queries, stops scraping and releases the data folder
-// and the port. A second call does nothing.
+// Close cancels running queries, stops rules and scraping, and releases the data
+// folder and the port. A second call does nothing.
 func (s *Server) Close() error {
 	var errs []error
 	for _, stop := range slices.Backward(s.closers) {

@@ -20,7 +20,7 @@ groups:
       - {alert: Nameless, expr: 'count({__name__=~"flag|job:.*"}) > 2'}
       - alert: Templated
         expr: queue > 7
-        labels: {host: '{{ $labels.instance | toUpper }}', size: '{{ if gt $value 9.0 }}large{{ end }}'}
+        labels: {host: '{{ $labels.instance | toUpper }}', size: '{{ if gt $value 9.0 }}large{{ else }}small{{ end }}'}
       - {alert: Storm, expr: 'count(ALERTS{alertname="Held", alertstate="firing"}) > 1'}
       - {alert: SometimesFails, expr: 'queue > 7 and on (job) (sum by (job) (queue) * on (job) flag)'}
   - name: records
