@@ -43,5 +43,9 @@ func IsScraperLabel(name model.LabelName) bool { return slices.Contains(scraperL
 
 // Settings are the labels of CacheConfig that a report shows.
 var Settings = []model.LabelName{
-	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, "cache_dtype", "enable_prefix_caching", "gpu_memory_utilization",
+	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, "cache_dtype", "enable_prefix_caching", MemoryShareLabel,
 }
+
+// MemoryShareLabel holds, on CacheConfig, the share of each GPU's memory that
+// vLLM takes at start.
+const MemoryShareLabel model.LabelName = "gpu_memory_utilization"

@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/common/model"
 	"go.yaml.in/yaml/v3"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/slo"
 )
 
@@ -56,6 +57,25 @@ type GPUs struct {
 	// replica and on its GPUs. Both are set or neither is.
 	EngineLabel model.LabelName `yaml:"engine_label"`
 	GPULabel    model.LabelName `yaml:"gpu_label"`
+	// ReservedMemory is the share of a GPU's memory that engines take at start,
+	// or 0 if the data is to say.
+	ReservedMemory Share `yaml:"reserved_memory"`
+}
+
+// A Share is a ratio above 0, written like 0.5 or 50%.
+type Share float64
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (s *Share) UnmarshalYAML(n *yaml.Node) error {
+	v, err := parseTarget(strings.TrimSpace(n.Value), catalog.Ratio)
+	if err != nil {
+		return faultAt(n, "%v", err)
+	}
+	if v == 0 {
+		return faultAt(n, "a share must be above 0; remove the line for the default")
+	}
+	*s = Share(v)
+	return nil
 }
 
 // Located is text that another package checks, with its line for the message.

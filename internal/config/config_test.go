@@ -80,6 +80,8 @@ func TestFaultsGiveLineAndFix(t *testing.T) {
 		"objectives:\n  ttft_p95: 1s\n  ttft_p95: 2s":         `:3: mapping key "ttft_p95" already defined`,
 		"objectives:\n  - ttft_p95":                           `:2: expected "key: value" lines`,
 		"objectives:\n\tttft_p95: 1s":                         `indent with spaces`,
+		"gpus: {reserved_memory: 95}":                         `did you mean 95%`,
+		"gpus: {reserved_memory: 0}":                          `above 0`,
 		"gpus: {}\n---\nobjectives: {}":                       `second YAML document`,
 		"models:\n  m:\n    ttft_p95: 1s":                     `:3: unknown key "ttft_p95"; the keys here are objectives`,
 		"prometheus:\n  basic_auth:\n    pasword: x":          `:3: unknown key "pasword"; did you mean "password"?`,

@@ -148,17 +148,23 @@ func (inv *Inventory) Edges(histogram *catalog.Signal, models ...string) []float
 func (inv *Inventory) HasMetric(name string) bool { return inv.names[name] }
 
 // Has reports whether any source of the signal exists.
-func (inv *Inventory) Has(signal *catalog.Signal) bool { return len(inv.sources(signal)) > 0 }
+func (inv *Inventory) Has(signal *catalog.Signal) bool { return len(inv.Sources(signal)) > 0 }
 
-// sources returns the signal's sources that exist, less their absent terms. Our
+// ScrapesEngines reports whether engines are scraped themselves, and not only
+// seen through our exporter.
+func (inv *Inventory) ScrapesEngines() bool {
+	return slices.ContainsFunc(catalog.OutputTokens.Sources, func(s catalog.Source) bool {
+		return s[0].Dialect != catalog.Exporter && inv.names[s[0].Metric]
+	})
+}
+
+// Sources returns the signal's sources that exist, less their absent terms. Our
 // exporter's token counters serve only where no engine is scraped.
-func (inv *Inventory) sources(signal *catalog.Signal) (found []catalog.Source) {
+func (inv *Inventory) Sources(signal *catalog.Signal) (found []catalog.Source) {
 	if signal == nil {
 		return nil
 	}
-	direct := slices.ContainsFunc(catalog.OutputTokens.Sources, func(s catalog.Source) bool {
-		return s[0].Dialect != catalog.Exporter && inv.names[s[0].Metric]
-	})
+	direct := inv.ScrapesEngines()
 	for _, source := range signal.Sources {
 		repeats := direct && source[0].Dialect == catalog.Exporter && !signal.IsGPU()
 		if !repeats && !slices.ContainsFunc(source, func(t catalog.Term) bool { return !t.Optional && !inv.names[t.Metric] }) {

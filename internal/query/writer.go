@@ -80,7 +80,7 @@ func (w Writer) Buckets(histogram *catalog.Signal, read Reading, edges ...float6
 
 func (w Writer) engineSeries(signal *catalog.Signal, suffix string, only Selector, read Reading) string {
 	var alternatives []string
-	for _, source := range w.sources(signal) {
+	for _, source := range w.Sources(signal) {
 		scope, dialect := w.Engines, source[0].Dialect
 		nameless := dialect == catalog.HTTP || signal == catalog.CacheConfig
 		if nameless || dialect == catalog.LMCache || dialect == catalog.LlamaCpp {
@@ -109,7 +109,7 @@ func (w Writer) Replicas(window string) string {
 // whichever exporters report it and however many pods share it.
 func (w Writer) PerGPU(signal *catalog.Signal, read Reading, keep ...model.LabelName) string {
 	var alternatives []string
-	for _, source := range w.sources(signal) {
+	for _, source := range w.Sources(signal) {
 		expr := sourceExpr(source, "", w.GPUs, read)
 		switch source[0].Dialect {
 		case catalog.DCGM:
@@ -134,7 +134,8 @@ func (w Writer) CacheHits(read Reading) (hits, lookups string) {
 	var allHits, allLookups []string
 	for _, rule := range catalog.HitRules {
 		// No release needs the rules that start from one tier, unless it has no other.
-		if !w.Has(rule.Hits) || !w.Has(rule.Lookups) || rule.Hits == catalog.GPUCachedTokens || rule.Hits == catalog.ExternalHits && w.Has(catalog.PrefixHits) {
+		needless := rule.Hits == catalog.GPUCachedTokens && w.Has(catalog.CachedTokens) || rule.Hits == catalog.ExternalHits && w.Has(catalog.PrefixHits)
+		if needless || !w.Has(rule.Hits) || !w.Has(rule.Lookups) {
 			continue
 		}
 		h, l := w.perReplica(rule.Hits, read), w.perReplica(rule.Lookups, read)
@@ -172,11 +173,7 @@ func (w Writer) perReplica(signal *catalog.Signal, read Reading) string {
 
 func sourceExpr(source catalog.Source, suffix string, scope Selector, read Reading) (sum string) {
 	for _, term := range source {
-		selector := Selector{}.Named(term.Metric + suffix)
-		for _, m := range term.Where {
-			selector = selector.where(m)
-		}
-		selector = append(selector, scope...)
+		selector := slices.Concat(SelectorOf(term, suffix), scope)
 		expr := read(selector.String())
 		if len(term.Copies) > 0 {
 			expr = fmt.Sprintf("max without (%s) (%s)", model.LabelNames(term.Copies), expr)
@@ -197,6 +194,15 @@ func sourceExpr(source catalog.Source, suffix string, scope Selector, read Readi
 		}
 	}
 	return sum
+}
+
+// SelectorOf selects the series of a term whose name ends with the suffix.
+func SelectorOf(term catalog.Term, suffix string) Selector {
+	selector := Selector{}.Named(term.Metric + suffix)
+	for _, m := range term.Where {
+		selector = selector.where(m)
+	}
+	return selector
 }
 
 func (s Selector) where(m catalog.Match) Selector {

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/files"
+	"gpubooster/internal/report"
+	"gpubooster/rules"
+)
+
+type rulesCommand struct {
+	rangeFlags
+	Out       string            `default:"prometheus_rules.yml" help:"File to write, or - for standard output. Default: ${default}." placeholder:"FILE"`
+	Tests     string            `help:"Also write unit tests for \"promtool test rules\" here." placeholder:"FILE"`
+	Format    string            `default:"prometheus" enum:"prometheus,kubernetes" help:"A rule file (prometheus) or a PrometheusRule (kubernetes)."`
+	Name      string            `name:"kubernetes.name" default:"gpu-booster" help:"Name of the PrometheusRule."`
+	Namespace string            `name:"kubernetes.namespace" help:"Namespace of the PrometheusRule." placeholder:"NAME"`
+	Labels    map[string]string `name:"kubernetes.label" help:"Label of the PrometheusRule, for the operator's ruleSelector. Repeatable." placeholder:"KEY=VALUE"`
+}
+
+func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+	kubernetes := c.Format == "kubernetes"
+	if !kubernetes && (c.Namespace != "" || len(c.Labels) > 0) {
+		return errors.New("the --kubernetes flags need --format kubernetes")
+	}
+	fromTests, err := c.pathFromTests(kubernetes)
+	if err != nil {
+		return err
+	}
+	cfg, w, err := g.writer(ctx, c.rangeFlags)
+	if err != nil {
+		return err
+	}
+	set, err := rules.Generate(cfg, w)
+	if err != nil {
+		return err
+	}
+	for _, s := range set.Silent {
+		fmt.Fprintf(streams.Err, "%s could never fire and is left out: %s.\n", s.Alert, s.Reason)
+	}
+
+	write := set.Write
+	if kubernetes {
+		write = func(w io.Writer) error {
+			return set.WriteKubernetes(w, rules.Metadata{Name: c.Name, Namespace: c.Namespace, Labels: c.Labels})
+		}
+	}
+	if c.Out == "-" {
+		return write(streams.Out)
+	}
+	if err := files.Replace(c.Out, write); err != nil {
+		return err
+	}
+	alerts, records := set.Count()
+	fmt.Fprintf(streams.Err, "Wrote %s: %s and %s\n", c.Out, report.Plural(alerts, "alerting rule"), report.Plural(records, "recording rule"))
+	if c.Tests == "" {
+		return nil
+	}
+	if err := files.Replace(c.Tests, func(w io.Writer) error { return set.WriteTests(w, fromTests) }); err != nil {
+		return err
+	}
+	fmt.Fprintln(streams.Err, "Wrote", c.Tests)
+	return nil
+}
+
+// pathFromTests returns the rule file's path as promtool resolves it: from the
+// folder of the tests.
+func (c *rulesCommand) pathFromTests(kubernetes bool) (string, error) {
+	if c.Tests == "" {
+		return "", nil
+	}
+	if kubernetes || c.Out == "-" || c.Tests == "-" {
+		return "", errors.New("promtool tests a plain rule file; use --tests with --format prometheus and two file names")
+	}
+	out, err := filepath.Abs(c.Out)
+	if err != nil {
+		return "", err
+	}
+	tests, err := filepath.Abs(c.Tests)
+	if err != nil {
+		return "", err
+	}
+	if out == tests {
+		return "", fmt.Errorf("--out and --tests both name %s; choose another file for the tests", c.Out)
+	}
+	path, err := filepath.Rel(filepath.Dir(tests), out)
+	return filepath.ToSlash(path), err
+}

@@ -1,0 +1,148 @@
+package rules
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/rulefmt"
+	"github.com/prometheus/prometheus/promql/parser"
+	"go.yaml.in/yaml/v3"
+)
+
+const generatedBy = `Written by "booster-analyze rules". Change booster.yaml and run it again.`
+
+type ruleFile struct {
+	Groups []group `yaml:"groups"`
+}
+
+type group struct {
+	Name     yaml.Node      `yaml:"name"`
+	Interval model.Duration `yaml:"interval"`
+	Rules    []rule         `yaml:"rules"`
+}
+
+func commented(value, comment string) yaml.Node {
+	return yaml.Node{Kind: yaml.ScalarNode, Value: value, LineComment: comment}
+}
+
+type rule struct {
+	rulefmt.Rule
+	comment string
+}
+
+// MarshalYAML puts the comment above the rule and lays out its expression.
+func (r rule) MarshalYAML() (any, error) {
+	expr, err := parser.NewParser(parser.Options{}).ParseExpr(r.Expr)
+	if err != nil {
+		return nil, fmt.Errorf("%s%s: %w", r.Alert, r.Record, err)
+	}
+	var node yaml.Node
+	if err := node.Encode(r.Rule); err != nil {
+		return nil, err
+	}
+	key := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return n.Value == "expr" })
+	node.Content[key+1] = &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.LiteralStyle, Value: layOut(expr)}
+	node.HeadComment = r.comment
+	return &node, nil
+}
+
+// layOut prints expr without the brackets that hold a whole argument.
+func layOut(expr parser.Expr) string {
+	bare := func(e parser.Expr) parser.Expr {
+		for {
+			paren, ok := e.(*parser.ParenExpr)
+			if !ok {
+				return e
+			}
+			e = paren.Expr
+		}
+	}
+	parser.Inspect(expr, func(node parser.Node, _ []parser.Node) error {
+		switch n := node.(type) {
+		case *parser.AggregateExpr:
+			n.Expr = bare(n.Expr)
+		case *parser.ParenExpr:
+			n.Expr = bare(n.Expr)
+		case *parser.Call:
+			for i, arg := range n.Args {
+				n.Args[i] = bare(arg)
+			}
+		}
+		return nil
+	})
+	return pretty(bare(expr))
+}
+
+// pretty is parser.Prettify, except that it lists the conditions of a chain such
+// as "a and b and c" at one depth and not as a staircase.
+func pretty(expr parser.Expr) string {
+	chain, ok := expr.(*parser.BinaryExpr)
+	if !ok || !chain.Op.IsSetOperator() || !strings.Contains(parser.Prettify(expr), "\n") {
+		return parser.Prettify(expr)
+	}
+	left := chain.LHS.Pretty(1)
+	if inner, ok := chain.LHS.(*parser.BinaryExpr); ok && inner.Op == chain.Op && strings.Contains(left, "\n") {
+		left = pretty(inner)
+	}
+	return left + "\n" + chain.ShortString() + "\n" + chain.RHS.Pretty(1)
+}
+
+// Write writes the rules as a file for Prometheus' rule_files.
+func (s *Set) Write(w io.Writer) error { return writeYAML(w, s.header(), ruleFile{s.groups}) }
+
+// Metadata is that of a Kubernetes object.
+type Metadata struct {
+	Name      string            `yaml:"name"`
+	Namespace string            `yaml:"namespace,omitempty"`
+	Labels    map[string]string `yaml:"labels,omitempty"`
+}
+
+// WriteKubernetes writes the rules as a PrometheusRule of the Prometheus operator.
+func (s *Set) WriteKubernetes(w io.Writer, meta Metadata) error {
+	return writeYAML(w, s.header(), struct {
+		APIVersion string   `yaml:"apiVersion"`
+		Kind       string   `yaml:"kind"`
+		Metadata   Metadata `yaml:"metadata"`
+		Spec       ruleFile `yaml:"spec"`
+	}{"monitoring.coreos.com/v1", "PrometheusRule", meta, ruleFile{s.groups}})
+}
+
+func (s *Set) header() []string {
+	lines := []string{generatedBy, "The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter."}
+	if s.writer.Fitted {
+		lines[1] = "The names and bucket edges are those that the server had."
+	}
+	for _, silent := range s.Silent {
+		lines = append(lines, fmt.Sprintf("Left out: %s, since %s.", silent.Alert, silent.Reason))
+	}
+	return lines
+}
+
+func writeYAML[T any](w io.Writer, header []string, document T) error {
+	if _, err := fmt.Fprintf(w, "# %s\n", strings.Join(header, "\n# ")); err != nil {
+		return err
+	}
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(document), encoder.Close())
+}
+
+// validate reads the file back as Prometheus would, and runs every template.
+func (s *Set) validate() error {
+	var text bytes.Buffer
+	if err := s.Write(&text); err != nil {
+		return err
+	}
+	_, errs := rulefmt.Parse(text.Bytes(), false, model.LegacyValidation, parser.NewParser(parser.Options{}), slog.New(slog.DiscardHandler))
+	for _, a := range s.alerts {
+		_, err := a.expected(firing{})
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

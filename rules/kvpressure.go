@@ -1,0 +1,34 @@
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+)
+
+// kvPressure needs preemptions, since a full cache alone costs nothing.
+func (g *generator) kvPressure() {
+	const name = "KVCachePressure"
+	if !g.needs(name, catalog.KVUsage, catalog.Preemptions) {
+		return
+	}
+	fullest := query.Aggregate("max", query.ReplicaLabels, g.Series(catalog.KVUsage, query.Over("max_over_time", "5m")))
+	full := func(r replica, preemptions float64) replica {
+		r.set(catalog.KVUsage, steady(0.99))
+		r.set(catalog.Preemptions, rising(preemptions))
+		return r
+	}
+	g.add(alert{
+		name: name, group: healthGroup, severity: warning, component: "cache",
+		expr: perModel(fmt.Sprintf("%s * 60 >= 1 and %s > 0.9", perReplica(g.Series(catalog.Preemptions, rate5m)), fullest)),
+		wait: 5 * time.Minute, linger: 10 * time.Minute,
+		summary:     "The KV cache of " + theModel + " is full and requests are preempted",
+		description: "Replicas with a KV cache over 90% full preempt {{ $value | humanize }} requests a minute.",
+		fires: func(s *story) firing {
+			return firing{full(s.replica("The cache is full and requests are preempted", 0), 12).model(), 12}
+		},
+		quiet: func(s *story) { full(s.replica("The cache is full and nothing is preempted", 0), 0) },
+	})
+}

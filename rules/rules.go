@@ -1,0 +1,183 @@
+// Package rules turns objectives and the catalog into Prometheus alerting and
+// recording rules, and into the unit tests that promtool runs on them.
+//
+// Each alert, or family of alerts, has a file that holds its expression, its
+// text, a story in which it fires and a story in which it stays quiet. To add
+// one, write such a file, list it in [Generate] and give it an entry in
+// docs/runbook.md.
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/rulefmt"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
+	"gpubooster/internal/query"
+)
+
+// The groups of a rule file.
+const (
+	recordsGroup    = "gpu-booster.records"
+	objectivesGroup = "gpu-booster.rules"
+	budgetsGroup    = "gpu-booster.budgets"
+	healthGroup     = "gpu-booster.health"
+	historyGroup    = "gpu-booster.history"
+)
+
+// interval is how often alerts and their records are evaluated. Long windows
+// count events by adding up one recorded rate per interval.
+const interval = time.Minute
+
+// A Set is the content of a rule file.
+type Set struct {
+	// Silent lists the alerts that could never fire, which the file leaves out.
+	Silent []Silent
+
+	groups []group
+	alerts []alert
+	writer query.Writer
+}
+
+// Silent names an alert that could never fire, and why.
+type Silent struct{ Alert, Reason string }
+
+// Generate returns the rules for cfg's objectives on the metrics that w knows.
+// They have passed Prometheus' own checks of a rule file.
+func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
+	g := &generator{Writer: w, cfg: cfg}
+	for _, family := range []func(){
+		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
+		g.budgetBurn,
+		g.enginesDown, g.engineNeverUp, g.engineStalled, g.engineCrashLooping, g.metricsAbsent, g.kvPressure,
+		g.gpusMissing, g.fatalXID, g.uncorrectableECC, g.thermalThrottling,
+	} {
+		family()
+	}
+
+	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w}
+	s.addGroup(recordsGroup, interval, "What the alerts read.", g.records)
+	s.addGroup(objectivesGroup, interval, "The objectives.", g.alertsOf(objectivesGroup))
+	s.addGroup(budgetsGroup, interval, "Error budgets. A long window proves the burn, and a short one that it goes on.", g.alertsOf(budgetsGroup))
+	s.addGroup(healthGroup, interval, "Faults of engines and GPUs.", g.alertsOf(healthGroup))
+	var history []rule
+	for _, r := range w.History() {
+		history = append(history, rule{Rule: rulefmt.Rule{Record: r.Name, Expr: r.Expr}})
+	}
+	s.addGroup(historyGroup, query.HistoryInterval, "What long reports read. No alert needs it. Its windows must equal its interval.", history)
+	if err := s.validate(); err != nil {
+		return nil, fmt.Errorf("the generated rules are not valid: %w", err)
+	}
+	return s, nil
+}
+
+func (s *Set) addGroup(name string, every time.Duration, comment string, rules []rule) {
+	if len(rules) > 0 {
+		s.groups = append(s.groups, group{Name: commented(name, comment), Interval: model.Duration(every), Rules: rules})
+	}
+}
+
+// Count returns the numbers of alerting and recording rules.
+func (s *Set) Count() (alerts, records int) {
+	for _, g := range s.groups {
+		records += len(g.Rules)
+	}
+	return len(s.alerts), records - len(s.alerts)
+}
+
+type severity string
+
+const (
+	critical severity = "critical" // Clients suffer, or are about to.
+	warning  severity = "warning"  // It can wait for working hours.
+)
+
+// An alert is an alerting rule with its tests.
+type alert struct {
+	name, group string
+	severity    severity
+	component   string
+	// goal is the objective that the alert guards, if any.
+	goal *goal
+	expr string
+	// The alert fires once expr has held for wait, and until it has not for linger.
+	wait, linger time.Duration
+	// summary and description are Prometheus templates.
+	summary, description string
+	fires                func(*story) firing
+	quiet                func(*story)
+}
+
+func (a alert) rule() rulefmt.Rule {
+	labels := map[string]string{"severity": string(a.severity), "component": a.component}
+	if a.goal != nil {
+		labels["sla"], labels["target"] = a.goal.Name(), a.goal.target()
+	}
+	return rulefmt.Rule{
+		Alert: a.name, Expr: a.expr, For: model.Duration(a.wait), KeepFiringFor: model.Duration(a.linger), Labels: labels,
+		Annotations: map[string]string{"summary": a.summary, "description": a.description, "runbook": "docs/runbook.md#" + strings.ToLower(a.name)},
+	}
+}
+
+// Pieces of templates.
+const (
+	theModel   = `{{ or $labels.model_name "the model" }}`
+	theTarget  = "{{ $labels.instance }}"
+	theGPU     = "GPU {{ or $labels.gpu $labels.uuid }} on " + theTarget
+	percentage = "{{ $value | humanizePercentage }}"
+	whole      = `{{ $value | printf "%.0f" }}`
+)
+
+// A generator collects the rules of each family of alerts.
+type generator struct {
+	query.Writer
+	cfg     *config.Config
+	records []rule
+	alerts  []alert
+	silent  []Silent
+}
+
+func (g *generator) add(a alert) { g.alerts = append(g.alerts, a) }
+
+func (g *generator) alertsOf(group string) (rules []rule) {
+	for _, a := range g.alerts {
+		if a.group == group {
+			rules = append(rules, rule{Rule: a.rule()})
+		}
+	}
+	return rules
+}
+
+// record adds a recording rule, once, and returns its name.
+func (g *generator) record(name, comment, expr string) string {
+	if !slices.ContainsFunc(g.records, func(r rule) bool { return r.Record == name }) {
+		g.records = append(g.records, rule{rulefmt.Rule{Record: name, Expr: expr}, comment})
+	}
+	return name
+}
+
+func (g *generator) silence(name, reason string) {
+	if s := (Silent{name, reason}); !slices.Contains(g.silent, s) {
+		g.silent = append(g.silent, s)
+	}
+}
+
+// needs reports whether all the signals exist, and otherwise silences the alert.
+func (g *generator) needs(name string, signals ...*catalog.Signal) bool {
+	for _, s := range signals {
+		if !g.Has(s) {
+			g.silence(name, noMetric(s))
+			return false
+		}
+	}
+	return true
+}
+
+func noMetric(s *catalog.Signal) string {
+	return fmt.Sprintf("the server has no metric for %q, such as %s", s.Title, s.Sources[0][0].Metric)
+}
