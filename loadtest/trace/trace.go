@@ -1,0 +1,108 @@
+// Package trace reads public traces of LLM traffic: Mooncake, Qwen Bailian, Azure
+// LLM inference and BurstGPT. A trace has times, lengths and sometimes the ids of
+// prompt blocks, but no text.
+package trace
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"gpubooster/loadtest/trace/textfile"
+)
+
+// A Format names the publisher whose layout a file has.
+type Format string
+
+// The formats.
+const (
+	Mooncake Format = "Mooncake"
+	Bailian  Format = "Bailian"
+	Azure    Format = "Azure"
+	BurstGPT Format = "BurstGPT"
+)
+
+// MaxTokens is the longest prompt or reply that is believed.
+const MaxTokens = 1 << 24
+
+// A Trace is the content of one file.
+type Trace struct {
+	Format Format
+	// BlockTokens is the size of a block, or 0 if the trace has no blocks.
+	BlockTokens int
+	// Requests has at least one. They are in order of time, and ties keep the
+	// order of the file.
+	Requests []Request
+	// Failed counts the rows that BurstGPT marks as failures. Requests omits them.
+	Failed int
+}
+
+// A Request is one row of a trace.
+type Request struct {
+	// At is the time since the first request.
+	At                        time.Duration
+	InputTokens, OutputTokens int
+	// Blocks identifies the prompt's blocks, of which the last may be partial. Two
+	// prompts have a common prefix as far as their leading ids are equal.
+	Blocks []int64
+	// Session numbers conversations from 0 in order of time. A request that the
+	// trace links to no other is a conversation of its own.
+	Session int
+	// Turn counts the earlier requests of the session.
+	Turn int
+}
+
+// Read reads the trace at path, and tells its format from its content.
+func Read(path string) (*Trace, error) { return textfile.Read(path, parse) }
+
+func parse(r *bufio.Reader) (*Trace, error) {
+	read := readCSV
+	if first := textfile.First(r); first == '{' || first == '[' {
+		read = readJSONL
+	}
+	t, err := read(r)
+	if err != nil {
+		return nil, err
+	}
+	if len(t.Requests) == 0 {
+		return nil, errors.New("the trace has no requests")
+	}
+	return t, t.order()
+}
+
+// order sorts the requests, starts the clock at the first, and numbers sessions
+// and turns. Until then a session is named by the index of its first row.
+func (t *Trace) order() error {
+	slices.SortStableFunc(t.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
+	start := t.Requests[0].At
+	if t.Requests[len(t.Requests)-1].At-start < 0 {
+		return errors.New("the timestamps span centuries; expected times of one recording")
+	}
+	sessions := make([]struct{ number, turns int32 }, len(t.Requests))
+	var count int32
+	for i := range t.Requests {
+		r := &t.Requests[i]
+		s := &sessions[r.Session]
+		if s.turns == 0 {
+			s.number = count
+			count++
+		}
+		r.At, r.Session, r.Turn = r.At-start, int(s.number), int(s.turns)
+		s.turns++
+	}
+	return nil
+}
+
+// sessions remembers the first row of each conversation that a trace names.
+type sessions map[string]int
+
+// of returns the first row of the named conversation, which may be this row.
+func (s sessions) of(name string, row int) int {
+	if first, ok := s[name]; ok {
+		return first
+	}
+	s[name] = row
+	return row
+}
