@@ -86,6 +86,11 @@ func (w Writer) engineSeries(signal *catalog.Signal, suffix string, only Selecto
 		if nameless || dialect == catalog.LMCache || dialect == catalog.LlamaCpp {
 			scope = scope.Without(catalog.IsOwnLabel)
 		}
+		for _, m := range w.Engines {
+			if dialect == catalog.LlamaCpp && m.Name == string(catalog.ModelLabel) {
+				scope = scope.with(m.Type, "model", m.Value)
+			}
+		}
 		expr := sourceExpr(source, suffix, slices.Concat(scope, only), read)
 		switch {
 		case nameless && w.Has(catalog.OutputTokens):
