@@ -1,0 +1,75 @@
+// Package dashboards writes Grafana dashboards for a set of objectives.
+//
+// A page lists rows of panels, and a panel lists PromQL that a view writes from
+// the catalog. An expression is empty if the inventory lacks what it needs, and a
+// panel with no expression left is dropped. Only grafana.go knows Grafana's model.
+package dashboards
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/config"
+	"gpubooster/internal/files"
+	"gpubooster/internal/query"
+)
+
+// A Dashboard is one file for Grafana to import.
+type Dashboard struct {
+	// UID is fixed, so that an import replaces the previous one.
+	UID   string
+	Title string
+	// JSON is in Grafana's classic model.
+	JSON []byte
+}
+
+// Generate returns the overview and the dashboards of engines, caches and GPUs.
+func Generate(cfg *config.Config, w query.Writer) ([]Dashboard, error) {
+	for _, label := range []model.LabelName{cfg.GPUs.EngineLabel, cfg.GPUs.GPULabel} {
+		if label != "" && !model.LegacyValidation.IsValidLabelName(string(label)) {
+			return nil, fmt.Errorf("%q under gpus is not a label name; use letters, digits and underscores", label)
+		}
+	}
+	f := fleet{cfg, w}
+	pages := []page{overview(f), engines(f), caches(f), gpus(f)}
+	var all []Dashboard
+	for _, p := range pages {
+		built, err := p.build(pages)
+		if err != nil {
+			return nil, fmt.Errorf("building %q: %w", p.title, err)
+		}
+		text, err := json.MarshalIndent(built, "", "  ")
+		if err != nil {
+			return nil, fmt.Errorf("encoding %q: %w", p.title, err)
+		}
+		all = append(all, Dashboard{p.uid(), *built.Title, []byte(readable.Replace(string(text)) + "\n")})
+	}
+	return all, nil
+}
+
+// readable undoes the escapes for HTML, on which the SDK's encoders insist.
+var readable = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
+// Save writes each dashboard into dir, named after its UID.
+func Save(dir string, cfg *config.Config, w query.Writer) (paths []string, err error) {
+	all, err := Generate(cfg, w)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range all {
+		path := filepath.Join(dir, d.UID+".json")
+		if err := files.Replace(path, func(out io.Writer) error {
+			_, err := out.Write(d.JSON)
+			return err
+		}); err != nil {
+			return paths, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}

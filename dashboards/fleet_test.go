@@ -1,0 +1,274 @@
+package dashboards_test
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/sim"
+)
+
+var (
+	start = time.Date(2026, 3, 9, 10, 0, 0, 0, time.UTC)
+	end   = start.Add(30 * time.Minute)
+)
+
+const (
+	// oddModel has what regular expressions, PromQL strings and Grafana give a meaning.
+	oddModel   = `org/a.b+(c)|"d" 'e' \$model [[instance]]`
+	otherModel = "plain"
+	overrides  = `models: {"org/a.b+(c)|\"d\" 'e' \\$model [[instance]]": {objectives: {throughput: 100, ttft_p95: 10ms}}}`
+	// moreFigures has an objective for each way to compute a figure that the defaults lack.
+	moreFigures = `objectives: {total_throughput: 1, peak_output_tokens_per_second: 1, low_output_tokens_per_second: 1,
+  peak_total_tokens_per_second: 1, low_total_tokens_per_second: 1, gpu_cache_hit_ratio: {min: 0.1}, external_cache_hit_ratio: {min: 0.1},
+  lmcache_hit_ratio: 0.1, requests: 1, request_rate: 1, running_requests: {max: 500}, kv_usage: 0.9, kv_usage_max: 0.9,
+  ttft_mean: 1s, e2e_p99.9: 60s, prompt_length_p50: {min: 10}, gpu_power: 700, lmcache_retrieve_time_mean: 1s}`
+)
+
+// A history writes made-up series beside those of the simulator.
+type history struct {
+	*embedded.History
+	err error
+}
+
+func (h *history) sample(at time.Time, v float64, name string, pairs ...string) {
+	h.err = cmp.Or(h.err, h.Sample(labels.FromStrings(append([]string{"__name__", name}, pairs...)...), at, v))
+}
+
+// series writes a sample every 30 seconds, from a function of the seconds since the start.
+func (h *history) series(value func(float64) float64, name string, pairs ...string) {
+	for at := start; !at.After(end); at = at.Add(30 * time.Second) {
+		h.sample(at, value(at.Sub(start).Seconds()), name, pairs...)
+	}
+}
+
+func level(v float64) func(float64) float64 { return func(float64) float64 { return v } }
+
+func rising(perSecond float64) func(float64) float64 {
+	return func(s float64) float64 { return perSecond * s }
+}
+
+func (h *history) play(t *testing.T, s sim.Scenario, also func(sim.Scrape)) sim.Truth {
+	truth, err := sim.Play(t.Context(), s, func(scrape sim.Scrape) error {
+		if scrape.Job == sim.GPUJob && scrape.Time.Equal(s.Start) {
+			return nil // This reading covers no time, so it has no part in the truth.
+		}
+		if also != nil {
+			also(scrape)
+		}
+		return h.Scrape(scrape.Time, scrape.Job, scrape.Instance, scrape.Up, scrape.Gatherer)
+	})
+	h.err = cmp.Or(h.err, err)
+	return truth
+}
+
+func blocks(t *testing.T, write func(*history)) string {
+	t.Helper()
+	return embeddedtest.Blocks(t, func(to *embedded.History) error {
+		h := &history{History: to}
+		write(h)
+		return h.err
+	})
+}
+
+func serve(t *testing.T, write func(*history)) grafana {
+	t.Helper()
+	return grafana{url: embeddedtest.ServeDir(t, blocks(t, write)), from: start, to: end}
+}
+
+// scenario has steady traffic on hosts of two GPUs.
+func scenario(model string, load float64, hosts ...string) sim.Scenario {
+	s := sim.HealthyDay(start)
+	c := s.Replicas[0].Config
+	c.ServedModelName, c.TensorParallelSize = model, 2
+	s.Duration, s.Load, s.Replicas = end.Sub(start), sim.ConstantLoad(load), nil
+	for _, host := range hosts {
+		s.Replicas = append(s.Replicas, sim.Replica{Host: host, Config: c})
+	}
+	return s
+}
+
+// A fleet serves two models. The odd one has LMCache, a crash, a burst of errors
+// within one scrape, and both GPU exporters. The other has only dcgm-exporter.
+type fleet struct {
+	blocks     string
+	odd, other sim.Truth
+}
+
+func newFleet(t *testing.T) (f fleet) {
+	t.Helper()
+	f.blocks = blocks(t, func(h *history) {
+		s := scenario(oddModel, 3, "a", "b")
+		s.Outages = []sim.Outage{{Host: "b", Window: sim.Window{From: 20*time.Minute + time.Second, For: 3 * time.Minute}}}
+		s.ErrorBursts = []sim.ErrorBurst{{Window: sim.Window{From: 7*time.Minute + time.Second, For: 20 * time.Second}, Share: 1}}
+		f.odd = h.play(t, s, h.exporter)
+		f.other = h.play(t, scenario(otherModel, 0.5, "c"), nil)
+
+		for _, host := range []string{"a", "b"} {
+			target := []string{"job", sim.EngineJob, "instance", host + ":8000"}
+			engine := slices.Concat(target, []string{"model_name", oddModel})
+			h.series(rising(10), "vllm:spec_decode_num_draft_tokens_total", engine...)
+			h.series(rising(7), "vllm:spec_decode_num_accepted_tokens_total", engine...)
+			for _, worker := range []string{"0", "1"} {
+				for name, value := range map[string]func(float64) float64{
+					"num_lookup_tokens_total": rising(100), "num_lookup_hits_total": rising(40), "num_stored_tokens_total": rising(60),
+					"local_cpu_evict_keys_count_total": rising(1), "local_cache_usage": level(1 << 30),
+					"time_to_retrieve_count": rising(2), "time_to_retrieve_sum": rising(0.1),
+				} {
+					h.series(value, "lmcache:"+name, append(target, "model_name", "/models/odd", "served_model_name", oddModel, "worker_id", worker)...)
+				}
+			}
+		}
+	})
+	return f
+}
+
+// exporter repeats a scrape of dcgm-exporter as our exporter would have it.
+func (h *history) exporter(s sim.Scrape) {
+	if s.Job != sim.GPUJob {
+		return
+	}
+	seconds := s.Time.Sub(start).Seconds()
+	target := []string{"job", "booster", "instance", s.Host + ":9835"}
+	engine := []string{"engine", "http://127.0.0.1:8000", "model_name", oddModel}
+	h.sample(s.Time, 1, "booster_collector_success", append(target, "collector", "gpu")...)
+	h.sample(s.Time, 0, "booster_engine_stalled_seconds", slices.Concat(target, engine)...)
+	h.sample(s.Time, 1e6*seconds, "booster_output_tokens_total", slices.Concat(target, engine)...) // No panel may add this to the engine's.
+	for _, g := range s.GPUs {
+		gpu := slices.Concat(target, []string{"gpu", strconv.Itoa(g.Index), "uuid", g.UUID})
+		for name, v := range map[string]float64{
+			"up": 1, "utilization_ratio": g.Busy, "power_watts": g.PowerWatts, "temperature_celsius": g.TemperatureCelsius,
+			"memory_used_bytes": float64(g.MemoryUsedBytes), "memory_total_bytes": float64(g.MemoryUsedBytes + g.MemoryFreeBytes + g.MemoryReservedBytes),
+			"energy_joules_total": 500 * seconds, "sm_clock_hertz": 1.9e9, "sm_active_ratio": 0.5, "tensor_active_ratio": 0.2, "dram_active_ratio": 0.6,
+		} {
+			h.sample(s.Time, v, "booster_gpu_"+name, gpu...)
+		}
+		h.sample(s.Time, 1, "booster_gpu_engine_info", slices.Concat(gpu, engine)...)
+		h.sample(s.Time, 1, "booster_gpu_xid_errors_total", append(gpu, "xid", "31")...)
+		h.sample(s.Time, 0, "booster_gpu_ecc_errors_total", append(gpu, "type", "uncorrected")...)
+		for _, reason := range []string{"power_cap", "sw_thermal", "hw_thermal"} {
+			h.sample(s.Time, seconds/10, "booster_gpu_throttled_seconds_total", append(gpu, "reason", reason)...)
+		}
+		h.sample(s.Time, 31, "DCGM_FI_DEV_XID_ERRORS", "job", s.Job, "instance", s.Instance, "gpu", strconv.Itoa(g.Index), "UUID", g.UUID)
+	}
+}
+
+func TestFleet(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.check(t, embeddedtest.ServeDir(t, f.blocks))
+}
+
+func (f fleet) check(t *testing.T, url string) {
+	g := grafana{url: url, from: start, to: end}
+	defaults := generate(t, "", nil)
+	t.Run("every query has data", func(t *testing.T) {
+		g.checkData(t, defaults)
+		g.checkData(t, generate(t, moreFigures, nil)[:1])
+		g.choosing("model", oddModel).checkData(t, generate(t, "", &g))
+	})
+	t.Run("variables", func(t *testing.T) {
+		for _, tc := range []struct {
+			board    int
+			variable string
+			want     []string
+		}{
+			{0, "model", []string{oddModel, otherModel}},
+			{1, "instance", []string{"a:8000", "b:8000"}},
+			{2, "lmcache", []string{"a:8000", "b:8000"}},
+			{3, "exporter", []string{"a:9400", "a:9835", "b:9400", "b:9835", "c:9400"}},
+		} {
+			if got := g.choosing("model", oddModel).options(t, defaults[tc.board], tc.variable); !slices.Equal(got, tc.want) {
+				t.Errorf("%s offers %q, want %q", tc.variable, got, tc.want)
+			}
+		}
+	})
+	t.Run("truth", func(t *testing.T) {
+		g.choosing("model", oddModel).checkTruth(t, defaults, f.odd)
+		g.choosing("model", otherModel).read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
+		g.choosing("instance", "c:8000").read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
+		g.read(t, defaults, "", "Data").want(t, "data", 1, 0)
+		g.read(t, defaults, "", "LMCache tokens").want(t, "found", 2*40, 1e-9)
+	})
+	t.Run("a GPU counts once", func(t *testing.T) {
+		g.read(t, defaults, "", "GPUs").want(t, "read", 6, 0)
+		g.choosing("model", oddModel, otherModel).read(t, defaults, "", "GPUs").want(t, "read", 6, 0)
+		g.choosing("model", oddModel).read(t, defaults, "", "GPUs").want(t, "read", 4, 0)
+		g.choosing("exporter", "a:9400").read(t, defaults, "", "GPUs").want(t, "read", 2, 0)
+		if r := g.choosing("model", otherModel).read(t, defaults, "", "GPUs"); len(r.values) > 0 {
+			t.Errorf("nothing ties a GPU to this model, but it has %v", r.values)
+		}
+	})
+	t.Run("overrides", func(t *testing.T) {
+		boards := generate(t, overrides, &g)
+		checkStructure(t, boards)
+		own := g.read(t, boards, "Model "+oddModel, "Throughput ≥ 100 tok/s")
+		own.want(t, "value", throughput(f.odd), 0.01)
+		own.wantVerdict(t, "met")
+		g.read(t, boards, "Model "+oddModel, "TTFT p95 ≤ 10 ms").wantVerdict(t, "missed")
+		g.read(t, boards, "Models without objectives of their own", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
+	})
+}
+
+func (g grafana) checkData(t *testing.T, boards []board) {
+	t.Helper()
+	for _, b := range boards {
+		for _, v := range b.Templating.List[1:] {
+			if len(g.options(t, b, v.Name)) == 0 {
+				t.Errorf("%s: the variable %s offers nothing", b.UID, v.Name)
+			}
+		}
+		for _, p := range b.Panels {
+			if p.Type == "text" {
+				t.Errorf("%s: %s", b.UID, p.Options.Content)
+			}
+			for _, q := range p.Targets {
+				if len(g.run(t, b, p, q)) == 0 {
+					t.Errorf("%s: %q has no data for %q:\n%s", b.UID, p.Title, q.LegendFormat, q.Expr)
+				}
+			}
+		}
+	}
+}
+
+func throughput(truth sim.Truth) float64 {
+	return float64(truth.OutputTokens) / end.Sub(start).Seconds()
+}
+
+func (g grafana) checkTruth(t *testing.T, boards []board, truth sim.Truth) {
+	t.Helper()
+	hits, _ := truth.HitRatio()
+	failed, _ := truth.ErrorRatio()
+	for _, tc := range []struct {
+		title           string
+		want, tolerance float64
+		verdict         string
+	}{
+		{"Throughput ≥ 20,000 tok/s", throughput(truth), 0.01, "missed"},
+		{"Cache hit ratio ≥ 50%", hits, 0.01, "met"},
+		{"Error ratio ≤ 0.1%", failed, 0.01, "missed"},
+		{"GPU utilization ≥ 90%", truth.GPUBusy, 0.02, map[bool]string{true: "met", false: "missed"}[truth.GPUBusy >= 0.9]},
+	} {
+		r := g.read(t, boards, "", tc.title)
+		t.Logf("%s: %.5g, truth %.5g", tc.title, r.values["value"], tc.want)
+		r.want(t, "value", tc.want, tc.tolerance)
+		r.wantVerdict(t, tc.verdict)
+	}
+	for title, samples := range map[string]sim.Distribution{"TTFT p95 ≤ 200 ms": truth.TTFT, "ITL p95 ≤ 50 ms": truth.ITL} {
+		want, _ := samples.Quantile(0.95)
+		if r := g.read(t, boards, "", title); !(r.values["above"] < want.Seconds() && want.Seconds() <= r.values["at most"]) {
+			t.Errorf("%s shows %v, but it is %v", title, r.values, want)
+		}
+	}
+	edges := slices.Sorted(maps.Keys(g.read(t, boards, "", "TTFT p95: exact shares").values))
+	if !slices.Equal(edges, []string{"within 100 ms", "within 250 ms"}) {
+		t.Errorf("the shares around 200 ms are %q", edges)
+	}
+}
