@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"slices"
 	"time"
 
@@ -17,18 +16,21 @@ import (
 	"gpubooster/exporter"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/embedded"
-	"gpubooster/internal/enginepage"
 	"gpubooster/internal/listen"
 )
 
 // defaultPrometheusURL is where booster-analyze looks unless told otherwise.
 const defaultPrometheusURL = "http://127.0.0.1:9090"
 
-// upCommand runs the exporter, and scrapes it and the model servers into
-// an embedded Prometheus until it is stopped.
+// upCommand runs the exporter, scrapes it and the model servers into an
+// embedded Prometheus, and evaluates alert rules there until it is stopped.
 type upCommand struct {
 	exporter.Flags
 	ScrapeURLs []string `name:"scrape-url" sep:" " placeholder:"URL" help:"Another metrics page to record, such as that of a GPU exporter on the engine's host. Repeat for each one."`
+
+	Config           string   `placeholder:"FILE" env:"BOOSTER_CONFIG" help:"Configuration file with the objectives to alert on. Default: booster.yaml, if there is one."`
+	Rules            []string `sep:"none" placeholder:"FILE" help:"A Prometheus rule file or PrometheusRule to evaluate beside our rules. Repeat for each one."`
+	AlertmanagerURLs []string `name:"alertmanager-url" sep:" " placeholder:"URL" env:"BOOSTER_ALERTMANAGER_URL" help:"An Alertmanager to send alerts to. Repeat for each one."`
 
 	DataDir        string           `default:"booster-data" help:"Folder that keeps the history."`
 	ScrapeInterval time.Duration    `default:"5s" help:"How often to read each server's metrics."`
@@ -42,6 +44,10 @@ type upCommand struct {
 func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
 	if len(c.EngineURLs) == 0 {
 		return errors.New("give the model server's address, as in --engine-url http://localhost:8000")
+	}
+	alerting, err := newAlerting(c.Config, c.Rules, log)
+	if err != nil {
+		return err
 	}
 	// The scraper already says which engines answer.
 	sidecar, pages, err := c.Options(cli.Quiet(log))
@@ -71,51 +77,18 @@ func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logg
 	case err != nil:
 		return err
 	}
+	if err := alerting.start(ctx, server); err != nil {
+		return errors.Join(err, server.Close())
+	}
 	c.announce(streams.Err, server.URL())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return exporter.New(sidecar).Serve(ctx, sidecarServer, c.PollInterval, log) })
+	group.Go(func() error {
+		alerting.keepFitted(ctx, scrapesPerFit*c.ScrapeInterval)
+		return nil
+	})
 	group.Go(func() error { return errors.Join(server.Wait(ctx), server.Close()) })
 	return group.Wait()
-}
-
-// isOnThisHost reports whether an endpoint's host is one of this machine's addresses.
-func isOnThisHost(e enginepage.Endpoint) bool {
-	// Only an address of its own can a machine bind.
-	conn, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp", net.JoinHostPort(e.URL.Hostname(), "0"))
-	return err == nil && conn.Close() == nil
-}
-
-func (c *upCommand) prometheusOptions(pages exporter.Pages, sidecarURL string, log *slog.Logger) (embedded.Options, error) {
-	if c.RetentionSize < 0 {
-		return embedded.Options{}, errors.New("--retention-size is negative; give a size like 10GiB, or 0 for no limit")
-	}
-	opts := embedded.Options{
-		DataDir:        c.DataDir,
-		Retention:      time.Duration(c.Retention),
-		MaxBytes:       int64(c.RetentionSize),
-		ListenAddress:  c.ListenAddress,
-		WebConfigFile:  c.WebConfigFile,
-		ScrapeInterval: c.ScrapeInterval,
-		Logger:         log,
-	}
-	add := func(job string, endpoints ...enginepage.Endpoint) {
-		for _, e := range endpoints {
-			opts.Targets = append(opts.Targets, embedded.Target{Job: job, Endpoint: e})
-		}
-	}
-	add(embedded.EngineJob, pages.Engines...)
-	add("lmcache", pages.LMCache...)
-	for i, rawURL := range c.ScrapeURLs {
-		endpoint, err := enginepage.ParseEndpoint(rawURL)
-		if err != nil {
-			return embedded.Options{}, fmt.Errorf("--scrape-url number %d: %w", i+1, err)
-		}
-		add("extra", endpoint)
-	}
-	sidecar, err := enginepage.ParseEndpoint(sidecarURL)
-	sidecar.Name = "localhost" // Its port changes at every start, and its series must not.
-	add("exporter", sidecar)
-	return opts, err
 }
 
 // announce tells the user what is running and what to run next.
@@ -124,12 +97,17 @@ func (c *upCommand) announce(w io.Writer, serverURL string) {
 	if serverURL != defaultPrometheusURL {
 		analyze += " --prometheus-url " + serverURL
 	}
+	alerts := "Alerts are logged here; --alertmanager-url sends them on."
+	if len(c.AlertmanagerURLs) > 0 {
+		alerts = "Alerts are logged here and sent to Alertmanager."
+	}
 	fmt.Fprintf(w, `Recording metrics every %s into %s. Stop with Ctrl-C.
 Prometheus API, for Grafana too: %s
+%s
 
 Leave this running and, once the server has had some traffic, get a report with:
 
     %s
 
-`, c.ScrapeInterval, c.DataDir, serverURL, analyze)
+`, c.ScrapeInterval, c.DataDir, serverURL, alerts, analyze)
 }

@@ -108,6 +108,9 @@ func TestUpSaysWhatToChange(t *testing.T) {
 		"choose another with --web.listen-address": {"--web.listen-address", busy},
 		"choose another folder with --data-dir":    {"--data-dir", held},
 		"--engine-url number 2: not a URL":         {"--engine-url", "http://me:secret@localhost:port"},
+		"--alertmanager-url number 1: not a URL":   {"--alertmanager-url", "http://me:secret@localhost:port"},
+		"file.yml has no rules":                    {"--rules", tempFile(t, "")},
+		"absent.yaml":                              {"--config", "absent.yaml"},
 		"--retention-size is negative":             {"--retention-size=-1GiB"},
 	} {
 		cmd := upProcess(t, append([]string{"--engine-url", engine, "--data-dir", t.TempDir()}, args...)...)

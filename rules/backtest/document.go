@@ -29,6 +29,7 @@ func (res *Result) Document() report.Document {
 	}
 	if res.Simulated {
 		d.Title += " (simulated data)"
+		d.Warnings = append([]string{"Simulated data: these firings describe no real server."}, d.Warnings...)
 	}
 	if len(res.Firings) > 0 {
 		d.Sections = append(d.Sections, res.firingsSection())
@@ -41,6 +42,13 @@ func (res *Result) Document() report.Document {
 	}
 	if len(missing) > 0 {
 		d.Sections = append(d.Sections, report.Section{Title: "Series that the server does not have", Blocks: []report.Block{missing}})
+	}
+	var leftOut report.Notes
+	for _, l := range res.LeftOut {
+		leftOut = append(leftOut, l.Alert+": "+l.Reason+".")
+	}
+	if len(leftOut) > 0 {
+		d.Sections = append(d.Sections, report.Section{Title: "Left out, since they could never fire", Blocks: []report.Block{leftOut}})
 	}
 	return d
 }
@@ -55,7 +63,7 @@ func (res *Result) headline() report.Text {
 	case fired > 0:
 		return report.Text{Text: fmt.Sprintf("%s, from %d of %s", report.Plural(len(res.Firings), "firing"), fired, alerts), Tone: report.Bad}
 	case blind > 0:
-		return report.Text{Text: fmt.Sprintf("Nothing fired; the server lacks series for %d of %s", blind, alerts), Tone: report.Unsure}
+		return report.Text{Text: fmt.Sprintf("Nothing fired, but %d of %s read series that never appeared", blind, alerts), Tone: report.Unsure}
 	case len(res.Warnings) > 0:
 		return report.Text{Text: "Nothing fired, but see the warnings", Tone: report.Unsure}
 	default:
@@ -102,7 +110,7 @@ func describe(set model.LabelSet) string {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		if name != severityLabel {
-			pairs = append(pairs, string(name)+"="+string(set[name]))
+			pairs = append(pairs, fmt.Sprintf("%s=%q", name, set[name]))
 		}
 	}
 	return strings.Join(pairs, " ")

@@ -16,10 +16,10 @@ import (
 	"gpubooster/internal/query"
 )
 
-// flappingWarmUp is added to the warm-up of an alert with keep_firing_for. No
-// length is sure to be enough, as a condition that comes and goes can keep it
-// firing for ever.
-const flappingWarmUp = time.Hour
+// memoryWarmUp is added to the warm-up of a rule whose state may date from any
+// time: one that reads its own output, or an alert with keep_firing_for, which a
+// condition that comes and goes can keep firing. No length is sure to be enough.
+const memoryWarmUp = time.Hour
 
 // A plan says which rules are evaluated, in what order and from when.
 type plan struct {
@@ -215,8 +215,8 @@ func warmUp(needed []*rule, span query.Span) error {
 		if r.Alert != "" {
 			start = min(start, span.From).Add(-time.Duration(r.For) - 2*r.group.interval)
 		}
-		if r.KeepFiringFor > 0 {
-			start = start.Add(-time.Duration(r.KeepFiringFor) - flappingWarmUp)
+		if r.KeepFiringFor > 0 || slices.Contains(dependenciesFirst(r.writers(), (*rule).writers), r) {
+			start = start.Add(-time.Duration(r.KeepFiringFor) - memoryWarmUp)
 		}
 		if span.To.Sub(start)/r.group.interval > maxEvaluations {
 			return fmt.Errorf("rule %s would run over %d million times; shorten --range, or lengthen its group's interval", r.name(), maxEvaluations/1_000_000)

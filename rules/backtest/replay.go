@@ -8,8 +8,6 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/promql"
-	promrules "github.com/prometheus/prometheus/rules"
-	"github.com/prometheus/prometheus/storage"
 	"golang.org/x/sync/errgroup"
 
 	"gpubooster/internal/query"
@@ -66,59 +64,42 @@ func (r *replay) advance(ctx context.Context, p *plan, until model.Time) error {
 
 // byRange evaluates a rule up to until with one query, and reports whether it could.
 func (r *replay) byRange(ctx context.Context, rule *rule, until model.Time) bool {
-	if rule.next > until {
-		return true
-	}
+	return rule.next > until || r.overRange(ctx, rule, rule.Expr, until, func(matrix promql.Matrix) {
+		for i := range matrix {
+			matrix[i].Metric = rule.withConstants(matrix[i].Metric)
+		}
+		var vector promql.Vector
+		for taken := make([]int, len(matrix)); rule.next <= until && ctx.Err() == nil; vector = vector[:0] {
+			t := int64(rule.next.Add(-rule.group.offset))
+			for i, s := range matrix {
+				if n := taken[i]; n < len(s.Floats) && s.Floats[n].T == t {
+					vector = append(vector, promql.Sample{Metric: s.Metric, T: t, F: s.Floats[n].F})
+					taken[i]++
+				}
+			}
+			rule.step(ctx, vector, nil, r.askServer)
+		}
+	})
+}
+
+// overRange evaluates expr at a rule's steps up to until, and reports whether it
+// could. The result is valid only during use.
+func (r *replay) overRange(ctx context.Context, rule *rule, expr string, until model.Time, use func(promql.Matrix)) bool {
 	g := rule.group
-	first := rule.next.Add(-g.offset)
-	q, err := r.engine.NewRangeQuery(ctx, r.view(rule, until), nil, rule.Expr, first.Time(), until.Add(-g.offset).Time(), g.interval)
+	q, err := r.engine.NewRangeQuery(ctx, r.view(rule, until), nil, expr, rule.next.Add(-g.offset).Time(), until.Add(-g.offset).Time(), g.interval)
 	if err != nil {
 		return false
 	}
 	defer q.Close()
 	matrix, err := q.Exec(ctx).Matrix()
-	if err != nil {
-		return false
+	if err == nil {
+		use(matrix)
 	}
-	for i := range matrix {
-		matrix[i].Metric = rule.withConstants(matrix[i].Metric)
-	}
-	var vector promql.Vector
-	for taken := make([]int, len(matrix)); rule.next <= until && ctx.Err() == nil; vector = vector[:0] {
-		t := int64(rule.next.Add(-g.offset))
-		for i, s := range matrix {
-			if n := taken[i]; n < len(s.Floats) && s.Floats[n].T == t {
-				vector = append(vector, promql.Sample{Metric: s.Metric, T: t, F: s.Floats[n].F})
-				taken[i]++
-			}
-		}
-		rule.step(ctx, vector, nil, r.askServer)
-	}
-	return true
-}
-
-// bySteps evaluates rules up to until as Prometheus does, with a query each time.
-func (r *replay) bySteps(ctx context.Context, rules []*rule, until model.Time) {
-	for ctx.Err() == nil {
-		due := rules[0]
-		for _, rule := range rules {
-			if rule.next < due.next {
-				due = rule
-			}
-		}
-		if due.next > until {
-			return
-		}
-		vector, err := promrules.EngineQueryFunc(r.engine, r.view(due, due.next))(ctx, due.Expr, due.next.Add(-due.group.offset).Time())
-		for i := range vector {
-			vector[i].Metric = due.withConstants(vector[i].Metric)
-		}
-		due.step(ctx, vector, err, r.askServer)
-	}
+	return err == nil
 }
 
 // view returns the series that a rule can read, as they are at now.
-func (r *replay) view(rule *rule, now model.Time) storage.Queryable {
+func (r *replay) view(rule *rule, now model.Time) selectFunc {
 	tables := []*table{&r.history.table}
 	for _, w := range rule.writers() {
 		tables = append(tables, &w.output.table)

@@ -26,6 +26,14 @@ type Result struct {
 	Firings []Firing `json:"firings"`
 	// Totals has an entry for each alert's name, in the files' order.
 	Totals []Total `json:"totals"`
+	// LeftOut is for the caller to fill in, if it made the rules to fit the server.
+	LeftOut []LeftOut `json:"left_out,omitempty"`
+}
+
+// LeftOut names an alert that was not replayed because it could never fire.
+type LeftOut struct {
+	Alert  string `json:"alert"`
+	Reason string `json:"reason"`
 }
 
 // Range is the time that a result covers.

@@ -128,8 +128,8 @@ func (o *output) write(t model.Time, result promql.Vector) {
 }
 
 // viewOf lets the engine read tables up to now.
-func viewOf(tables []*table, now model.Time) storage.Queryable {
-	return selectFunc(func(hints *storage.SelectHints, matchers []*labels.Matcher) storage.SeriesSet {
+func viewOf(tables []*table, now model.Time) selectFunc {
+	return func(hints *storage.SelectHints, matchers []*labels.Matcher) storage.SeriesSet {
 		var set seriesSet
 		for _, t := range tables {
 			for _, s := range t.matching(matchers) {
@@ -140,7 +140,7 @@ func viewOf(tables []*table, now model.Time) storage.Queryable {
 		}
 		slices.SortStableFunc(set.rest, func(a, b storage.Series) int { return labels.Compare(a.Labels(), b.Labels()) })
 		return &set
-	})
+	}
 }
 
 // A seriesSet iterates over sorted series, joining those that several rules write.

@@ -158,7 +158,8 @@ func evaluateForReal(t *testing.T, samples []sample, span query.Span) []backtest
 	var firings []backtest.Firing
 	open := map[string]int{}
 	from, to := span.From.Time().UTC(), span.To.Time().UTC()
-	for now := epoch; !now.After(to); now = now.Add(scrapeInterval) {
+	// Evaluation begins with the first scrape.
+	for now := samples[0].at.Add(scrapeInterval - 1).Truncate(scrapeInterval); !now.After(to); now = now.Add(scrapeInterval) {
 		app := db.Appender(ctx)
 		for ; len(samples) > 0 && !samples[0].at.After(now); samples = samples[1:] {
 			must(app.Append(0, samples[0].labels, samples[0].at.UnixMilli(), samples[0].value))

@@ -37,6 +37,11 @@ groups:
       - {record: next:queue, expr: max(queue)}
       - {record: streak, expr: '(streak + 1 or vector(1)) and on () min(queue) < 5'}
       - {alert: ReadsItself, expr: streak > 3}
+      - record: smooth
+        expr: |-
+          (max_over_time(smooth[2m]) + quantile_over_time(0.5, queue[1m])) / 2
+            or sum by (job, instance) (last_over_time(queue[20s]))and(sum by (job, instance) (rate(requests_total[1m])) > 2)
+      - {alert: ReadsItselfAndRanges, expr: smooth > 6}
   - name: late
     query_offset: 1m
     rules:

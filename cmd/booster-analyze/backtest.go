@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/query"
+	"gpubooster/internal/report"
+	"gpubooster/rules"
+	"gpubooster/rules/backtest"
+)
+
+type backtestCommand struct {
+	rangeFlags
+	Rules              []string       `sep:"none" placeholder:"FILE" help:"A Prometheus rule file or PrometheusRule to replay. Repeatable. Default: our rules, fitted to the server."`
+	EvaluationInterval model.Duration `default:"1m" help:"Interval of the groups that state none: Prometheus' evaluation_interval."`
+	Format             string         `default:"text" enum:"text,json,markdown" help:"Format of the result on standard output: ${enum}."`
+}
+
+func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+	if len(c.Rules) > 0 && g.Selector+g.GPUSelector != "" {
+		return errors.New("a file given with --rules is replayed as it is written; put the selector's matchers in its expressions")
+	}
+	if c.EvaluationInterval <= 0 {
+		return errors.New("--evaluation-interval must be over 0, such as 30s or 1m")
+	}
+	span, err := c.span()
+	if err != nil {
+		return err
+	}
+	cfg, err := g.load()
+	if err != nil {
+		return err
+	}
+	client, scope, err := query.Connect(cfg)
+	if err != nil {
+		return err
+	}
+	var replayed *backtest.Rules
+	var leftOut []backtest.LeftOut
+	if len(c.Rules) > 0 {
+		replayed, err = backtest.ReadFiles(c.Rules...)
+	} else {
+		replayed, leftOut, err = fittedRules(ctx, cfg, client, scope, span)
+	}
+	if err != nil {
+		return err
+	}
+	replayed.Interval = time.Duration(c.EvaluationInterval)
+	result, err := backtest.Run(ctx, client, replayed, span)
+	if err != nil {
+		return err
+	}
+	result.LeftOut = leftOut
+
+	switch c.Format {
+	case "json":
+		encoder := json.NewEncoder(streams.Out)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(result)
+	case "markdown":
+		return report.WriteMarkdown(streams.Out, result.Document())
+	default:
+		return report.WriteText(streams.Out, result.Document())
+	}
+}
+
+// fittedRules returns the file that the rules command writes for this server and span.
+func fittedRules(ctx context.Context, cfg *config.Config, client *query.Client, scope query.Scope, span query.Span) (*backtest.Rules, []backtest.LeftOut, error) {
+	inventory, err := client.Inventory(ctx, scope, span)
+	if err != nil {
+		return nil, nil, err
+	}
+	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory, Scope: scope})
+	if err != nil {
+		return nil, nil, err
+	}
+	var text bytes.Buffer
+	if err := set.Write(&text); err != nil {
+		return nil, nil, err
+	}
+	var leftOut []backtest.LeftOut
+	for _, s := range set.Silent {
+		leftOut = append(leftOut, backtest.LeftOut(s))
+	}
+	fitted, err := backtest.Load("our rules", text.Bytes())
+	return fitted, leftOut, err
+}

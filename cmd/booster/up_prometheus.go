@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"gpubooster/exporter"
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/enginepage"
+)
+
+// isOnThisHost reports whether an endpoint's host is one of this machine's addresses.
+func isOnThisHost(e enginepage.Endpoint) bool {
+	// Only an address of its own can a machine bind.
+	conn, err := new(net.ListenConfig).ListenPacket(context.Background(), "udp", net.JoinHostPort(e.URL.Hostname(), "0"))
+	return err == nil && conn.Close() == nil
+}
+
+// prometheusOptions says what the embedded Prometheus keeps, scrapes and notifies.
+func (c *upCommand) prometheusOptions(pages exporter.Pages, sidecarURL string, log *slog.Logger) (embedded.Options, error) {
+	if c.RetentionSize < 0 {
+		return embedded.Options{}, errors.New("--retention-size is negative; give a size like 10GiB, or 0 for no limit")
+	}
+	opts := embedded.Options{
+		DataDir:        c.DataDir,
+		Retention:      time.Duration(c.Retention),
+		MaxBytes:       int64(c.RetentionSize),
+		ListenAddress:  c.ListenAddress,
+		WebConfigFile:  c.WebConfigFile,
+		ScrapeInterval: c.ScrapeInterval,
+		Logger:         log,
+	}
+	add := func(job string, endpoints ...enginepage.Endpoint) {
+		for _, e := range endpoints {
+			opts.Targets = append(opts.Targets, embedded.Target{Job: job, Endpoint: e})
+		}
+	}
+	add(embedded.EngineJob, pages.Engines...)
+	add("lmcache", pages.LMCache...)
+	for i, rawURL := range c.ScrapeURLs {
+		endpoint, err := enginepage.ParseEndpoint(rawURL)
+		if err != nil {
+			return embedded.Options{}, fmt.Errorf("--scrape-url number %d: %w", i+1, err)
+		}
+		add("extra", endpoint)
+	}
+	for i, rawURL := range c.AlertmanagerURLs {
+		alertmanager, err := embedded.ParseAlertmanager(rawURL)
+		if err != nil {
+			return embedded.Options{}, fmt.Errorf("--alertmanager-url number %d: %w", i+1, err)
+		}
+		opts.Alertmanagers = append(opts.Alertmanagers, alertmanager)
+	}
+	sidecar, err := enginepage.ParseEndpoint(sidecarURL)
+	sidecar.Name = "localhost" // Its port changes at every start, and its series must not.
+	add("exporter", sidecar)
+	return opts, err
+}
