@@ -11,8 +11,11 @@ type grammar struct {
 	cli.Globals
 	sourceFlags
 
-	Report  reportCommand  `cmd:"" default:"withargs" help:"Judge a range of history against the objectives. This is the default command."`
-	Figures figuresCommand `cmd:"" help:"List the figures that an objective can name."`
+	Report     reportCommand     `cmd:"" default:"withargs" help:"Judge a range of history against the objectives. This is the default command."`
+	Rules      rulesCommand      `cmd:"" help:"Write Prometheus alert and recording rules for the objectives."`
+	Backtest   backtestCommand   `cmd:"" help:"Replay alert rules over history and list what would have fired."`
+	Dashboards dashboardsCommand `cmd:"" help:"Write Grafana dashboards for the objectives."`
+	Figures    figuresCommand    `cmd:"" help:"List the figures that an objective can name."`
 }
 
 const description = `Judge vLLM's history in Prometheus against your objectives.
