@@ -69,22 +69,20 @@ func parse(r *bufio.Reader) (*Trace, error) {
 	if len(t.Requests) == 0 {
 		return nil, errors.New("the trace has no requests")
 	}
-	return t, t.order()
+	t.order()
+	return t, nil
 }
 
 // order sorts the requests, starts the clock at the first, and numbers sessions
 // and turns. Until then a session is named by the index of its first row.
-func (t *Trace) order() error {
+func (t *Trace) order() {
 	slices.SortStableFunc(t.Requests, func(a, b Request) int { return cmp.Compare(a.At, b.At) })
 	start := t.Requests[0].At
-	if t.Requests[len(t.Requests)-1].At-start < 0 {
-		return errors.New("the timestamps span centuries; expected times of one recording")
-	}
-	sessions := make([]struct{ number, turns int32 }, len(t.Requests))
+	states := make([]struct{ number, turns int32 }, len(t.Requests))
 	var count int32
 	for i := range t.Requests {
 		r := &t.Requests[i]
-		s := &sessions[r.Session]
+		s := &states[r.Session]
 		if s.turns == 0 {
 			s.number = count
 			count++
@@ -92,7 +90,6 @@ func (t *Trace) order() error {
 		r.At, r.Session, r.Turn = r.At-start, int(s.number), int(s.turns)
 		s.turns++
 	}
-	return nil
 }
 
 // sessions remembers the first row of each conversation that a trace names.

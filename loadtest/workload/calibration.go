@@ -21,9 +21,9 @@ type Calibration struct {
 }
 
 // Calibrate learns a server's Calibration from three calls of count, which
-// returns the tokens of a prompt. No prompt has more than 320 words.
+// returns the tokens of a prompt. No prompt has more than 304 words.
 func Calibrate(ctx context.Context, count func(context.Context, []openai.Message) (int, error)) (Calibration, error) {
-	const sample, all = 64, len(vocabulary) / wordBytes
+	const sample, all = 48, len(vocabulary) / wordBytes
 	measure := func(messages ...openai.Message) (float64, error) {
 		n, err := count(ctx, messages)
 		if err != nil {
@@ -49,9 +49,10 @@ func Calibrate(ctx context.Context, count func(context.Context, []openai.Message
 	}
 	c := Calibration{TokensPerWord: (second - first) / float64(words-sample)}
 	c.Overhead = first - sample*c.TokensPerWord
-	// No token holds two words or less than a byte. The overhead is below 0 only by
-	// a missing space, or by the sample's difference from the mean.
-	if c.TokensPerWord < 0.5 || c.TokensPerWord > wordBytes+1 || c.Overhead < -sample/4 {
+	// A word is at least half a token, and at most its bytes, with three for
+	// SentencePiece's space. The overhead is below 0 only by a missing space, or by
+	// the sample's difference from the mean.
+	if c.TokensPerWord < 0.5 || c.TokensPerWord > wordBytes+3 || c.Overhead < -sample/4 {
 		return Calibration{}, fmt.Errorf("the server counts %.0f tokens in %d words and %.0f in %d, which no tokenizer does",
 			first, sample, second, words)
 	}

@@ -81,7 +81,7 @@ func readPrompts(r *bufio.Reader, maxTurns int) (*promptFile, error) {
 }
 
 // items calls each with every item of a JSON list.
-func items(r io.Reader, each func([]byte) error) error {
+func items(r *bufio.Reader, each func([]byte) error) error {
 	list := json.NewDecoder(r)
 	if _, err := list.Token(); err != nil {
 		return err

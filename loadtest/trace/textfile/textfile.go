@@ -76,19 +76,27 @@ func First(r *bufio.Reader) byte {
 
 // Lines calls each with every line that is not blank, until it returns an error.
 // The line is valid only during the call.
-func Lines(r io.Reader, each func(line []byte) error) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, bufferSize), MaxLine)
-	n := 1
-	for ; lines.Scan(); n++ {
-		if line := bytes.TrimSpace(lines.Bytes()); len(line) > 0 {
-			if err := each(line); err != nil {
+func Lines(r *bufio.Reader, each func(line []byte) error) error {
+	// A bufio.Scanner would search a long line anew after every read.
+	var line []byte
+	for n := 1; ; {
+		part, err := r.ReadSlice('\n')
+		if line = append(line, part...); len(line) > MaxLine {
+			return fmt.Errorf("line %d is longer than %d MiB; expected one JSON object a line", n, MaxLine>>20)
+		}
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if text := bytes.TrimSpace(line); len(text) > 0 {
+			if err := each(text); err != nil {
 				return fmt.Errorf("line %d: %w", n, err)
 			}
 		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		line, n = line[:0], n+1
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("line %d is longer than %d MiB; expected one JSON object a line", n, MaxLine>>20)
-	}
-	return lines.Err()
 }
