@@ -128,6 +128,8 @@ const (
 	Simulated = "booster_sim_info"
 	// EngineUp is the exporter's "up" for each engine, named by EngineLabel.
 	EngineUp = "booster_engine_up"
+	// GPUReadAt is when the exporter took the other readings of a GPU.
+	GPUReadAt = "booster_gpu_reading_timestamp_seconds"
 	// GPUEngine has a series for each GPU that the exporter was told an engine uses.
 	GPUEngine = "booster_gpu_engine_info"
 )

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -47,6 +48,9 @@ type Figure struct {
 func (f Figure) IsService() bool {
 	return f.Stat == ErrorRatio || slices.Contains([]*Signal{TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime}, f.Signal)
 }
+
+// Percent returns a quantile as the percentage that it was named by.
+func (f Figure) Percent() float64 { return math.Round(f.Quantile*1e10) / 1e8 }
 
 // IsGPU reports whether f comes from a GPU exporter.
 func (f Figure) IsGPU() bool { return f.Signal.IsGPU() }

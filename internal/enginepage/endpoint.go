@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -65,11 +66,28 @@ var client = &http.Client{
 	},
 }
 
-// Fetch reads the page. It follows redirects only with the same host and scheme.
-func (e Endpoint) Fetch(ctx context.Context) (Page, error) {
+// Base returns the URL under which the page's server has its other routes.
+func (e Endpoint) Base() *url.URL {
+	base := e.URL
+	base.Path = strings.TrimSuffix(strings.TrimSuffix(base.Path, "/metrics"), "/prometheus")
+	return &base
+}
+
+// Fetch reads an engine's page.
+func (e Endpoint) Fetch(ctx context.Context) (page Page, err error) {
+	err = e.Read(ctx, func(r io.Reader) (err error) {
+		page, err = Parse(r)
+		return err
+	})
+	return page, err
+}
+
+// Read hands the page's text to parse. It follows redirects only with the same
+// host and scheme.
+func (e Endpoint) Read(ctx context.Context, parse func(io.Reader) error) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, e.URL.String(), nil)
 	if err != nil {
-		return Page{}, err
+		return err
 	}
 	req.Header.Set("Accept", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
 	if e.Credentials != nil {
@@ -78,17 +96,17 @@ func (e Endpoint) Fetch(ctx context.Context) (Page, error) {
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return Page{}, err
+		return err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return Page{}, fmt.Errorf("%s answered %s", &e.URL, resp.Status)
+		return fmt.Errorf("%s answered %s", &e.URL, resp.Status)
 	}
-	page, err := Parse(http.MaxBytesReader(nil, resp.Body, MaxPageBytes))
+	err = parse(http.MaxBytesReader(nil, resp.Body, MaxPageBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return Page{}, fmt.Errorf("%s is over %d MiB, too large for a metrics page", &e.URL, MaxPageBytes>>20)
+		return fmt.Errorf("%s is over %d MiB, too large for a metrics page", &e.URL, MaxPageBytes>>20)
 	} else if err != nil {
-		return Page{}, fmt.Errorf("%s gave no readable metrics page: %w", &e.URL, err)
+		return fmt.Errorf("%s gave no readable metrics page: %w", &e.URL, err)
 	}
-	return page, nil
+	return nil
 }

@@ -42,6 +42,8 @@ type Page struct {
 	missing []series
 	// started is when the process says it started, or 0.
 	started float64
+	// Simulated says that the page is the simulator's.
+	Simulated bool
 }
 
 type series struct {
@@ -89,7 +91,7 @@ func isSkipped(line []byte) bool {
 		return true
 	}
 	name := string(line[:max(bytes.IndexAny(line, "{ \t"), 0)])
-	return metricsByName()[name] == nil && name != catalog.ProcessStart && model.LegacyValidation.IsValidMetricName(name)
+	return metricsByName()[name] == nil && name != catalog.ProcessStart && name != catalog.Simulated && model.LegacyValidation.IsValidMetricName(name)
 }
 
 // FromFamilies keeps the samples of the catalog's counters and gauges, if they
@@ -98,6 +100,7 @@ func FromFamilies(families []*dto.MetricFamily) (Page, error) {
 	var p Page
 	for _, family := range families {
 		metric := metricsByName()[family.GetName()]
+		p.Simulated = p.Simulated || family.GetName() == catalog.Simulated
 		if metric == nil && family.GetName() != catalog.ProcessStart {
 			continue
 		}

@@ -24,7 +24,7 @@ func LlamaServer(tb testing.TB) string {
 	if err := os.WriteFile(model, tinyModel(), 0o600); err != nil {
 		tb.Fatal(err)
 	}
-	address := freeAddress(tb)
+	address := FreeAddress(tb)
 	url := "http://" + address.String()
 	start(tb, "llama/bin/llama-server", url+"/health",
 		"--host", address.IP.String(), "--port", strconv.Itoa(address.Port),

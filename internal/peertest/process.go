@@ -44,9 +44,9 @@ func Program(tb testing.TB, path string) string {
 	return program
 }
 
-// freeAddress returns a loopback address that was free a moment ago. Not every
+// FreeAddress returns a loopback address that was free a moment ago. Not every
 // peer can be asked which port it took, so none is given port 0.
-func freeAddress(tb testing.TB) *net.TCPAddr {
+func FreeAddress(tb testing.TB) *net.TCPAddr {
 	tb.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {

@@ -46,7 +46,7 @@ func startPrometheus(tb testing.TB, program, blocks string) string {
 			tb.Fatal(err)
 		}
 	}
-	address := freeAddress(tb).String()
+	address := FreeAddress(tb).String()
 	url := "http://" + address
 	start(tb, program, url+"/-/ready",
 		"--web.listen-address="+address,

@@ -26,7 +26,7 @@ import (
 func VictoriaMetrics(tb testing.TB, blocks string) string {
 	tb.Helper()
 	dirs := blockDirs(tb, blocks)
-	address := freeAddress(tb).String()
+	address := FreeAddress(tb).String()
 	base := "http://" + address
 	start(tb, "debian/usr/bin/victoria-metrics", base+"/health",
 		"-httpListenAddr="+address,

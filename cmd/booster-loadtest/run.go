@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"golang.org/x/term"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/report"
+	"gpubooster/loadtest"
+	"gpubooster/loadtest/result"
+	"gpubooster/loadtest/workload"
+)
+
+type workloadFlags struct {
+	InputTokens  int     `default:"512" help:"Tokens in each prompt."`
+	OutputTokens int     `default:"256" help:"Tokens in each reply."`
+	SharedPrefix float64 `placeholder:"SHARE" help:"Share of each prompt, from 0 to 1, that others have too."`
+	Prefixes     int     `default:"1" help:"Number of different shared prefixes."`
+	Turns        int     `default:"1" help:"Turns in each conversation."`
+	PromptFile   string  `placeholder:"FILE" help:"Take prompts from a JSONL or ShareGPT file."`
+	Trace        string  `placeholder:"FILE" help:"Replay a Mooncake, Bailian, Azure or BurstGPT trace."`
+	Seed         uint64  `default:"1" help:"Seed of the prompts and arrivals."`
+	ReusePrompts bool    `help:"Send the same prompts as any run with this seed, so that a cache may hold them."`
+}
+
+type runCommand struct {
+	Target   targetFlags   `embed:"" group:"Server"`
+	Load     loadFlags     `embed:"" group:"Load"`
+	Workload workloadFlags `embed:"" group:"Workload"`
+
+	OutDir string `default:"results" placeholder:"DIR" help:"Where each level gets a new folder. Default: ${default}."`
+	Format string `default:"text" enum:"text,json,markdown" help:"Format of the results on standard output: ${enum}."`
+}
+
+func (c *runCommand) options(g *grammar, log *slog.Logger) (loadtest.Options, error) {
+	w := c.Workload
+	opts := loadtest.Options{OutDir: c.OutDir, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
+		InputTokens: w.InputTokens, OutputTokens: w.OutputTokens, SharedPrefix: w.SharedPrefix, Prefixes: w.Prefixes, Turns: w.Turns,
+		PromptFile: w.PromptFile, TraceFile: w.Trace, Seed: w.Seed, Shards: 1,
+	}}
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return opts, err
+	}
+	opts.Objectives = cfg.For
+	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
+		opts.Workload.Shard, opts.Workload.Shards = opts.Shard.Index, opts.Shard.Count
+	}
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		opts.Progress = loadtest.Bar(os.Stderr)
+	}
+	return opts, errors.Join(err, c.Load.check(), c.Target.apply(&opts))
+}
+
+// errStop ends a list of levels early, with results to show.
+var errStop = errors.New("stop")
+
+func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, log *slog.Logger) error {
+	opts, err := c.options(g, log)
+	if err != nil {
+		return err
+	}
+	levels, err := c.Load.levels(c.Workload.Trace != "")
+	if err != nil {
+		return err
+	}
+	tester, err := loadtest.New(ctx, opts)
+	if err != nil {
+		return err
+	}
+
+	var runs []*result.Run
+	try := func(l loadtest.Level) (passed bool, err error) {
+		run, err := tester.Run(ctx, sized(l, c.Workload.Trace != "", c.Load.Search))
+		if run == nil {
+			return false, err
+		}
+		runs = append(runs, run)
+		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
+		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || run.Requests.OK == 0 && len(runs) == 1) {
+			err = errStop
+		}
+		return run.ServiceVerdict(tester.Objectives()).Tone == report.Good, err
+	}
+	var best *loadtest.Level
+	if c.Load.Search {
+		best, err = loadtest.Search(levels[0], try)
+	}
+	for i := 0; !c.Load.Search && err == nil && i < len(levels); i++ {
+		_, err = try(levels[i])
+	}
+	if len(runs) == 0 {
+		return err
+	}
+	return c.conclude(streams, runs, tester, best, err)
+}
+
+// conclude prints the runs and turns the reason that they ended into the command's result.
+func (c *runCommand) conclude(streams cli.Streams, runs []*result.Run, tester *loadtest.Tester, best *loadtest.Level, ended error) error {
+	document, output := result.Document(runs, tester.Objectives()), struct {
+		Runs []*result.Run `json:"runs"`
+		Best string        `json:"highest_passing_run,omitempty"`
+	}{Runs: runs}
+	if best != nil {
+		output.Best = best.String()
+		document.Headline = report.Text{Text: "The highest load that met the service objectives is " + output.Best + ".", Tone: report.Good}
+		if ended != nil {
+			document.Headline.Text += " The search was cut short, so a higher one may too."
+		}
+	}
+	var err error
+	switch c.Format {
+	case "json":
+		err = json.NewEncoder(streams.Out).Encode(output)
+	case "markdown":
+		err = report.WriteMarkdown(streams.Out, document)
+	default:
+		err = report.WriteText(streams.Out, document)
+	}
+	switch first := runs[0]; {
+	case err != nil:
+		return err
+	case ended != nil && !errors.Is(ended, errStop) && !errors.Is(ended, context.Canceled):
+		return ended
+	case first.Requests.OK+first.Requests.Cut == 0 && !first.Interrupted:
+		return errors.New("no request succeeded")
+	case c.Load.Search && best == nil:
+		return cli.CheckError("no load met the service objectives")
+	default:
+		return nil
+	}
+}

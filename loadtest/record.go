@@ -1,0 +1,88 @@
+package loadtest
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"gpubooster/loadtest/client"
+	"gpubooster/loadtest/result"
+)
+
+func (s *stage) unix(t time.Time) float64 { return result.Unix(s.origin.Add(t.Sub(s.origin))) }
+
+func (s *stage) record(a *attempt) *result.Record {
+	sent, end := cmp.Or(a.Sent, a.began), cmp.Or(a.End, a.began)
+	r := &result.Record{
+		RequestID: a.session + "/" + strconv.Itoa(a.Turn), SessionID: a.session, TurnID: a.Turn, RequestType: string(s.template.API),
+		OutputLength: a.OutputTokens, RequestedOutputTokens: a.OutputTokens, RequestedInputTokens: a.InputTokens,
+		Dispatch: s.unix(sent), Finish: s.unix(end), EndpointURL: s.tester.targets[a.server].url, BlockIDs: a.Blocks,
+		FinishReason: text(a.FinishReason), ProxyID: text(a.Reply.ID),
+	}
+	since := func(t time.Time) *float64 {
+		if t.IsZero() {
+			return nil
+		}
+		return new(t.Sub(sent).Seconds())
+	}
+	if r.TTFT, r.FirstAnswer = since(a.First), since(a.FirstAnswer); r.TTFT != nil {
+		r.FirstToken = new(s.unix(a.First))
+	}
+	if a.Connect > 0 {
+		r.Connect = new(a.Connect.Seconds())
+	}
+	if !a.planned.IsZero() {
+		r.TraceTimestamp, r.DispatchDelay = new(a.planned.Sub(s.origin).Seconds()), new(max(sent.Sub(a.planned)-a.Connect, 0).Seconds())
+	}
+	if u := a.Usage; u != nil {
+		r.InputLength, r.ActualOutputTokens = u.Prompt, u.Completion
+		if u.Cached != nil {
+			r.CachedTokens, r.EffectiveInputLength = new(*u.Cached), new(u.Prompt-*u.Cached)
+		}
+	} else {
+		r.InputLength, r.ActualOutputTokens, r.Estimated = s.tester.calibration.Estimate(a.Messages), a.Chunks, true
+	}
+	switch a.Cause {
+	case "":
+		r.Latency = since(end)
+		if tpot, ok := a.TPOT(); ok {
+			r.TPOT = new(tpot.Seconds())
+		}
+		r.Good = result.IsGood(r, s.tester.objectives)
+	case client.Cancelled:
+		r.Cause, r.Error = result.Cut, new("cut by the end of the run")
+	default:
+		r.Cause, r.Error = string(a.Cause), new(s.redact(cmp.Or(a.Message, string(a.Cause)), a))
+	}
+	return r
+}
+
+func text(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}
+
+// redact removes what a server's message quotes of the request.
+func (s *stage) redact(message string, a *attempt) string {
+	const quoted, longest = 16, 500
+	for _, values := range s.tester.targets[a.server].Header {
+		for _, value := range values {
+			// The last word of a header is the one that can be a key.
+			if secret := value[strings.LastIndexByte(value, ' ')+1:]; len(secret) >= 4 {
+				message = strings.ReplaceAll(message, secret, "(secret)")
+			}
+		}
+	}
+	message = message[:min(len(message), longest)]
+	for i := 0; i+quoted <= len(message); i++ {
+		for _, m := range a.Messages {
+			if strings.Contains(m.Content, message[i:i+quoted]) {
+				return strings.ToValidUTF8(message[:i], "") + "(prompt)"
+			}
+		}
+	}
+	return strings.ToValidUTF8(message, "")
+}

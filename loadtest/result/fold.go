@@ -1,0 +1,130 @@
+package result
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"time"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/report"
+)
+
+// A Fold sums records into a Run, in fixed memory. Its zero value is empty.
+type Fold struct {
+	requests                    Requests
+	failed                      int
+	failures                    map[string]*Failure
+	first, lastSend, last       float64
+	input, output, cached       int64
+	sawCached                   bool
+	askedInput, inputWhereAsked int64
+
+	ttft, answer, itl, tpot, e2e, connect, delay, sentTTFT, sentE2E *samples
+}
+
+// Add counts a record. gaps are the times between its chunks, if they are known.
+func (f *Fold) Add(r *Record, gaps []time.Duration) {
+	f.first, f.lastSend, f.last = min(cmp.Or(f.first, r.Dispatch), r.Dispatch), max(f.lastSend, r.Dispatch), max(f.last, r.Finish)
+	observe(&f.connect, r.Connect, 0)
+	observe(&f.delay, r.DispatchDelay, 0)
+	switch {
+	case r.Cause == Cut:
+		if f.requests.Cut++; r.ActualOutputTokens > 0 {
+			f.addTokens(r)
+		}
+	case r.Error != nil:
+		f.addFailure(r)
+	default:
+		f.addTokens(r)
+		f.addSuccess(r, gaps)
+	}
+}
+
+func (f *Fold) addFailure(r *Record) {
+	cause := cmp.Or(r.Cause, "error")
+	if f.failures == nil {
+		f.failures = map[string]*Failure{}
+	}
+	if f.failures[cause] == nil {
+		f.failures[cause] = &Failure{Example: *r.Error}
+	}
+	f.failures[cause].Count++
+	f.failed++
+}
+
+func (f *Fold) addTokens(r *Record) {
+	f.input, f.output = f.input+int64(r.InputLength), f.output+int64(r.ActualOutputTokens)
+	if r.CachedTokens != nil {
+		f.cached, f.sawCached = f.cached+int64(*r.CachedTokens), true
+	}
+	if r.Estimated {
+		f.requests.Estimated++
+	} else if r.RequestedInputTokens > 0 {
+		f.askedInput, f.inputWhereAsked = f.askedInput+int64(r.RequestedInputTokens), f.inputWhereAsked+int64(r.InputLength)
+	}
+}
+
+func (f *Fold) addSuccess(r *Record, gaps []time.Duration) {
+	if f.requests.OK++; r.Good {
+		f.requests.Good++
+	}
+	if r.ActualOutputTokens < r.RequestedOutputTokens && !r.Estimated {
+		f.requests.Short++
+	}
+	var delay float64
+	if r.DispatchDelay != nil {
+		delay = *r.DispatchDelay
+		observe(&f.sentTTFT, r.TTFT, 0)
+		observe(&f.sentE2E, r.Latency, 0)
+	}
+	observe(&f.ttft, r.TTFT, delay)
+	observe(&f.answer, r.FirstAnswer, delay)
+	observe(&f.e2e, r.Latency, delay)
+	observe(&f.tpot, r.TPOT, 0)
+	if len(gaps) > 0 && f.itl == nil {
+		f.itl = newSamples()
+	}
+	for _, gap := range gaps {
+		f.itl.add(gap)
+	}
+}
+
+func observe(into **samples, seconds *float64, plus float64) {
+	if seconds == nil {
+		return
+	}
+	if *into == nil {
+		*into = newSamples()
+	}
+	(*into).add(time.Duration(math.Round(min(*seconds+plus, longestSample.Seconds()) * 1e9)))
+}
+
+// driftTolerance is how far prompts may be from the asked length without a warning.
+const driftTolerance = 0.05
+
+// Into sets the figures of r, and adds the warnings that they call for.
+func (f *Fold) Into(r *Run) {
+	r.Requests, r.Failures = f.requests, f.failures
+	r.Requests.Failed, r.InputTokens, r.OutputTokens = new(f.failed), new(f.input), new(f.output)
+	if f.sawCached {
+		r.CachedTokens = new(f.cached)
+	}
+	r.Latencies = Latencies{
+		TTFT: f.ttft.latency(), FirstAnswer: f.answer.latency(), ITL: f.itl.latency(), TPOT: f.tpot.latency(), E2E: f.e2e.latency(),
+		Connect: f.connect.latency(), DispatchDelay: f.delay.latency(), TTFTFromSend: f.sentTTFT.latency(), E2EFromSend: f.sentE2E.latency(),
+	}
+	sent := f.requests.OK + f.failed + f.requests.Cut
+	if sent == 0 {
+		return
+	}
+	r.Start, r.End = fromUnix(f.first), fromUnix(f.last)
+	r.setRates()
+	if f.delay != nil && f.lastSend > f.first {
+		r.SendRate = new(float64(sent-1) / (f.lastSend - f.first))
+	}
+	if drift := float64(f.inputWhereAsked)/float64(f.askedInput) - 1; math.Abs(drift) > driftTolerance {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The server counted %s prompt tokens where %s were asked for, %s off. The figures use its count.",
+			report.Number(float64(f.inputWhereAsked)), report.Number(float64(f.askedInput)), report.Quantity(math.Abs(drift), catalog.Ratio)))
+	}
+}

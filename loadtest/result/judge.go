@@ -1,0 +1,82 @@
+package result
+
+import (
+	"cmp"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/slo"
+)
+
+// Figure returns one of the catalog's figures, if the run gives it.
+func (r *Run) Figure(f catalog.Figure) (slo.Estimate, bool) {
+	server := cmp.Or(r.Server, &Server{})
+	switch f {
+	case catalog.OutputTokens.Rate():
+		return exactly(r.OutputRate)
+	case catalog.TotalThroughput:
+		return exactly(r.TotalRate)
+	case catalog.Requests.Rate():
+		return exactly(r.RequestRate)
+	case catalog.Preemptions.Total():
+		return exactly(server.Preemptions)
+	case catalog.GPUUtilization.Mean():
+		return exactly(server.GPUUtilization)
+	case catalog.GPUMemoryUtilization:
+		return exactly(server.GPUMemory)
+	case catalog.RequestErrorRatio:
+		if failed := r.Requests.Failed; failed != nil && *failed+r.Requests.OK > 0 {
+			return slo.Exactly(float64(*failed) / float64(*failed+r.Requests.OK)), true
+		}
+	case catalog.CacheHitRatio:
+		if r.CachedTokens != nil && r.InputTokens != nil && *r.InputTokens > 0 {
+			return slo.Exactly(float64(*r.CachedTokens) / float64(*r.InputTokens)), true
+		} else if server.CacheHitRatio != nil {
+			return *server.CacheHitRatio, true
+		}
+	}
+	switch l := map[*catalog.Signal]*Latency{catalog.TTFT: r.TTFT, catalog.ITL: r.ITL, catalog.TPOT: r.TPOT, catalog.E2E: r.E2E}[f.Signal]; {
+	case l != nil && f.Stat == catalog.Mean:
+		return exactly(l.Mean)
+	case l != nil && f.Stat == catalog.Quantile:
+		return l.Percentile(f.Percent())
+	default:
+		return slo.Estimate{}, false
+	}
+}
+
+func exactly(v *float64) (slo.Estimate, bool) {
+	if v == nil {
+		return slo.Estimate{}, false
+	}
+	return slo.Exactly(*v), true
+}
+
+// Judge gives the run's verdict on an objective.
+func (r *Run) Judge(o slo.Objective) slo.Verdict {
+	if value, known := r.Figure(o.Figure); known {
+		return o.Judge(value)
+	}
+	return slo.NoData
+}
+
+// IsGood reports whether a successful request was within every latency limit
+// among the objectives. Its TPOT stands for its ITL.
+func IsGood(r *Record, objectives []slo.Objective) bool {
+	delay := *cmp.Or(r.DispatchDelay, new(0.0))
+	for _, o := range objectives {
+		var value *float64
+		limit := o.Target
+		switch o.Figure.Signal {
+		case catalog.TTFT:
+			value, limit = r.TTFT, limit-delay
+		case catalog.E2E:
+			value, limit = r.Latency, limit-delay
+		case catalog.ITL, catalog.TPOT:
+			value = r.TPOT
+		}
+		if value != nil && o.Comparison == slo.AtMost && *value > limit {
+			return false
+		}
+	}
+	return true
+}

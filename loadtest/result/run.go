@@ -1,0 +1,145 @@
+// Package result holds the outcome of a load test, ours or another tool's, and
+// the folder in which ours is stored.
+package result
+
+import (
+	"time"
+
+	"gpubooster/internal/slo"
+)
+
+// Schema is the version of a stored summary. Fields may be added within one.
+const Schema = 1
+
+// Tool is the Tool of our own runs.
+const Tool = "booster-loadtest"
+
+// A Run is one level of load. What is unknown is nil, and left out of its JSON.
+type Run struct {
+	Name string `json:"name"`
+	Tool string `json:"tool"`
+	// Path is the folder or file that holds it.
+	Path     string   `json:"path,omitempty"`
+	Scenario Scenario `json:"scenario"`
+	Shard    *Shard   `json:"shard,omitempty"`
+	// Simulated says that the server was the simulator.
+	Simulated bool `json:"simulated,omitempty"`
+	// Interrupted says that the run was stopped before its end.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// ClientLimited says why the load tester, not the server, was the limit.
+	ClientLimited string   `json:"client_limited,omitempty"`
+	Warnings      []string `json:"warnings,omitempty"`
+
+	// Start is the first request's dispatch and End the last one's finish.
+	Start           time.Time `json:"start,omitzero"`
+	End             time.Time `json:"end,omitzero"`
+	DurationSeconds *float64  `json:"duration_seconds,omitempty"`
+
+	Requests Requests            `json:"requests"`
+	Failures map[string]*Failure `json:"failures,omitempty"`
+
+	// Token counts cover successful requests and those cut by the end of the run.
+	InputTokens  *int64 `json:"input_tokens,omitempty"`
+	OutputTokens *int64 `json:"output_tokens,omitempty"`
+	CachedTokens *int64 `json:"cached_tokens,omitempty"`
+
+	RequestRate *float64 `json:"requests_per_second,omitempty"`
+	// Goodput counts the requests that succeeded within every latency objective.
+	Goodput    *float64 `json:"goodput_requests_per_second,omitempty"`
+	OutputRate *float64 `json:"output_tokens_per_second,omitempty"`
+	TotalRate  *float64 `json:"total_tokens_per_second,omitempty"`
+	// SendRate is the rate that an open loop achieved.
+	SendRate *float64 `json:"sent_requests_per_second,omitempty"`
+
+	Latencies
+	Server *Server `json:"server,omitempty"`
+}
+
+// Latencies are those of successful requests. In an open loop TTFT, FirstAnswer
+// and E2E run from the planned send.
+type Latencies struct {
+	TTFT *Latency `json:"ttft_seconds,omitempty"`
+	// FirstAnswer ends at the first text that is not reasoning.
+	FirstAnswer *Latency `json:"first_answer_seconds,omitempty"`
+	// ITL has a sample for each gap between chunks, and TPOT one for each request.
+	ITL  *Latency `json:"itl_seconds,omitempty"`
+	TPOT *Latency `json:"tpot_seconds,omitempty"`
+	E2E  *Latency `json:"e2e_seconds,omitempty"`
+	// Connect has a sample for each new connection. No other latency includes it.
+	Connect *Latency `json:"connect_seconds,omitempty"`
+
+	DispatchDelay *Latency `json:"dispatch_delay_seconds,omitempty"`
+	TTFTFromSend  *Latency `json:"ttft_from_send_seconds,omitempty"`
+	E2EFromSend   *Latency `json:"e2e_from_send_seconds,omitempty"`
+}
+
+// A Scenario is what was asked for. Zero stands for unknown or not set.
+type Scenario struct {
+	Model       string `json:"model,omitempty"`
+	API         string `json:"api,omitempty"`
+	Workload    string `json:"workload,omitempty"`
+	Concurrency int    `json:"concurrency,omitempty"`
+	// Rate is the requests per second of an open loop, and Arrivals its pacing.
+	Rate         float64 `json:"rate,omitempty"`
+	Arrivals     string  `json:"arrivals,omitempty"`
+	InputTokens  int     `json:"input_tokens,omitempty"`
+	OutputTokens int     `json:"output_tokens,omitempty"`
+	// BlockTokens is the size of the blocks in the records' trace_hash_ids.
+	BlockTokens int      `json:"block_tokens,omitempty"`
+	Seed        uint64   `json:"seed,omitempty"`
+	URLs        []string `json:"urls,omitempty"`
+	Routing     string   `json:"routing,omitempty"`
+	GPU         string   `json:"gpu,omitempty"`
+	GPUs        int      `json:"gpus,omitempty"`
+}
+
+// A Shard is one machine's part of a run. The scenario is that of the whole.
+type Shard struct {
+	Index int `json:"index"`
+	Count int `json:"count"`
+	// StartAt is the same in all shards of one run.
+	StartAt time.Time `json:"start_at"`
+}
+
+// Requests counts requests by outcome.
+type Requests struct {
+	OK int `json:"ok"`
+	// Failed is nil if a tool does not say.
+	Failed *int `json:"failed,omitempty"`
+	// Cut were still running at the end of the run.
+	Cut int `json:"cut,omitempty"`
+	// Good are the OK ones that count as goodput, and Short those with fewer
+	// tokens than were asked for.
+	Good  int `json:"good,omitempty"`
+	Short int `json:"short,omitempty"`
+	// Estimated had no usage from the server, so that their chunks were counted.
+	Estimated int `json:"estimated,omitempty"`
+}
+
+// A Failure counts the requests that failed for one cause.
+type Failure struct {
+	Count int `json:"count"`
+	// Example is the first message.
+	Example string `json:"example,omitempty"`
+}
+
+// Server holds what the engines and their GPUs did meanwhile, for all clients.
+type Server struct {
+	CacheHitRatio  *slo.Estimate `json:"cache_hit_ratio,omitempty"`
+	Preemptions    *float64      `json:"preemptions,omitempty"`
+	OutputTokens   *float64      `json:"output_tokens,omitempty"`
+	GPUUtilization *float64      `json:"gpu_utilization_ratio,omitempty"`
+	GPUMemory      *float64      `json:"gpu_memory_ratio,omitempty"`
+	JoulesPerToken *float64      `json:"joules_per_output_token,omitempty"`
+}
+
+// setRates divides the counts by the time from Start to End.
+func (r *Run) setRates() {
+	seconds := r.End.Sub(r.Start).Seconds()
+	if seconds <= 0 {
+		return
+	}
+	r.DurationSeconds = &seconds
+	r.RequestRate, r.Goodput = new(float64(r.Requests.OK)/seconds), new(float64(r.Requests.Good)/seconds)
+	r.OutputRate, r.TotalRate = new(float64(*r.OutputTokens)/seconds), new(float64(*r.InputTokens+*r.OutputTokens)/seconds)
+}

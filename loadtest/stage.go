@@ -1,0 +1,150 @@
+package loadtest
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"gpubooster/internal/openai"
+	"gpubooster/loadtest/client"
+	"gpubooster/loadtest/result"
+	"gpubooster/loadtest/workload"
+)
+
+// A stage is one level in progress.
+type stage struct {
+	Level
+	tester   *Tester
+	clients  []*client.Client
+	template openai.Template
+	router   *router
+
+	sourceMu sync.Mutex
+	source   workload.Source
+	started  atomic.Int64
+
+	// origin ties the monotonic clock to the wall clock once, so that a step of
+	// the latter moves no record.
+	origin time.Time
+	// finished carries attempts to the one goroutine that records them, which
+	// keeps the stacks of the many others small.
+	finished chan *attempt
+	strain   strain
+}
+
+// An attempt is one request with what came of it.
+type attempt struct {
+	client.Exchange
+	workload.Request
+	session string
+	server  int
+	// planned is zero in a closed loop. began is when the request was ready to
+	// go, and late how much of its delay until then was not due to a cap.
+	planned, began time.Time
+	late           time.Duration
+}
+
+var attempts = sync.Pool{New: func() any { return new(attempt) }}
+
+// drive returns when the level has ended. It calls record from one goroutine.
+func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Duration)) {
+	if s.Duration > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.Duration)
+		defer cancel()
+	}
+	s.origin, s.finished = time.Now(), make(chan *attempt, 256)
+	go func() {
+		var streams sync.WaitGroup
+		if s.isOpenLoop() {
+			s.openLoop(ctx, &streams)
+		} else {
+			s.closedLoop(ctx, &streams)
+		}
+		streams.Wait()
+		close(s.finished)
+	}()
+	for a := range s.finished {
+		s.strain.add(a)
+		record(s.record(a), a.Gaps)
+		a.Request = workload.Request{}
+		attempts.Put(a)
+	}
+}
+
+func (s *stage) closedLoop(ctx context.Context, streams *sync.WaitGroup) {
+	for range s.Concurrency {
+		streams.Go(func() {
+			for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
+				s.converse(ctx, session, time.Time{}, 0)
+			}
+		})
+	}
+}
+
+func (s *stage) openLoop(ctx context.Context, streams *sync.WaitGroup) {
+	shard := cmp.Or(s.tester.opts.Shard, &result.Shard{Count: 1})
+	pace := newPacer(s.Level, s.tester.opts.Workload.Seed, shard.Index, shard.Count)
+	slots := make(chan struct{}, cmp.Or(s.Concurrency, MaxStreams))
+	var freed time.Time // When the cap last held a session back.
+	for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
+		planned := s.origin.Add(pace(session))
+		if !sleepUntil(ctx, planned) {
+			return
+		}
+		full := len(slots) == cap(slots)
+		if slots <- struct{}{}; full {
+			freed = time.Now()
+		}
+		ready := max(planned.Sub(s.origin), freed.Sub(s.origin))
+		streams.Go(func() {
+			s.converse(ctx, session, planned, ready)
+			<-slots
+		})
+	}
+}
+
+// next returns a session and takes its first request from the level's count.
+func (s *stage) next(ctx context.Context) (workload.Session, bool) {
+	if !s.take(ctx) {
+		return nil, false
+	}
+	s.sourceMu.Lock()
+	defer s.sourceMu.Unlock()
+	return s.source.Next()
+}
+
+func (s *stage) take(ctx context.Context) bool {
+	return ctx.Err() == nil && (s.Requests == 0 || s.started.Add(1) <= int64(s.Requests))
+}
+
+// converse sends a session's requests in turn, until one fails. Only the first
+// has a planned time, and ready is when it could have gone, from the start.
+func (s *stage) converse(ctx context.Context, session workload.Session, planned time.Time, ready time.Duration) {
+	for turn, reply := 0, ""; ctx.Err() == nil; turn++ {
+		request, more := session.Next(reply)
+		if !more || turn > 0 && !s.take(ctx) {
+			return
+		}
+		a := attempts.Get().(*attempt)
+		a.Request, a.session, a.planned, a.late = request, session.ID(), planned, 0
+		a.server = s.router.pick(a.session)
+		body, err := s.template.Body(request.Messages, request.OutputTokens)
+		if a.began = time.Now(); !planned.IsZero() {
+			a.late = a.began.Sub(s.origin) - ready
+		}
+		if err != nil {
+			a.Exchange = client.Exchange{Cause: client.ClientFault, Message: err.Error()}
+		} else {
+			s.clients[a.server].Stream(ctx, s.tester.targets[a.server].path, body, session.NeedsReply(), &a.Exchange)
+		}
+		s.router.done(a.server)
+		failed := a.Cause != ""
+		reply, planned = a.Text, time.Time{}
+		if s.finished <- a; failed {
+			return
+		}
+	}
+}
