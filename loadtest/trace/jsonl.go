@@ -22,9 +22,13 @@ type jsonRow struct {
 }
 
 func parseRow(line []byte) (jsonRow, error) {
+	const want = "expected one whole JSON object a line"
 	var row jsonRow
 	if line[0] != '{' || !json.Valid(line) {
-		return row, errors.New("expected one whole JSON object a line; is the file cut short, or indented?")
+		if err := json.Unmarshal(line, new(json.RawMessage)); err != nil {
+			return row, fmt.Errorf("%s: %w", want, err)
+		}
+		return row, errors.New(want)
 	}
 	gjson.ParseBytes(line).ForEach(func(key, value gjson.Result) bool {
 		text := strings.Trim(value.Raw, `"`)

@@ -92,7 +92,7 @@ func TestFormatsAsPeopleSaveThem(t *testing.T) {
 			ways["semicolons"] = replace(",", ";", "7.5", "7,5")
 			ways["tabs"] = replace(",", "\t")
 			ways["spaces"] = replace(",", " , ")
-			ways["repeated header"] = func(s string) string { return s + s[:strings.Index(s, "\n")] }
+			ways["repeated header"] = func(s string) string { return s + strings.Split(s, "\n")[0] }
 			ways["data frame"] = replace(",44", ",44.0", " 00:00:01.0000000", "T01:00:01+01:00")
 		}
 		for name, save := range ways {
@@ -119,7 +119,7 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		{replace("[-3]", `["x"]`)(mooncake), "line 3: an id in hash_ids"},
 		{replace("[-3]", "3")(mooncake), `line 3: hash_ids is "3"; expected a list`},
 		{bailian + `{"timestamp":0,"input_length":1,"output_length":1}`, "line 5: chat_id is missing"},
-		{azure[:strings.Index(azure, "\n")], "the trace has no requests"},
+		{strings.Split(azure, "\n")[0], "the trace has no requests"},
 		{"title\n" + azure[:len(azure)-6], "line 4: expected 3 fields as in the header, found 2"},
 		{replace("1374", "1,374")(azure), "line 2: expected 3 fields as in the header, found 4"},
 		{replace("1374", "1.000")(azure), `line 2: ContextTokens is "1.000"`},

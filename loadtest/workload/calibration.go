@@ -38,9 +38,9 @@ func Calibrate(ctx context.Context, count func(context.Context, []openai.Message
 		return Calibration{}, err
 	}
 	// Every word once more gives their exact mean. But where words are spelled out
-	// in bytes they all cost the same, and that many may not fit the context.
+	// in bytes they all cost the same, and that many may not fit 2,048 tokens.
 	words := sample + all
-	if first > 4*sample {
+	if first > 6*sample {
 		words = keyWords
 	}
 	second, err := measure(user(inOrder(words)))

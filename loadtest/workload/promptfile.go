@@ -17,6 +17,8 @@ import (
 
 const wantEntry = `expected a JSON object with "prompt", "messages" or "conversations"`
 
+var errText = errors.New(`expected a prompt or content to be a string, or a list of parts of type "text"`)
+
 // An entry is a line or a list item of a prompt file.
 type entry struct {
 	Prompt   content `json:"prompt"`
@@ -39,7 +41,6 @@ type entry struct {
 type content string
 
 func (c *content) UnmarshalJSON(data []byte) error {
-	errText := errors.New(`expected a prompt or content to be a string, or a list of parts of type "text"`)
 	if json.Unmarshal(data, (*string)(c)) == nil {
 		return nil
 	}
@@ -117,8 +118,10 @@ func (f *promptFile) add(data []byte) error {
 		return errors.New(wantEntry)
 	} else if _, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%w; %s, on one line", err, wantEntry)
-	} else if err != nil {
+	} else if errors.Is(err, errText) {
 		return err
+	} else if err != nil {
+		return fmt.Errorf("expected the output length to be a number: %w", err)
 	}
 
 	var p prompt
@@ -130,7 +133,9 @@ func (f *promptFile) add(data []byte) error {
 	case e.Prompt != "":
 		p.turns = []turn{{question: string(e.Prompt)}}
 	case e.Conversations != nil:
-		if p = e.shareGPT(f.maxTurns); p.turns == nil {
+		if p, err = e.shareGPT(f.maxTurns); err != nil {
+			return err
+		} else if p.turns == nil {
 			f.skipped++
 			return nil
 		}
@@ -179,23 +184,30 @@ func (e *entry) chat() (prompt, error) {
 
 // shareGPT takes the user's turns, and the sizes of the replies. Long chats were
 // split for publication, so many begin with a reply, which is dropped.
-func (e *entry) shareGPT(maxTurns int) prompt {
+func (e *entry) shareGPT(maxTurns int) (prompt, error) {
 	var p prompt
-	for _, m := range e.Conversations {
-		switch from := strings.ToLower(strings.TrimSpace(m.From)); {
-		case m.Value == "":
-		case from == "human" || from == "user":
+	for i, m := range e.Conversations {
+		if m.Value == "" {
+			continue
+		}
+		switch strings.ToLower(strings.TrimSpace(m.From)) {
+		case "human", "user":
 			if len(p.turns) == maxTurns {
-				return p
+				return p, nil
 			}
 			p.turns = append(p.turns, turn{question: m.Value})
-		case from == "system":
+		case "gpt", "chatgpt", "assistant", "model", "bing", "bard", "function_call":
+			if p.turns != nil {
+				p.turns[len(p.turns)-1].replyBytes += len(m.Value)
+			}
+		case "system":
 			if p.turns == nil {
 				p.before = []openai.Message{{Role: "system", Content: m.Value}}
 			}
-		case p.turns != nil:
-			p.turns[len(p.turns)-1].replyBytes += len(m.Value)
+		case "tool", "observation":
+		default:
+			return prompt{}, fmt.Errorf("turn %d is from %.40q; expected human, gpt or system", i+1, m.From)
 		}
 	}
-	return p
+	return p, nil
 }

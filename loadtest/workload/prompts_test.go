@@ -3,6 +3,7 @@ package workload
 import (
 	"bufio"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,7 +49,7 @@ func TestPromptFiles(t *testing.T) {
 			for range c.sessions {
 				s, _ := source.Next()
 				for _, r := range requests(s, "Yes") {
-					messages := append(r.Messages[:0:0], r.Messages...)
+					messages := slices.Clone(r.Messages)
 					messages[0].Content = messages[0].Content[tag:]
 					got = append(got, fmt.Sprint(messages, r.OutputTokens))
 				}
@@ -85,6 +86,8 @@ func TestPromptFileErrors(t *testing.T) {
 		{`{"messages": [{"role": "system", "content": "a"}]}`, "line 1: expected the messages to end with the user's"},
 		{shareGPT[:len(shareGPT)-9], "item 3: unexpected EOF"},
 		{shareGPT[:len(shareGPT)-2], "item 4: "},
+		{strings.Replace(shareGPT, "human", "me", 1), `item 1: turn 2 is from "me"`},
+		{`{"prompt": "a", "max_tokens": "n/a"}`, "line 1: expected the output length to be a number"},
 		{shareGPT + shareGPT, "expected nothing after the list of 3 items"},
 	} {
 		if _, err := Open(Options{PromptFile: write(t, c[0]), OutputTokens: 1}); err == nil || !strings.Contains(err.Error(), "input.txt: "+c[1]) {
