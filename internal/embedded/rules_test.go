@@ -49,12 +49,12 @@ func TestAlertsAreStoredLoggedAndSent(t *testing.T) {
 	embeddedtest.Await(t, server.URL(), `ALERTS{alertname="Hot", alertstate="firing"}`)
 	received.await(t, `/am/api/v2/alerts secret-user secret-word [{"annotations":{"summary":"It is 7"}`)
 	log.await(t, "401 Unauthorized")
-	var shown string
+	var shown strings.Builder
 	for path, want := range map[string]string{
 		"rules": `"name":"Hot"`, "alerts": `"state":"firing"`, "alertmanagers": address + "/am/api/v2/alerts", "status/config": "path_prefix: /am",
 	} {
 		_, _, body := fetch(t, "GET", server.URL()+"/api/v1/"+path)
-		if shown += body; !strings.Contains(body, want) {
+		if shown.WriteString(body); !strings.Contains(body, want) {
 			t.Errorf("%s lacks %s: %s", path, want, body)
 		}
 	}
@@ -65,8 +65,8 @@ func TestAlertsAreStoredLoggedAndSent(t *testing.T) {
 		t.Errorf("the start is logged %d times:\n%s", n, log)
 	}
 	for _, secret := range []string{"secret-user", "secret-word", base64.StdEncoding.EncodeToString([]byte("secret-user:secret-word"))} {
-		if strings.Contains(shown+log.String(), secret) {
-			t.Errorf("%q is shown in:\n%s\n%s", secret, shown, log)
+		if strings.Contains(shown.String()+log.String(), secret) {
+			t.Errorf("%q is shown in:\n%s\n%s", secret, &shown, log)
 		}
 	}
 }

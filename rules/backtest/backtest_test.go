@@ -86,8 +86,8 @@ func TestMarksFiringsBeyondTheRange(t *testing.T) {
 // Prometheus writes no stale marker for a sample that brings its own time.
 func TestIrregularSeriesLastForTheLookback(t *testing.T) {
 	samples := every(0, time.Hour, 1, "up", "job", "j", "instance", "i")
-	for _, second := range []time.Duration{601, 613, 632, 643, 760} {
-		samples = append(samples, sample{labels.FromStrings("__name__", "x", "job", "j", "instance", "i"), epoch.Add(second * time.Second), 1})
+	for _, second := range []int{601, 613, 632, 643, 760} {
+		samples = append(samples, sample{labels.FromStrings("__name__", "x", "job", "j", "instance", "i"), epoch.Add(time.Duration(second) * time.Second), 1})
 	}
 	wantFirings(t, run(t, serve(t, samples), oneGroup(`{alert: A, expr: sum(x)}`), spanOf(0, time.Hour)), "A{} 11m0s 18m0s false false")
 }
