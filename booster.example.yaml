@@ -34,4 +34,4 @@ objectives:
 #   selector: exported_namespace="prod"   # Which GPUs count.
 #   engine_label: pod                     # A replica owns the GPUs whose gpu_label
 #   gpu_label: exported_pod               # has the value of its engine_label.
-#   reserved_memory: 95%                  # What vLLM takes at start, if its metrics do not say.
+#   reserved_memory: 95%                  # What engines take at start. Default: as vLLM says, or 92%.

@@ -24,7 +24,7 @@ func (g *generator) metricsAbsent() {
 		fires: func(s *story) firing {
 			r := s.replica("A target answers, but its metrics are gone", 0)
 			r.set(catalog.OutputTokens, rising(6000).until(5, gone))
-			r.describe(catalog.Up, steady(1))
+			r.answers(steady(1))
 			return firing{labels: r.model()}
 		},
 		quiet: func(s *story) { s.replica("An engine is idle", 0).set(catalog.OutputTokens, steady(0)) },

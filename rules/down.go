@@ -26,7 +26,7 @@ func (g *generator) enginesDown() {
 	// ends has a replica serve for five minutes, after which its "up" goes on as given.
 	ends := func(r replica, up curve) replica {
 		r.set(catalog.OutputTokens, rising(6000).until(5, gone))
-		r.describe(catalog.Up, steady(1).until(5, up))
+		r.answers(steady(1).until(5, up))
 		return r
 	}
 	if g.needsTargets("EngineDown") {
@@ -79,13 +79,13 @@ func (g *generator) engineNeverUp() {
 		fires: func(s *story) firing {
 			s.serving("A new pod never answers", 0)
 			r := s.replica("", 1)
-			r.describe(catalog.Up, steady(0))
+			r.answers(steady(0))
 			return firing{labels: r.only("namespace", model.JobLabel, model.InstanceLabel)}
 		},
 		quiet: func(s *story) {
 			s.serving("A target is down in a job that has other software too", 0)
-			s.replica("", 1).describe(catalog.Up, steady(0))
-			s.replica("", 2).describe(catalog.Up, steady(1))
+			s.replica("", 1).answers(steady(0))
+			s.replica("", 2).answers(steady(1))
 		},
 	})
 }

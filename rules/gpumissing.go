@@ -50,11 +50,11 @@ func (g *generator) gpusMissing() {
 		description: "It had readings for " + whole + " of the GPUs and has had none for over 15 minutes.",
 		fires: func(s *story) firing {
 			first := vanishes(s, "An exporter stops answering")
-			first.describe(catalog.Up, steady(1).until(5, steady(0)))
+			first.answers(steady(1).until(5, steady(0)))
 			return firing{first.only(model.InstanceLabel), 1}
 		},
 		quiet: func(s *story) {
-			vanishes(s, "A host is removed with its exporter").describe(catalog.Up, steady(1).until(5, gone))
+			vanishes(s, "A host is removed with its exporter").answers(steady(1).until(5, gone))
 		},
 	})
 }

@@ -101,12 +101,13 @@ func (g *generator) failures(name string) (indicator, bool) {
 		},
 		badness: "requests failed",
 		play: func(r replica, perMinute, badShare float64) {
-			bad, good := catalog.HTTPErrors, catalog.HTTPRequests
-			if !g.Has(bad) {
-				bad, good = catalog.FailedRequests, catalog.Requests
+			if g.Has(catalog.HTTPErrors) {
+				r.set(catalog.HTTPErrors, rising(perMinute*badShare))
+				r.set(catalog.HTTPRequests, rising(perMinute))
+			} else {
+				r.set(catalog.FailedRequests, rising(perMinute*badShare))
+				r.set(catalog.Requests, rising(perMinute*(1-badShare)))
 			}
-			r.set(bad, rising(perMinute*badShare))
-			r.set(good, rising(perMinute*(1-badShare)))
 		},
 	}, true
 }

@@ -82,6 +82,12 @@ func (s *Set) addGroup(name string, every time.Duration, comment string, rules [
 	}
 }
 
+// History returns the rules of long reports alone. They read no other rule, so
+// promtool can compute their past.
+func (s *Set) History() *Set {
+	return &Set{writer: s.writer, groups: slices.DeleteFunc(slices.Clone(s.groups), func(g group) bool { return g.Name.Value != historyGroup })}
+}
+
 // Count returns the numbers of alerting and recording rules.
 func (s *Set) Count() (alerts, records int) {
 	for _, g := range s.groups {

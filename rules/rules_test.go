@@ -3,10 +3,15 @@ package rules_test
 import (
 	"flag"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/prometheus/model/rulefmt"
+	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/files"
@@ -20,10 +25,7 @@ var update = flag.Bool("update", false, "write the generated files")
 
 func TestDefaultFileIsCurrent(t *testing.T) {
 	const path = "../deploy/prometheus_rules.yml"
-	set, err := rules.Generate(config.Default(), query.Writer{Inventory: query.Expected()})
-	if err != nil {
-		t.Fatal(err)
-	}
+	set := generate(t, "", query.Expected())
 	if *update {
 		if err := files.Replace(path, set.Write); err != nil {
 			t.Fatal(err)
@@ -36,5 +38,181 @@ func TestDefaultFileIsCurrent(t *testing.T) {
 	got, err := os.ReadFile(path)
 	if diff := cmp.Diff(want.String(), string(got)); err != nil || diff != "" {
 		t.Errorf("%s is out of date; run make generate (%v)\n%s", path, err, diff)
+	}
+}
+
+// generate returns the rules for the text of a booster.yaml.
+func generate(t *testing.T, configuration string, inventory *query.Inventory) *rules.Set {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "booster.yaml")
+	if err := os.WriteFile(path, []byte(configuration), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	cfg, err := config.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	scope, err := query.ScopeOf(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory, Scope: scope})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return set
+}
+
+func groupsOf(t *testing.T, set *rules.Set) []rulefmt.RuleGroup {
+	t.Helper()
+	var text strings.Builder
+	var file rulefmt.RuleGroups
+	if err := set.Write(&text); err != nil {
+		t.Fatal(err)
+	}
+	if err := yaml.Unmarshal([]byte(text.String()), &file); err != nil {
+		t.Fatal(err)
+	}
+	return file.Groups
+}
+
+func alertsOf(t *testing.T, set *rules.Set) (alerts []rulefmt.Rule) {
+	t.Helper()
+	for _, g := range groupsOf(t, set) {
+		alerts = append(alerts, slices.DeleteFunc(g.Rules, func(r rulefmt.Rule) bool { return r.Alert == "" })...)
+	}
+	return alerts
+}
+
+func TestTheFiveNamedAlerts(t *testing.T) {
+	var got []string
+	for _, g := range groupsOf(t, generate(t, "", query.Expected())) {
+		for _, r := range g.Rules {
+			if g.Name == "gpu-booster.rules" {
+				got = append(got, strings.TrimSpace(strings.Join([]string{r.Alert, r.Labels["severity"], r.Labels["component"], r.Labels["sla"]}, " ")))
+			}
+		}
+	}
+	want := []string{
+		"HighTTFT critical engine ttft_p95", "LowThroughput critical engine throughput", "LowKVHitRate warning cache cache_hit_ratio",
+		"HighGPUUsage warning gpu", "HighGPUMemory critical gpu",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestEveryAlertHasARunbookEntry(t *testing.T) {
+	runbook, err := os.ReadFile("../docs/runbook.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var entries, names []string
+	for _, m := range regexp.MustCompile(`(?m)^### (\w+)`).FindAllStringSubmatch(string(runbook), -1) {
+		entries = append(entries, m[1])
+	}
+	for _, a := range alertsOf(t, generate(t, "", query.Expected())) {
+		names = append(names, a.Alert)
+	}
+	if diff := cmp.Diff(slices.Compact(names), entries); diff != "" {
+		t.Errorf("alerts (-) and runbook entries (+) differ:\n%s", diff)
+	}
+}
+
+func TestRecordsComeBeforeTheirReadersAndAllAreRead(t *testing.T) {
+	recorded := regexp.MustCompile(`\w+:booster_\w+:\w+`)
+	read := map[string]bool{}
+	for _, g := range groupsOf(t, generate(t, "", query.Expected())) {
+		for _, r := range g.Rules {
+			if _, twice := read[r.Record]; twice {
+				t.Errorf("%s is recorded twice", r.Record)
+			}
+			if r.Record != "" {
+				read[r.Record] = g.Name == "gpu-booster.history"
+			}
+			for _, name := range recorded.FindAllString(r.Expr, -1) {
+				if _, known := read[name]; !known {
+					t.Errorf("%s%s reads %s before it is recorded", r.Alert, r.Record, name)
+				}
+				read[name] = true
+			}
+		}
+	}
+	for name, isRead := range read {
+		if !isRead {
+			t.Errorf("nothing reads %s", name)
+		}
+	}
+}
+
+func TestModelsThatShareATargetShareARule(t *testing.T) {
+	set := generate(t, `
+models:
+  a: {objectives: {ttft_p95: 1s}}
+  b.1: {objectives: {ttft_p95: 1s}}
+  c: {objectives: {ttft_p95: off}}
+  d: {objectives: {ttft_p95: 200ms, throughput: 5}}
+`, query.Expected())
+	var got []string
+	for _, a := range alertsOf(t, set) {
+		if a.Alert == "HighTTFT" {
+			got = append(got, strings.Fields(a.Expr)[0])
+		}
+	}
+	want := []string{`model:booster_ttft_over_250ms:rate5m{model_name!~"a|b\\.1|c"}`, `model:booster_ttft_over_1s:rate5m{model_name=~"a|b\\.1"}`}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAlertsThatCouldNeverFireAreNamedAndLeftOut(t *testing.T) {
+	for configuration, want := range map[string]rules.Silent{
+		"objectives: {throughput: off}":      {"LowThroughput", "no objective sets a minimum for throughput"},
+		"objectives: {ttft_p95: 1h}":         {"HighTTFT", "the replicas share no bucket edge at or above the ttft_p95 target of 3,600 s"},
+		"objectives: {error_ratio: off}":     {"ErrorBudgetSlowBurn", "no objective sets error_ratio"},
+		"gpus: {reserved_memory: 98%}":       {"HighGPUMemory", "gpus.reserved_memory, 98%, leaves no room for a reading that is clearly higher"},
+		"objectives: {cache_hit_ratio: off}": {"LowKVHitRate", "no objective sets a minimum for cache_hit_ratio"},
+	} {
+		set := generate(t, configuration, query.Expected())
+		if !slices.Contains(set.Silent, want) {
+			t.Errorf("%s: got %q, want %q", configuration, set.Silent, want)
+		}
+		if slices.ContainsFunc(alertsOf(t, set), func(r rulefmt.Rule) bool { return r.Alert == want.Alert }) {
+			t.Errorf("%s: %s is in the file", configuration, want.Alert)
+		}
+	}
+}
+
+func TestKubernetesSpecIsTheRuleFile(t *testing.T) {
+	set := generate(t, "", query.Expected())
+	meta := rules.Metadata{Name: "slo", Namespace: "llm", Labels: map[string]string{"release": "true"}}
+	var text strings.Builder
+	if err := set.WriteKubernetes(&text, meta); err != nil {
+		t.Fatal(err)
+	}
+	var got struct {
+		Kind     string
+		Metadata rules.Metadata
+		Spec     rulefmt.RuleGroups
+	}
+	if err := yaml.Unmarshal([]byte(text.String()), &got); err != nil || got.Kind != "PrometheusRule" {
+		t.Fatalf("kind %q, error %v", got.Kind, err)
+	}
+	if diff := cmp.Diff(meta, got.Metadata) + cmp.Diff(groupsOf(t, set), got.Spec.Groups); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestCasesThatNoSeriesFitAreNamed(t *testing.T) {
+	for selector, want := range map[string]int{`namespace=~"prod-[a-z]+",pod!=""`: 0, `instance="only:8000"`: 3} {
+		set := generate(t, "prometheus: {selector: '"+selector+"'}", query.Expected())
+		var text strings.Builder
+		if err := set.WriteTests(&text, "rules.yml"); err != nil {
+			t.Fatal(err)
+		}
+		alerts, _ := set.Count()
+		if left, cases := strings.Count(text.String(), "# Left out"), strings.Count(text.String(), "- name: "); left != want || left+cases != 2*alerts {
+			t.Errorf("%s: %d cases and %d left out for %d alerts, want %d left out", selector, cases, left, alerts, want)
+		}
 	}
 }

@@ -26,9 +26,14 @@ type story struct {
 	// models chooses the models that the alert is about.
 	models query.Selector
 	title  string
-	series map[string]curve
+	series []series
 	// impossible says that no labels were found that pass the selectors.
 	impossible bool
+}
+
+type series struct {
+	labels model.LabelSet
+	values curve
 }
 
 // A firing is the labels and value of an alert's expression at the end of a story.
@@ -38,7 +43,7 @@ type firing struct {
 }
 
 func newStory(w query.Writer, o *goal) *story {
-	s := &story{w: w, series: map[string]curve{}}
+	s := &story{w: w}
 	if o != nil {
 		s.models = o.models
 	}
@@ -51,8 +56,8 @@ func (s *story) titled(title string) *story {
 }
 
 func (s *story) inputs() (inputs []inputSeries) {
-	for _, name := range slices.Sorted(maps.Keys(s.series)) {
-		inputs = append(inputs, inputSeries{name, s.series[name].String()})
+	for _, one := range s.series {
+		inputs = append(inputs, inputSeries{model.Metric(one.labels).String(), one.values.String()})
 	}
 	return inputs
 }
@@ -84,7 +89,7 @@ func (s *story) replica(title string, n int) replica {
 // serving returns a replica that is up and writes tokens throughout.
 func (s *story) serving(title string, n int) replica {
 	r := s.replica(title, n)
-	r.describe(catalog.Up, steady(1))
+	r.answers(steady(1))
 	r.set(catalog.OutputTokens, rising(6000))
 	return r
 }
@@ -133,24 +138,24 @@ func (s source) with(name model.LabelName, value model.LabelValue) source {
 	return source{s.story, s.labels.Merge(model.LabelSet{name: value})}
 }
 
-// describe writes a series about the source's target, such as "up".
-func (s source) describe(metric model.LabelValue, values curve) {
+// answers writes the "up" of the source's target.
+func (s source) answers(values curve) {
 	labels := s.labels.Clone()
 	maps.DeleteFunc(labels, func(name model.LabelName, _ model.LabelValue) bool {
 		return catalog.IsOwnLabel(name) || name == "gpu" || name == "uuid"
 	})
-	labels[model.MetricNameLabel] = metric
-	s.story.series[model.Metric(labels).String()] = values
+	labels[model.MetricNameLabel] = catalog.Up
+	s.story.series = append(s.story.series, series{labels, values})
 }
 
 // set writes a counter or a gauge, given in base units.
 func (s source) set(signal *catalog.Signal, values curve) { s.write(signal, "", values) }
 
-// write uses the signal's best source. If that is a sum, the terms that another
-// signal has set keep their values, and the first of the others makes up the rest.
+// write uses the signal's best source. Series that it shares with a signal set
+// earlier keep their values, and the first of its own makes up the rest.
 func (s source) write(signal *catalog.Signal, suffix string, values curve) {
 	terms := s.story.w.Sources(signal)[0]
-	var unset []string
+	var own []model.LabelSet
 	for _, term := range terms {
 		labels := s.story.fit(query.SelectorOf(term, suffix), s.labels)
 		switch term.Dialect {
@@ -161,18 +166,20 @@ func (s source) write(signal *catalog.Signal, suffix string, values curve) {
 			delete(labels, catalog.ModelLabel)
 		default:
 		}
-		name := model.Metric(labels).String()
-		if part, rest := s.story.series[name], values; part != nil && len(terms) > 1 {
-			values = func(m int) float64 { return rest(m) - part(m)*term.Scale }
-		} else {
-			unset = append(unset, name)
+		for _, earlier := range s.story.series {
+			if rest := values; earlier.labels.Merge(labels).Equal(earlier.labels) {
+				values = func(m int) float64 { return rest(m) - earlier.values(m)*term.Scale }
+			}
+		}
+		if !slices.ContainsFunc(s.story.series, func(earlier series) bool { return earlier.labels.Equal(labels) }) {
+			own = append(own, labels)
 		}
 	}
-	for i, name := range unset {
+	for i, labels := range own {
 		weight := 0.0
 		if i == 0 {
 			weight = 1 / terms[0].Scale
 		}
-		s.story.series[name] = func(m int) float64 { return weight * values(m) }
+		s.story.series = append(s.story.series, series{labels, func(m int) float64 { return weight * values(m) }})
 	}
 }

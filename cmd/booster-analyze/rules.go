@@ -15,12 +15,13 @@ import (
 
 type rulesCommand struct {
 	rangeFlags
-	Out       string            `default:"prometheus_rules.yml" help:"File to write, or - for standard output. Default: ${default}." placeholder:"FILE"`
-	Tests     string            `help:"Also write unit tests for \"promtool test rules\" here." placeholder:"FILE"`
-	Format    string            `default:"prometheus" enum:"prometheus,kubernetes" help:"A rule file (prometheus) or a PrometheusRule (kubernetes)."`
-	Name      string            `name:"kubernetes.name" default:"gpu-booster" help:"Name of the PrometheusRule."`
-	Namespace string            `name:"kubernetes.namespace" help:"Namespace of the PrometheusRule." placeholder:"NAME"`
-	Labels    map[string]string `name:"kubernetes.label" help:"Label of the PrometheusRule, for the operator's ruleSelector. Repeatable." placeholder:"KEY=VALUE"`
+	Out         string            `default:"prometheus_rules.yml" help:"File to write, or - for standard output. Default: ${default}." placeholder:"FILE"`
+	Tests       string            `help:"Also write unit tests for \"promtool test rules\" here." placeholder:"FILE"`
+	Format      string            `default:"prometheus" enum:"prometheus,kubernetes" help:"A rule file (prometheus) or a PrometheusRule (kubernetes)."`
+	HistoryOnly bool              `help:"Write only the recording rules of long reports, for a backfill with promtool."`
+	Name        string            `name:"kubernetes.name" default:"gpu-booster" help:"Name of the PrometheusRule."`
+	Namespace   string            `name:"kubernetes.namespace" help:"Namespace of the PrometheusRule." placeholder:"NAME"`
+	Labels      map[string]string `name:"kubernetes.label" help:"Label of the PrometheusRule, for the operator's ruleSelector. Repeatable." placeholder:"KEY=VALUE"`
 }
 
 func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
@@ -39,6 +40,9 @@ func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams)
 	set, err := rules.Generate(cfg, w)
 	if err != nil {
 		return err
+	}
+	if c.HistoryOnly {
+		set = set.History()
 	}
 	for _, s := range set.Silent {
 		fmt.Fprintf(streams.Err, "%s could never fire and is left out: %s.\n", s.Alert, s.Reason)
@@ -73,6 +77,9 @@ func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams)
 func (c *rulesCommand) pathFromTests(kubernetes bool) (string, error) {
 	if c.Tests == "" {
 		return "", nil
+	}
+	if c.HistoryOnly {
+		return "", errors.New("--history-only writes no alert to test; remove --tests")
 	}
 	if kubernetes || c.Out == "-" || c.Tests == "-" {
 		return "", errors.New("promtool tests a plain rule file; use --tests with --format prometheus and two file names")

@@ -126,8 +126,8 @@ func (w Writer) PerGPU(signal *catalog.Signal, read Reading, keep ...model.Label
 		alternatives = append(alternatives, expr)
 	}
 	by := GPULabels
-	for _, label := range keep {
-		by += ", " + string(label)
+	if len(keep) > 0 {
+		by += ", " + model.LabelNames(keep).String()
 	}
 	return Aggregate("max", by, First("uuid", alternatives...))
 }

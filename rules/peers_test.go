@@ -1,0 +1,141 @@
+//go:build peers
+
+package rules_test
+
+import (
+	"errors"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/config"
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/files"
+	"gpubooster/internal/peertest"
+	"gpubooster/internal/query"
+)
+
+const customObjectives = `
+prometheus: {selector: 'namespace=~"prod-.+",job!="canary"'}
+gpus: {engine_label: pod, gpu_label: exported_pod, reserved_memory: 95%}
+objectives: {ttft_p95: 1s, ttft_p50: 90ms, e2e_p99.9: 60s, itl_p95: off, throughput: 333, cache_hit_ratio: 7%, error_ratio: 0%}
+`
+
+const perModelObjectives = `
+objectives: {itl_p95: off}
+models:
+  'org/small "v1.5" {{ x }}': {objectives: {ttft_p95: 100ms, throughput: 2000, error_ratio: 1%}}
+  batch: {objectives: {ttft_p95: off, ttft_p99: 7s, cache_hit_ratio: off}}
+`
+
+func TestPeerPromtool(t *testing.T) {
+	for _, c := range []struct {
+		name, configuration string
+		// dialects are those of a server to fit the rules to.
+		dialects []catalog.Dialect
+	}{
+		{name: "default"},
+		{name: "custom", configuration: customObjectives},
+		{name: "per-model", configuration: perModelObjectives},
+		{name: "nim", dialects: []catalog.Dialect{catalog.VLLM, catalog.HTTP, catalog.DCGM}},
+		{name: "sglang", dialects: []catalog.Dialect{catalog.SGLang, catalog.NvidiaSMI}},
+		{name: "tensorrt", dialects: []catalog.Dialect{catalog.TensorRT}},
+		{name: "llama.cpp", dialects: []catalog.Dialect{catalog.LlamaCpp}},
+		{name: "exporter-alone", dialects: []catalog.Dialect{catalog.Exporter}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			inventory := query.Expected()
+			if c.dialects != nil {
+				inventory = fitted(t, c.dialects)
+			}
+			set, dir := generate(t, c.configuration, inventory), t.TempDir()
+			ruleFile, testFile := filepath.Join(dir, "rules.yml"), filepath.Join(dir, "tests.yml")
+			if err := errors.Join(files.Replace(ruleFile, set.Write),
+				files.Replace(testFile, func(w io.Writer) error { return set.WriteTests(w, "rules.yml") })); err != nil {
+				t.Fatal(err)
+			}
+			for _, promtool := range []string{"bin/promtool", "debian/usr/bin/promtool"} {
+				for _, args := range [][]string{{"check", "rules", "--lint-fatal", ruleFile}, {"test", "rules", testFile}} {
+					cmd := exec.CommandContext(t.Context(), peertest.Program(t, promtool), args...)
+					if text, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(text), "SUCCESS") {
+						t.Errorf("%s: %v\n%s", cmd, err, text)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestPeerPromtoolBackfillsHistory(t *testing.T) {
+	start, history := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), filepath.Join(t.TempDir(), "history.yml")
+	server := peertest.Prometheus3(t, embeddedtest.Blocks(t, func(h *embedded.History) error {
+		var errs []error
+		for at := time.Duration(0); at <= time.Hour; at += 15 * time.Second {
+			errs = append(errs, h.Sample(labels.FromStrings("__name__", "vllm:generation_tokens_total", "model_name", "m"), start.Add(at), 10*at.Seconds()))
+		}
+		return errors.Join(errs...)
+	}))
+	if err := files.Replace(history, generate(t, "", query.Expected()).History().Write); err != nil {
+		t.Fatal(err)
+	}
+	blocks, end := t.TempDir(), start.Add(time.Hour)
+	cmd := exec.CommandContext(t.Context(), peertest.Program(t, "bin/promtool"), "tsdb", "create-blocks-from", "rules", "--url", server,
+		"--start", start.Format(time.RFC3339), "--end", end.Format(time.RFC3339), "--output-dir", blocks, history)
+	if text, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, text)
+	}
+	expr := "sum_over_time(" + catalog.OutputTokens.Recorded(catalog.Increase) + "[30m])"
+	if got := embeddedtest.Query(t, embeddedtest.ServeDir(t, blocks), expr, end); len(got) != 1 || got[0].Value != 18000 {
+		t.Errorf("%s is %v, want 10 tokens for each second", expr, got)
+	}
+}
+
+// fitted returns the inventory of a server that has each signal under its last
+// name in the dialects, with bucket edges that vLLM does not have.
+func fitted(t *testing.T, dialects []catalog.Dialect) *query.Inventory {
+	t.Helper()
+	at := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	url := embeddedtest.Serve(t, func(h *embedded.History) error {
+		var errs []error
+		for _, signal := range slices.Concat(catalog.EngineSignals, []*catalog.Signal{catalog.CacheConfig}, catalog.GPUSignals[:], catalog.GPUDetails) {
+			var last catalog.Source
+			for _, source := range signal.Sources {
+				if slices.Contains(dialects, source[0].Dialect) {
+					last = source
+				}
+			}
+			for _, term := range last {
+				for _, name := range term.Names(signal.Kind) {
+					edges := []string{""}
+					if strings.HasSuffix(name, catalog.BucketSuffix) {
+						edges = []string{"0.035", "0.2", "2.0", "+Inf"}
+					}
+					for _, le := range edges {
+						errs = append(errs, h.Sample(labels.FromStrings("__name__", name, "model_name", "m", "le", le).WithoutEmpty(), at, 1))
+					}
+				}
+			}
+		}
+		return errors.Join(errs...)
+	})
+	client, err := query.NewClient(url, "", config.DefaultHTTPClientConfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	now := model.Time(at.UnixMilli())
+	inventory, err := client.Inventory(t.Context(), query.Scope{}, query.Span{From: now, To: now}.Widen(time.Minute))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return inventory
+}
