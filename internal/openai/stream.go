@@ -207,7 +207,7 @@ func (s *Stream) readLine(line []byte, at time.Time) {
 
 // readEvent takes an event's data and reports whether it was well formed.
 func (s *Stream) readEvent(data []byte, at time.Time) bool {
-	data = bytes.Trim(data, " \t\n")
+	data = bytes.TrimSpace(data)
 	if text, ok := s.shape.match(data); ok {
 		s.addChunk(s.shape.kind, at)
 		s.addText(s.shape.kind, text)

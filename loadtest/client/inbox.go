@@ -58,13 +58,10 @@ func (b *inbox) quiet() bool {
 	return b.head == nil && b.err == nil
 }
 
-// silence returns for how long the reader has had nothing to read.
+// silence returns the time since the request began or bytes last arrived.
 func (b *inbox) silence() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.head != nil {
-		return 0
-	}
 	return time.Since(b.active)
 }
 

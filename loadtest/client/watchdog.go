@@ -37,7 +37,10 @@ type watchdog struct {
 
 // start watches a request that began at the given time.
 func (w *watchdog) start(ctx context.Context, began time.Time, l limits) {
-	w.detach = context.AfterFunc(ctx, func() { w.socket.abort(errCancelled) })
+	w.detach = context.AfterFunc(ctx, func() {
+		w.socket.refresh() // What has arrived counts.
+		w.socket.abort(errCancelled)
+	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.active, w.began, w.limits = true, began, l
