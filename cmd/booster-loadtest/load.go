@@ -84,8 +84,8 @@ func at[T int | float64](values []T, i int) T {
 func sized(l loadtest.Level, trace, search bool) loadtest.Level {
 	switch {
 	case search && l.Duration == 0:
-		// A percentile needs samples, and a level needs every stream more than once.
-		l.Requests = max(l.Requests, 3*l.Concurrency, cmp.Or(l.Requests, max(40, int(30*l.Rate))))
+		// A percentile needs samples, and the burst at the start must not be most of them.
+		l.Requests = max(l.Requests, 10*l.Concurrency, cmp.Or(l.Requests, max(40, int(30*l.Rate))))
 	case l.Requests > 0 || l.Duration > 0 || trace:
 	case l.Rate > 0:
 		l.Requests = max(10, int(60*l.Rate))
