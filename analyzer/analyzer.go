@@ -1,28 +1,22 @@
-// Package analyzer turns Prometheus history into a judged report. Package
-// measure does all the reading; everything here is a pure function of its result.
+// Package analyzer turns Prometheus history into a judged and explained report.
+// Package measure does all the reading; the rest is pure functions of its results.
 package analyzer
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
 
 	"gpubooster/analyzer/measure"
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/query"
-	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
-	"gpubooster/internal/tally"
 )
 
-// An Analyzer judges the history on one server by one configuration.
+// An Analyzer judges the history on one server by one configuration. It is safe
+// for concurrent use, and all calls share its limit on queries in flight.
 type Analyzer struct {
 	client  *query.Client
 	config  *config.Config
@@ -38,208 +32,66 @@ func New(cfg *config.Config) (*Analyzer, error) {
 	return &Analyzer{client, cfg, measure.Request{Scope: scope, EngineLabel: cfg.GPUs.EngineLabel, GPULabel: cfg.GPUs.GPULabel}}, nil
 }
 
-// Analyze measures and judges a span of history.
+// Analyze measures, judges and explains a span of history.
 func (a *Analyzer) Analyze(ctx context.Context, span query.Span) (*Result, error) {
 	request := a.request
 	request.Span = span
+	request.Watch = slices.Concat(append(slices.Collect(maps.Values(a.config.Models)), a.config.Objectives)...)
 	m, err := measure.Measure(ctx, a.client, request)
 	if err != nil {
 		return nil, err
 	}
-	r := assess(m, a.config)
+	var (
+		r        *Result
+		episodes []*episode
+	)
+	for _, g := range m.Models {
+		episodes = append(episodes, findEpisodes(m, g, a.config.For(g.Model))...)
+	}
+	group, gctx := errgroup.WithContext(ctx)
+	for _, e := range worthACloseUp(episodes) {
+		group.Go(func() error { return a.closeUp(gctx, e) })
+	}
+	r = assess(m, a.config)
 	r.Source = Source{Prometheus: a.client.String(), Selector: a.config.Prometheus.Selector.Text, Config: a.config.Path, Recorded: m.Recorded}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	r.explain(m, episodes, a.config)
 	return r, nil
 }
 
-func assess(m *measure.Measurement, cfg *config.Config) *Result {
-	span := m.Grid.Span()
-	r := &Result{
-		Schema: Schema, Simulated: m.Simulated, Partial: m.Partial, GPUs: gpusOf(m),
-		Range: Range{Start: span.From.Time().UTC(), End: span.To.Time().UTC(), StepSeconds: m.Grid.Step.Seconds(), PeakWindowSeconds: m.Fine.Step.Seconds()},
-	}
-	for _, edge := range m.Grid.Edges[1:] {
-		r.Range.Times = append(r.Range.Times, edge.Time().UTC())
-	}
-	for _, g := range m.Models {
-		r.Models = append(r.Models, Model{Name: g.Model, Scope: scopeOf(m, g, cfg.For(g.Model)), Replicas: replicasOf(g, span), OwnObjectives: cfg.Models[g.Model] != nil})
-	}
-	objectives := cfg.Objectives
-	if len(m.Models) == 1 {
-		objectives = cfg.For(m.Models[0].Model)
-	}
-	r.Scope = scopeOf(m, m.Total, objectives)
-	r.Range.Coverage = r.Coverage
-	r.Warnings = warningsOf(m, cfg)
-	return r
-}
-
-// timeSeries are the figures that a report follows over time, besides those of
-// its objectives.
-func timeSeries() []catalog.Figure {
-	figures := []catalog.Figure{
-		catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate(), catalog.RequestErrorRatio,
-		catalog.CacheHitRatio, catalog.GPUCacheHitRatio, catalog.ExternalCacheHits, catalog.LMCacheOwnHitRatio,
-		catalog.LMCacheEvictions.Total(), catalog.Preemptions.Total(), catalog.KVUsage.Mean(),
-		catalog.RunningRequests.Mean(), catalog.WaitingRequests.Mean(),
-		catalog.GPUUtilization.Mean(), catalog.GPUMemoryUtilization, catalog.GPUPower.Mean(),
-	}
-	for _, s := range latencies {
-		figures = append(figures, s.Mean())
-		for _, p := range catalog.Percentiles {
-			figures = append(figures, s.Percentile(p))
-		}
-	}
-	return figures
-}
-
-var latencies = []*catalog.Signal{catalog.TTFT, catalog.ITL, catalog.TPOT, catalog.E2E, catalog.QueueTime}
-
-func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objective) Scope {
-	w := newWindow(m, g, 0, m.Grid.Len())
-	length, scraped, down := w.span.Duration(), g.Scraped.Duration(), g.Down.Duration()
-	s := Scope{
-		State: w.state(), Coverage: float64(scraped) / float64(length),
-		DownSeconds: down.Seconds(), UnmeasuredSeconds: (length - scraped - down).Seconds(),
-		Objectives: []Outcome{}, Figures: map[string]slo.Estimate{}, Missing: map[string]absence{}, Series: map[string][]*slo.Estimate{},
-		GPUsFleetWide: !g.GPUsJoined && len(g.GPUs) > 0,
-	}
-	var judged []catalog.Figure
-	for _, o := range objectives {
-		s.Objectives, judged = append(s.Objectives, w.judge(o)), append(judged, o.Figure)
-	}
-	s.Score = score(s.Objectives)
-	for _, f := range append(catalog.Figures(), judged...) {
-		if value, absent := w.figure(f); absent == "" {
-			s.Figures[f.Name] = value
-		} else {
-			s.Missing[f.Name] = absent
-		}
-	}
-
-	tiles := make([]*window, m.Grid.Len())
-	for i := range tiles {
-		tiles[i] = newWindow(m, g, i, i+1)
-	}
-	for _, f := range append(timeSeries(), judged...) {
-		if _, measured := s.Figures[f.Name]; !measured || s.Series[f.Name] != nil {
-			continue
-		}
-		series := make([]*slo.Estimate, len(tiles))
-		for i, tile := range tiles {
-			if value, absent := tile.figure(f); absent == "" {
-				series[i] = &value
-			} else if (f.Stat == catalog.Rate || f.Stat == catalog.TotalRate) && tile.downShare() == 1 {
-				series[i] = new(slo.Exactly(0))
-			}
-		}
-		s.Series[f.Name] = series
-	}
-	return s
-}
-
-func (w *window) state() State {
-	t := &w.sum
+// closeUp measures an episode again, with a margin, at a fine step.
+func (a *Analyzer) closeUp(ctx context.Context, e *episode) error {
+	request := a.request
+	request.Span, request.CloseUp = e.span.Widen(closeUpMargin).Clip(e.whole.Span), true
+	m, err := measure.Measure(ctx, a.client, request)
 	switch {
-	case w.downShare() == 1:
-		return Down
-	case t.Counters[catalog.OutputTokens]+t.Counters[catalog.Requests]+t.Errors.Attempts+t.Histograms[catalog.TTFT].Count > 0,
-		t.Gauges[catalog.RunningRequests].Max+t.Gauges[catalog.WaitingRequests].Max > 0:
-		return Serving
+	case measure.IsEmpty(err):
+		return nil // The model was down throughout.
+	case err == nil:
+		e.refine(m)
+	}
+	return err
+}
+
+// Compare adds to r the figures of the same span, that much earlier.
+func (a *Analyzer) Compare(ctx context.Context, r *Result, span query.Span, earlier time.Duration) error {
+	request := a.request
+	request.Span = query.Span{From: span.From.Add(-earlier), To: span.To.Add(-earlier)}
+	c := &Comparison{Start: request.Span.From.Time().UTC(), End: request.Span.To.Time().UTC(), EarlierSeconds: earlier.Seconds()}
+	m, err := measure.Measure(ctx, a.client, request)
+	switch {
+	case measure.IsEmpty(err):
+		c.Missing = "there are no engine series in that range"
+	case err != nil:
+		return err
+	case m.Partial:
+		c.Missing = "the server's answers for that range may lack data"
 	default:
-		return Idle
+		then := assess(m, a.config)
+		c.Score, c.Coverage, c.Figures, c.Cost = then.Score, then.Coverage, then.Figures, then.Cost
 	}
-}
-
-func replicasOf(g *measure.Group, span query.Span) []Replica {
-	var all []Replica
-	for _, r := range g.Replicas {
-		replica := Replica{
-			Labels: r.Labels, Engine: r.Dialect, Restarts: len(r.Restarts), Settings: r.Settings,
-			Coverage: float64(r.Scraped.Duration()) / float64(span.Duration()), DownSeconds: r.Down.Duration().Seconds(),
-		}
-		if tokens, ok := r.Total.Counters[catalog.OutputTokens]; ok {
-			replica.OutputTokens = &tokens
-		}
-		if n := len(g.Scraped); n > 0 {
-			last := g.Scraped[n-1].To
-			replica.current = len(r.Scraped.Plus(r.Down).Inside(query.Span{From: last.Add(-time.Minute), To: last})) > 0
-		}
-		all = append(all, replica)
-	}
-	slices.SortFunc(all, func(a, b Replica) int { return strings.Compare(a.Labels.String(), b.Labels.String()) })
-	return all
-}
-
-func gpusOf(m *measure.Measurement) []GPU {
-	all := []GPU{}
-	utilization := slices.Index(catalog.GPUSignals[:], catalog.GPUUtilization)
-	for _, g := range m.Total.GPUs {
-		gpu := GPU{GPUIdentity: g.GPUIdentity, Figures: map[string]slo.Estimate{}, Utilization: make([]*float64, len(g.Tiles))}
-		var sum tally.Tally
-		for i := range g.Tiles {
-			g.Tiles[i].AddTo(&sum)
-			if busy := g.Tiles[i][utilization]; busy.Seconds > 0 {
-				gpu.Utilization[i] = new(math.Round(busy.Mean()*1e4) / 1e4)
-			}
-		}
-		w := window{m: m, group: m.Total, sum: sum}
-		for _, f := range gpuFigures {
-			if value, absent := w.figure(f); absent == "" {
-				gpu.Figures[f.Name] = value
-			}
-		}
-		all = append(all, gpu)
-	}
-	return all
-}
-
-var gpuFigures = []catalog.Figure{
-	catalog.GPUUtilization.Mean(), catalog.GPUMemoryUtilization, catalog.GPUPower.Mean(), catalog.GPUTemperature.Mean(),
-}
-
-func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
-	warnings := []string{}
-	for _, w := range m.Warnings {
-		warnings = append(warnings, "The server warns: "+w)
-	}
-	if m.Partial {
-		warnings = append(warnings, "The server's answers may be partial, so no objective is judged.")
-	}
-	if down := downReplicas(m); down != "" {
-		warnings = append(warnings, down)
-	}
-	if m.Duplicates > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s scraped more than once and counted once.", report.Plural(m.Duplicates, "target")))
-	}
-	if reuse, _ := newWindow(m, m.Total, 0, m.Grid.Len()).sum.Reuse(); reuse.Recounted {
-		warnings = append(warnings, "The cache hit ratio is unreliable: far more tokens were looked up than sent, as waiting requests were counted again. Only its bounds hold.")
-	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Models)) {
-		if cfg.Prometheus.Selector.Text == "" && !slices.ContainsFunc(m.Models, func(g *measure.Group) bool { return g.Model == name }) {
-			warnings = append(warnings, fmt.Sprintf("%s has objectives for the model %q, which has no series in this range.", cfg.Path, name))
-		}
-	}
-	return warnings
-}
-
-// downReplicas names the replicas that were down for a twentieth of the range
-// while others served.
-func downReplicas(m *measure.Measurement) string {
-	var names []string
-	note := func(instance string, down query.Spans) {
-		if d := down.Minus(m.Total.Down).Duration(); d >= m.Grid.Span().Duration()/20 {
-			names = append(names, fmt.Sprintf("%s for %s", instance, report.Duration(d)))
-		}
-	}
-	for _, r := range m.Total.Replicas {
-		note(string(r.Labels[model.InstanceLabel]), r.Down)
-	}
-	for _, s := range m.Silent {
-		note(s.Instance, s.Down)
-	}
-	if len(names) == 0 {
-		return ""
-	}
-	slices.Sort(names)
-	return "Scrapes failed while other replicas served: " + report.List(names, 5) + "."
+	r.Comparison = c
+	return nil
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"gpubooster/analyzer/diagnose"
+	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/slo"
 )
@@ -28,6 +30,10 @@ type Result struct {
 	// Models has one entry for each model, even if there is only one.
 	Models []Model `json:"models"`
 	GPUs   []GPU   `json:"gpus"`
+	// Incidents are in order of time, and Findings in order of harm.
+	Incidents  []Incident         `json:"incidents"`
+	Findings   []diagnose.Finding `json:"findings"`
+	Comparison *Comparison        `json:"comparison,omitempty"`
 }
 
 // Range is the time that a result covers.
@@ -76,11 +82,12 @@ type Scope struct {
 	Objectives        []Outcome               `json:"objectives"`
 	Figures           map[string]slo.Estimate `json:"figures"`
 	// Missing gives the reason for each figure that is not in Figures.
-	Missing map[string]absence `json:"missing"`
+	Missing map[string]measure.Absence `json:"missing"`
 	// Series has a value, or nil, for each of Range.Times.
 	Series map[string][]*slo.Estimate `json:"series"`
 	// GPUsFleetWide says that GPU figures are not limited to this scope's GPUs.
-	GPUsFleetWide bool `json:"gpus_fleet_wide"`
+	GPUsFleetWide bool  `json:"gpus_fleet_wide"`
+	Cost          *Cost `json:"cost,omitempty"`
 }
 
 // A Model is the analysis of one served model.
@@ -91,6 +98,7 @@ type Model struct {
 	// OwnObjectives says that the configuration has overrides for this model.
 	OwnObjectives bool      `json:"own_objectives"`
 	Replicas      []Replica `json:"replicas"`
+	Headroom      *Headroom `json:"headroom,omitempty"`
 }
 
 // A Replica is one process that served a model.

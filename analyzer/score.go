@@ -5,10 +5,14 @@ import (
 	"strings"
 	"time"
 
+	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
+
+// A window is a stretch of history to judge.
+type window struct{ *measure.Window }
 
 // score returns the percentage of outcomes that are met, or nil if there are none.
 func score(outcomes []Outcome) *float64 {
@@ -27,9 +31,9 @@ func count(outcomes []Outcome, verdict slo.Verdict) (n int) {
 	return n
 }
 
-func (w *window) judge(objective slo.Objective) Outcome {
+func (w window) judge(objective slo.Objective) Outcome {
 	o := Outcome{Objective: objective, Verdict: slo.NoData}
-	value, absent := w.figure(o.Figure)
+	value, absent := w.Figure(o.Figure)
 	if absent != "" {
 		o.Reason = string(absent)
 		return o
@@ -41,12 +45,12 @@ func (w *window) judge(objective slo.Objective) Outcome {
 	if budget := o.Budget(); budget > 0 {
 		bad := value
 		if o.Figure.Stat == catalog.Quantile {
-			bad = w.sum.Histograms[o.Figure.Signal].Above(o.Target)
+			bad = w.Sum.Histograms[o.Figure.Signal].Above(o.Target)
 		}
 		o.BudgetUsed = new(bad.Scaled(1 / budget))
 	}
 	switch share := w.shareWith(o.Figure) * w.trafficWith(o.Figure); {
-	case w.m.Partial:
+	case w.M.Partial:
 		o.Verdict, o.Narrow, o.Reason = slo.Undetermined, false, "the server's answers may lack data"
 	case o.Verdict == slo.Undetermined:
 		w.explainBounds(&o)
@@ -57,8 +61,8 @@ func (w *window) judge(objective slo.Objective) Outcome {
 		}
 	case o.Figure.IsGPU():
 		// GPUs come and go with their nodes, so this alone proves no fault.
-		all := float64(len(w.group.GPUs)) * w.group.Known(w.span).Seconds()
-		if read := w.sum.Gauges[o.Figure.Signal].Seconds / all; read < mostly {
+		all := float64(len(w.Group.GPUs)) * w.Group.Known(w.Span).Seconds()
+		if read := w.Sum.Gauges[o.Figure.Signal].Seconds / all; read < mostly {
 			o.Reason = "the GPUs were read for only " + report.Quantity(read, catalog.Ratio) + " of the time, on average"
 		}
 	}
@@ -70,10 +74,10 @@ func (w *window) judge(objective slo.Objective) Outcome {
 const mostly = 0.9
 
 // shareWith returns the share of the scraped time in which f's series existed.
-func (w *window) shareWith(f catalog.Figure) float64 {
+func (w window) shareWith(f catalog.Figure) float64 {
 	var with, all time.Duration
-	for i := w.first; i < w.end; i++ {
-		t, scraped := &w.group.Tiles[i], w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
+	for i := w.First; i < w.End; i++ {
+		t, scraped := &w.Group.Tiles[i], w.Group.Scraped.Inside(w.M.Grid.Tile(i)).Duration()
 		present := t.Has(f.Signal)
 		switch f.Stat {
 		case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
@@ -97,25 +101,25 @@ func (w *window) shareWith(f catalog.Figure) float64 {
 
 // trafficWith returns the share of output tokens that came from replicas with
 // the series of a service figure.
-func (w *window) trafficWith(f catalog.Figure) float64 {
+func (w window) trafficWith(f catalog.Figure) float64 {
 	var with, all float64
-	for _, r := range w.group.Replicas {
+	for _, r := range w.Group.Replicas {
 		tokens := r.Total.Counters[catalog.OutputTokens]
 		if all += tokens; r.Total.Has(f.Signal) || f.Stat == catalog.ErrorRatio && r.Total.Errors.Attempts > 0 {
 			with += tokens
 		}
 	}
-	if all == 0 || !f.IsService() || w.m.Recorded { // Recorded replicas are alike.
+	if all == 0 || !f.IsService() || w.M.Recorded { // Recorded replicas are alike.
 		return 1
 	}
 	return with / all
 }
 
 // explainBounds says why an objective's bounds lie on both sides of its target.
-func (w *window) explainBounds(o *Outcome) {
+func (w window) explainBounds(o *Outcome) {
 	switch o.Figure.Stat {
 	case catalog.Quantile:
-		h := w.sum.Histograms[o.Figure.Signal]
+		h := w.Sum.Histograms[o.Figure.Signal]
 		o.Reason = "the histogram has no bucket edge at " + report.Quantity(o.Target, o.Figure.Unit)
 		var exact []string
 		for _, edge := range h.Around(o.Target) {
@@ -130,16 +134,16 @@ func (w *window) explainBounds(o *Outcome) {
 		}
 		o.Reason += ". Put the target on an edge, or add one with vLLM's --custom-histogram-buckets"
 	case catalog.ErrorRatio:
-		switch counted, _ := w.sum.Errors.Ratio(); {
+		switch counted, _ := w.Sum.Errors.Ratio(); {
 		case o.Judge(counted) == slo.Met:
-			o.Reason = fmt.Sprintf("no replica served for %s, and requests that failed then were not counted", report.Duration(w.group.Down.Inside(w.span).Duration()))
-		case w.sum.Has(catalog.HTTPRequests):
+			o.Reason = fmt.Sprintf("no replica served for %s, and requests that failed then were not counted", report.Duration(w.Group.Down.Inside(w.Span).Duration()))
+		case w.Sum.Has(catalog.HTTPRequests):
 			o.Reason = "5xx replies and requests finished by an error may be the same requests or different ones"
 		default:
 			o.Reason = "without http_requests_total, requests that failed before they were scheduled are not counted"
 		}
 	default:
-		switch reuse, counted := w.sum.Reuse(); {
+		switch reuse, counted := w.Sum.Reuse(); {
 		case !counted:
 			o.Reason = fmt.Sprintf("this engine exports only its hit ratio since start (%s), which says nothing certain of a range", report.Quantity(o.Value.Value, catalog.Ratio))
 		case reuse.Uncounted:

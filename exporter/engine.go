@@ -99,8 +99,11 @@ type modelState struct {
 	stalledSince time.Time
 }
 
-func newWatcher(e Engine, window time.Duration, log *slog.Logger) *watcher {
-	w := &watcher{Engine: e, window: window, log: log, engine: &feed{Page: e.Page}}
+func newWatcher(e Engine, opts Options) *watcher {
+	w := &watcher{Engine: e, window: opts.Window, log: opts.Logger, engine: &feed{Page: e.Page}}
+	if opts.QuietPages {
+		w.log = slog.New(slog.DiscardHandler)
+	}
 	for _, page := range e.LMCache {
 		w.caches = append(w.caches, &feed{Page: page})
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	// Timeout bounds one reading of a page or a GPU.
 	Timeout time.Duration
 	Logger  *slog.Logger
+	// QuietPages leaves it to someone else to log which pages answer.
+	QuietPages bool
 }
 
 // An Exporter is a prometheus.Collector of the results of its last polls.
@@ -65,7 +67,7 @@ func New(opts Options) *Exporter {
 		e.collectors = append(e.collectors, &collector{name: "gpu", poll: e.monitor.Poll})
 	}
 	for _, engine := range opts.Engines {
-		w := newWatcher(engine, opts.Window, opts.Logger)
+		w := newWatcher(engine, opts)
 		e.watchers = append(e.watchers, w)
 		e.collectors = append(e.collectors, &collector{name: w.Name, poll: func(ctx context.Context, now time.Time) error {
 			ctx, cancel := context.WithTimeout(ctx, opts.Timeout)

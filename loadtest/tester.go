@@ -92,6 +92,9 @@ func New(ctx context.Context, opts Options) (*Tester, error) {
 	if t.workload, err = workload.Open(opts.Workload); err != nil {
 		return nil, err
 	}
+	if n := t.workload.Skipped(); n > 0 {
+		t.warnings = append(t.warnings, fmt.Sprintf("%d rows of the file hold no request to send, and are skipped.", n))
+	}
 	for _, e := range opts.Endpoints {
 		server := openai.NewServer(e, opts.APIKey, opts.Header, opts.TLS)
 		t.targets = append(t.targets, target{server, server.Base.String(), server.Base.Path + opts.API.Path()})

@@ -129,6 +129,9 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 		if len(replica.Scraped)+len(replica.Down) == 0 {
 			continue
 		}
+		if f.CloseUp {
+			replica.Tiles = make([]tally.Tally, f.grid.Len())
+		}
 		g := group(owner{model: name})
 		g.Presence, replicas[owner{model: name}] = g.plus(replica.Presence), replica
 		if !duplicate {
@@ -139,7 +142,9 @@ func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Spa
 	f.tabulate(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
 		group(o).Tiles[tile].Add(t)
 		if replica := replicas[o]; replica != nil {
-			replica.Total.Add(t)
+			if replica.Total.Add(t); f.CloseUp {
+				replica.Tiles[tile].Add(t)
+			}
 		}
 	})
 	if f.tokensOnly {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -18,6 +19,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
 )
 
 // A Request says what to measure.
@@ -26,6 +28,11 @@ type Request struct {
 	query.Scope
 	// EngineLabel and GPULabel, if set, have equal values on a replica and its GPUs.
 	EngineLabel, GPULabel model.LabelName
+	// Watch lists the objectives that must be known in steps of five minutes or
+	// less, however long the span is.
+	Watch []slo.Objective
+	// CloseUp asks for tiles of about a minute, and for those of each replica.
+	CloseUp bool
 }
 
 const (
@@ -49,11 +56,14 @@ type run struct {
 	grid, fine query.Grid
 	// tokensOnly says that recording rules give the rest, and the fine grid.
 	tokensOnly bool
+	// inventory is read when it is first needed.
+	inventory func() (*query.Inventory, error)
 }
 
 // Measure reads the history that req describes.
 func Measure(ctx context.Context, client *query.Client, req Request) (*Measurement, error) {
 	r := &run{Request: req, client: client.Fresh()}
+	r.inventory = sync.OnceValues(func() (*query.Inventory, error) { return r.client.Inventory(ctx, r.Scope, r.watched()) })
 	targets, err := r.discover(ctx)
 	if err != nil {
 		return nil, err
@@ -63,7 +73,7 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 	}
 	targets = slices.DeleteFunc(targets, func(t *target) bool { return !t.matters(req.Span) })
 	if !slices.ContainsFunc(targets, (*target).isEngine) {
-		return nil, r.explainNoEngines(ctx)
+		return nil, emptyError{r.explainNoEngines(ctx)}
 	}
 	r.plan(targets)
 
@@ -77,6 +87,14 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 		}
 	}
 	return r.measure(ctx, targets, false)
+}
+
+type emptyError struct{ error }
+
+// IsEmpty reports whether Measure failed because the span holds no engine series.
+func IsEmpty(err error) bool {
+	_, empty := errors.AsType[emptyError](err)
+	return empty
 }
 
 var errRecordDiffers = errors.New("the recording rules do not cover these replicas")
@@ -129,6 +147,12 @@ func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*M
 		rec.fill(m)
 		peaks.fillPeaks(m)
 	}
+	if err := r.dropProbes(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := r.watch(ctx, m); err != nil {
+		return nil, err
+	}
 	r.assignGPUs(m, gpus, claims)
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil
@@ -160,10 +184,13 @@ func (r *run) plan(targets []*target) {
 		t.newcomer = t.scraped[0].From.Sub(earliest) > 2*slowest
 	}
 	step := stepFor(r.Span, 2*slowest.Round(time.Second))
+	if r.CloseUp {
+		step = max(step, time.Minute)
+	}
 	r.grid = query.NewGrid(r.Span, step)
 	const peakWindow = 5 * time.Minute
 	r.fine = r.grid
-	if r.Span.Duration() >= 6*peakWindow && step != peakWindow {
+	if !r.CloseUp && r.Span.Duration() >= 6*peakWindow && step != peakWindow {
 		r.fine = query.NewGrid(r.Span, max(peakWindow, stepFor(query.Span{}, 2*slowest.Round(time.Second))))
 	}
 }

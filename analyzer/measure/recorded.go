@@ -59,7 +59,7 @@ func (r *run) isRecorded(ctx context.Context, targets []*target) (bool, error) {
 // readRecord reads the tiles of every recorded signal. interval is the time
 // between scrapes, for which each sample of a gauge stands.
 func (r *run) readRecord(ctx context.Context, interval time.Duration) (record, error) {
-	inventory, err := r.client.Inventory(ctx, r.Scope, r.Span)
+	inventory, err := r.inventory()
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ type Group struct {
 	// what they served. No rate can be taken there.
 	Patchy query.Spans
 	// Tiles follows Measurement.Grid. Fine follows Measurement.Fine and has
-	// only the token counters.
+	// only the token counters and what Request.Watch needs.
 	Tiles, Fine []tally.Tally
 	Replicas    []*Replica
 	GPUs        []*GPU
@@ -88,6 +88,8 @@ type Replica struct {
 	Presence
 	Restarts []model.Time
 	Total    tally.Tally
+	// Tiles follows Measurement.Grid in a close-up, and is otherwise nil.
+	Tiles []tally.Tally
 	// Settings holds the last values seen of catalog.Settings.
 	Settings model.LabelSet
 }

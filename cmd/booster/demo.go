@@ -5,17 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/dashboards"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
+	"gpubooster/internal/files"
 	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
+	"gpubooster/rules"
 )
 
 type demoCommand struct {
@@ -60,6 +64,25 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) 
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(streams.Err, "\nWrote %s\nFor your own server: booster up --engine-url http://localhost:8000\n", strings.Join(paths, ", "))
+	more, err := c.saveMonitoring(cfg)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(streams.Err, "\nWrote %s\nFor your own server: booster up --engine-url http://localhost:8000\n", strings.Join(append(paths, more...), ", "))
 	return nil
+}
+
+// saveMonitoring writes the rules and dashboards that would watch such a fleet.
+func (c *demoCommand) saveMonitoring(cfg *config.Config) (paths []string, err error) {
+	w := query.Writer{Inventory: query.Expected()}
+	set, err := rules.Generate(cfg, w)
+	if err != nil {
+		return nil, err
+	}
+	rulesPath, dashboardsPath := filepath.Join(c.OutDir, "prometheus_rules.yml"), filepath.Join(c.OutDir, "dashboards")
+	if err := files.Replace(rulesPath, set.Write); err != nil {
+		return nil, err
+	}
+	_, err = dashboards.Save(dashboardsPath, cfg, w)
+	return []string{rulesPath, dashboardsPath}, err
 }

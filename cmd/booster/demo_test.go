@@ -20,6 +20,11 @@ func TestDemoReportsAndLeavesItsFiles(t *testing.T) {
 	if !strings.HasPrefix(out.String(), "Score ") || !strings.Contains(out.String(), "Simulated data") {
 		t.Errorf("the demo printed\n%s", &out)
 	}
+	for _, name := range []string{"prometheus_rules.yml", "dashboards/gpu-booster-overview.json"} {
+		if _, err := os.Stat(filepath.Join(demo.OutDir, name)); err != nil {
+			t.Error(err)
+		}
+	}
 	for _, name := range []string{"performance_report.json", "performance_report.md"} {
 		if text, err := os.ReadFile(filepath.Join(demo.OutDir, name)); err != nil || !strings.Contains(string(text), "simulated") {
 			t.Errorf("%s does not say that it is simulated: %v", name, err)

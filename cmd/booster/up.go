@@ -49,12 +49,13 @@ func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logg
 	if err != nil {
 		return err
 	}
-	// The scraper already says which engines answer.
-	sidecar, pages, err := c.Options(cli.Quiet(log))
+	sidecar, pages, err := c.Options(log)
 	if err != nil {
 		return err
 	}
-	if c.GPUs == "" && len(c.EngineGPUs) == 0 && !slices.ContainsFunc(pages.Engines, isOnThisHost) {
+	sidecar.QuietPages = true // The scraper already says which pages answer.
+	mapped := slices.ContainsFunc(sidecar.Engines, func(e exporter.Engine) bool { return e.GPUs != nil })
+	if c.GPUs == "" && !mapped && !slices.ContainsFunc(pages.Engines, isOnThisHost) {
 		sidecar.GPUs.Open = nil
 		log.Info("No engine is on this host, so its GPUs are not read; add a GPU exporter with --scrape-url, or give --gpus all")
 	}

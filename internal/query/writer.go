@@ -61,6 +61,11 @@ func (w Writer) Sum(histogram *catalog.Signal, read Reading) string {
 // Buckets returns a histogram's buckets at the given edges, or at all. An edge
 // matches in both of its spellings, such as "1" and "1.0".
 func (w Writer) Buckets(histogram *catalog.Signal, read Reading, edges ...float64) string {
+	return w.engineSeries(histogram, catalog.BucketSuffix, AtEdges(edges...), read)
+}
+
+// AtEdges selects the buckets at the given edges, or all.
+func AtEdges(edges ...float64) Selector {
 	var patterns []string
 	for _, edge := range edges {
 		pattern := regexp.QuoteMeta(strconv.FormatFloat(edge, 'g', -1, 64))
@@ -75,7 +80,7 @@ func (w Writer) Buckets(histogram *catalog.Signal, read Reading, edges ...float6
 	} else if len(edges) > 0 {
 		only = only.Matching(model.BucketLabel, strings.Join(patterns, "|"))
 	}
-	return w.engineSeries(histogram, catalog.BucketSuffix, only, read)
+	return only
 }
 
 func (w Writer) engineSeries(signal *catalog.Signal, suffix string, only Selector, read Reading) string {

@@ -1,51 +1,63 @@
-package analyzer
+package measure
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
-	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
 )
 
-// A window is some consecutive tiles of a group, from which figures are computed.
-type window struct {
-	m     *measure.Measurement
-	group *measure.Group
-	// first and end are the first tile and the one after the last.
-	first, end int
-	span       query.Span
-	sum        tally.Tally
+// A Window is some consecutive tiles of a group, from which figures are computed.
+type Window struct {
+	M     *Measurement
+	Group *Group
+	// First and End are the first tile and the one after the last.
+	First, End int
+	Span       query.Span
+	Sum        tally.Tally
 }
 
-func newWindow(m *measure.Measurement, g *measure.Group, first, end int) *window {
-	w := &window{m: m, group: g, first: first, end: end, span: query.Span{From: m.Grid.Edges[first], To: m.Grid.Edges[end]}}
+// Window returns g's tiles from first up to end.
+func (m *Measurement) Window(g *Group, first, end int) *Window {
+	w := &Window{M: m, Group: g, First: first, End: end, Span: query.Span{From: m.Grid.Edges[first], To: m.Grid.Edges[end]}}
 	if end == first+1 {
-		w.sum = g.Tiles[first]
+		w.Sum = g.Tiles[first]
 		return w
 	}
 	for _, t := range g.Tiles[first:end] {
-		w.sum.Add(t)
+		w.Sum.Add(t)
 	}
 	return w
 }
 
-// An absence is the reason that a figure has no value.
-type absence string
+// Whole returns all of g's tiles.
+func (m *Measurement) Whole(g *Group) *Window { return m.Window(g, 0, m.Grid.Len()) }
+
+// Tiles returns a window for each of w's tiles.
+func (w *Window) Tiles() []*Window {
+	tiles := make([]*Window, w.End-w.First)
+	for i := range tiles {
+		tiles[i] = w.M.Window(w.Group, w.First+i, w.First+i+1)
+	}
+	return tiles
+}
+
+// An Absence is the reason that a figure has no value.
+type Absence string
 
 const (
-	noRequests absence = "no requests in this range"
-	noTokens   absence = "no prompt tokens were looked up in a cache"
-	tooShort   absence = "too little of the range was measured"
+	noRequests Absence = "no requests in this range"
+	noTokens   Absence = "no prompt tokens were looked up in a cache"
+	tooShort   Absence = "too little of the range was measured"
 )
 
-// figure computes f, or says why it cannot.
-func (w *window) figure(f catalog.Figure) (slo.Estimate, absence) {
-	t := &w.sum
+// Figure computes f, or says why it cannot.
+func (w *Window) Figure(f catalog.Figure) (slo.Estimate, Absence) {
+	t := &w.Sum
 	switch f.Stat {
 	case catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio:
 		return w.hitRatio(f)
@@ -96,10 +108,10 @@ func (w *window) figure(f catalog.Figure) (slo.Estimate, absence) {
 	}
 }
 
-func (w *window) mean(s *catalog.Signal) (slo.Estimate, absence) {
+func (w *Window) mean(s *catalog.Signal) (slo.Estimate, Absence) {
 	switch s.Kind {
 	case catalog.Histogram:
-		h := w.sum.Histograms[s]
+		h := w.Sum.Histograms[s]
 		if mean, ok := h.Mean(); ok {
 			return slo.Exactly(mean), ""
 		} else if h.Count > 0 {
@@ -107,40 +119,40 @@ func (w *window) mean(s *catalog.Signal) (slo.Estimate, absence) {
 		}
 		return slo.Estimate{}, noRequests
 	case catalog.Amount:
-		known := w.group.Down.Inside(w.span).Duration()
-		for i := w.first; i < w.end; i++ {
-			if w.group.Tiles[i].Has(s) {
-				known += w.group.Scraped.Inside(w.m.Grid.Tile(i)).Duration()
+		known := w.Group.Down.Inside(w.Span).Duration()
+		for i := w.First; i < w.End; i++ {
+			if w.Group.Tiles[i].Has(s) {
+				known += w.Group.Scraped.Inside(w.M.Grid.Tile(i)).Duration()
 			}
 		}
 		if known > 0 {
-			return slo.Exactly(w.sum.Gauges[s].Integral / known.Seconds()), ""
+			return slo.Exactly(w.Sum.Gauges[s].Integral / known.Seconds()), ""
 		}
 		return slo.Estimate{}, tooShort
 	default:
-		return slo.Exactly(w.sum.Gauges[s].Mean()), ""
+		return slo.Exactly(w.Sum.Gauges[s].Mean()), ""
 	}
 }
 
 // rateIn returns the growth of counters in a tile and the time that it took,
 // which is zero where it is not known for all of them and all replicas.
-func (w *window) rateIn(tile query.Span, t *tally.Tally, signals []*catalog.Signal) (growth float64, known time.Duration) {
-	if w.group.Patchy.Inside(tile).Duration() > 0 {
+func (w *Window) rateIn(tile query.Span, t *tally.Tally, signals []*catalog.Signal) (growth float64, known time.Duration) {
+	if w.Group.Patchy.Inside(tile).Duration() > 0 {
 		return 0, 0
 	}
 	for _, s := range signals {
 		if !t.Has(s) {
-			return 0, w.group.Down.Inside(tile).Duration()
+			return 0, w.Group.Down.Inside(tile).Duration()
 		}
 		growth += t.Counters[s]
 	}
-	return growth, w.group.Known(tile)
+	return growth, w.Group.Known(tile)
 }
 
-func (w *window) perSecond(signals ...*catalog.Signal) (slo.Estimate, absence) {
+func (w *Window) perSecond(signals ...*catalog.Signal) (slo.Estimate, Absence) {
 	var growth, seconds float64
-	for i := w.first; i < w.end; i++ {
-		g, known := w.rateIn(w.m.Grid.Tile(i), &w.group.Tiles[i], signals)
+	for i := w.First; i < w.End; i++ {
+		g, known := w.rateIn(w.M.Grid.Tile(i), &w.Group.Tiles[i], signals)
 		growth, seconds = growth+g, seconds+known.Seconds()
 	}
 	if seconds == 0 {
@@ -150,11 +162,11 @@ func (w *window) perSecond(signals ...*catalog.Signal) (slo.Estimate, absence) {
 }
 
 // extreme picks among the rates of the fine windows that were mostly measured.
-func (w *window) extreme(pick func([]float64) float64, signals ...*catalog.Signal) (slo.Estimate, absence) {
+func (w *Window) extreme(pick func([]float64) float64, signals ...*catalog.Signal) (slo.Estimate, Absence) {
 	var rates []float64
-	for i := w.m.Fine.Index(w.span.From + 1); i <= w.m.Fine.Index(w.span.To); i++ {
-		tile := w.m.Fine.Tile(i)
-		if growth, known := w.rateIn(tile, &w.group.Fine[i], signals); known >= tile.Duration()*9/10 {
+	for i := w.M.Fine.Index(w.Span.From + 1); i <= w.M.Fine.Index(w.Span.To); i++ {
+		tile := w.M.Fine.Tile(i)
+		if growth, known := w.rateIn(tile, &w.Group.Fine[i], signals); known >= tile.Duration()*9/10 {
 			rates = append(rates, growth/known.Seconds())
 		}
 	}
@@ -164,8 +176,8 @@ func (w *window) extreme(pick func([]float64) float64, signals ...*catalog.Signa
 	return slo.Exactly(pick(rates)), ""
 }
 
-func (w *window) hitRatio(f catalog.Figure) (slo.Estimate, absence) {
-	t := &w.sum
+func (w *Window) hitRatio(f catalog.Figure) (slo.Estimate, Absence) {
+	t := &w.Sum
 	reuse, ok := t.Reuse()
 	switch {
 	case ok && f.Stat == catalog.HitRatio:
@@ -191,12 +203,12 @@ func (w *window) hitRatio(f catalog.Figure) (slo.Estimate, absence) {
 
 // errorRatio widens the counted ratio by downtime, in which no engine counted
 // the requests that failed. It takes demand to have been as usual then.
-func (w *window) errorRatio() (slo.Estimate, absence) {
-	t := &w.sum
+func (w *Window) errorRatio() (slo.Estimate, Absence) {
+	t := &w.Sum
 	ratio, ok := t.Errors.Ratio()
 	switch {
 	case ok:
-		if down := w.downShare(); down > 0 {
+		if down := w.DownShare(); down > 0 {
 			ratio.Upper = 1 - (1-ratio.Upper)*(1-down)
 		}
 		return ratio, ""
@@ -207,41 +219,42 @@ func (w *window) errorRatio() (slo.Estimate, absence) {
 	}
 }
 
-func (w *window) downShare() float64 {
-	if known := w.group.Known(w.span); known > 0 {
-		return float64(w.group.Down.Inside(w.span).Duration()) / float64(known)
+// DownShare returns the share of the known time in which no replica served.
+func (w *Window) DownShare() float64 {
+	if known := w.Group.Known(w.Span); known > 0 {
+		return float64(w.Group.Down.Inside(w.Span).Duration()) / float64(known)
 	}
 	return 0
 }
 
 // notExported names the metric that would give the signal on these engines.
-func (w *window) notExported(s *catalog.Signal) absence {
+func (w *Window) notExported(s *catalog.Signal) Absence {
 	if s.IsGPU() {
 		switch {
-		case len(w.group.GPUs) > 0:
-			return absence(fmt.Sprintf("no %s or equal series; under MIG a GPU reports no utilization", s.Sources[0][0].Metric))
-		case w.group.GPUsJoined:
+		case len(w.Group.GPUs) > 0:
+			return Absence(fmt.Sprintf("no %s or equal series; under MIG a GPU reports no utilization", s.Sources[0][0].Metric))
+		case w.Group.GPUsJoined:
 			return "no GPU that is joined to these replicas was read; check gpus.gpu_label, or the exporter's --engine-gpus"
 		default:
 			return "no GPU series were found; scrape a GPU exporter, or choose its series with --gpu-selector"
 		}
 	}
-	if w.group.Scraped.Inside(w.span).Duration() == 0 && w.downShare() > 0 {
+	if w.Group.Scraped.Inside(w.Span).Duration() == 0 && w.DownShare() > 0 {
 		return "the engine was down"
 	}
 	if s.Sources[0][0].Dialect == catalog.LMCache {
 		return "LMCache's metrics are not exposed; if it runs, set PROMETHEUS_MULTIPROC_DIR before vLLM starts, or scrape LMCache's own port"
 	}
-	if w.group.Replicas[0].Dialect == catalog.Exporter {
+	if w.Group.Replicas[0].Dialect == catalog.Exporter {
 		return "only booster-exporter's token counters were found; scrape the engine's own /metrics too"
 	}
 	for _, source := range s.Sources {
 		term := source[0]
-		for _, r := range w.group.Replicas {
+		for _, r := range w.Group.Replicas {
 			if !term.Unprefixed && (term.Dialect == r.Dialect || term.Dialect == catalog.HTTP && r.Dialect == catalog.VLLM) {
-				return absence(fmt.Sprintf("no %s series", term.Metric))
+				return Absence(fmt.Sprintf("no %s series", term.Metric))
 			}
 		}
 	}
-	return absence(fmt.Sprintf("%s does not export it", w.group.Replicas[0].Dialect))
+	return Absence(fmt.Sprintf("%s does not export it", w.Group.Replicas[0].Dialect))
 }

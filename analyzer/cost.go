@@ -1,0 +1,64 @@
+package analyzer
+
+import (
+	"time"
+
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
+	"gpubooster/internal/slo"
+)
+
+// A Comparison holds the totals of an earlier range of the same length.
+type Comparison struct {
+	Start          time.Time `json:"start"`
+	End            time.Time `json:"end"`
+	EarlierSeconds float64   `json:"earlier_seconds"`
+	// Missing says why there are no figures.
+	Missing  string                  `json:"missing,omitempty"`
+	Score    *float64                `json:"score,omitempty"`
+	Coverage float64                 `json:"coverage"`
+	Figures  map[string]slo.Estimate `json:"figures,omitempty"`
+	Cost     *Cost                   `json:"cost,omitempty"`
+}
+
+// Cost is what the GPUs took per million output tokens, prompts and idling
+// included. It covers the time in which both GPUs and tokens were measured.
+type Cost struct {
+	GPUHours float64 `json:"gpu_hours"`
+	// Joules is nil if power was not measured.
+	Joules *float64 `json:"joules_per_million_output_tokens,omitempty"`
+	// Price is in the currency of the configured price, and nil without one.
+	Price *float64 `json:"price_per_million_output_tokens,omitempty"`
+}
+
+// costOf returns nil without tokens, or if other models share the GPUs' figures.
+func costOf(w *measure.Window, hourly config.Price) *Cost {
+	if !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1 {
+		return nil
+	}
+	var tokens, gpuSeconds, poweredTokens, joules float64
+	for _, tile := range w.Tiles() {
+		known, t := w.Group.Known(tile.Span).Seconds()/tile.Span.Duration().Seconds(), &tile.Sum
+		power := t.Gauges[catalog.GPUPower]
+		seconds := max(power.Seconds, t.Gauges[catalog.GPUUtilization].Seconds, t.Gauges[catalog.GPUMemoryUsed].Seconds)
+		if known < mostly || seconds == 0 {
+			continue
+		}
+		tokens, gpuSeconds = tokens+t.Counters[catalog.OutputTokens], gpuSeconds+seconds
+		if power.Seconds >= mostly*seconds {
+			poweredTokens, joules = poweredTokens+t.Counters[catalog.OutputTokens], joules+power.Mean()*seconds
+		}
+	}
+	if tokens == 0 {
+		return nil
+	}
+	c := &Cost{GPUHours: gpuSeconds / time.Hour.Seconds()}
+	if poweredTokens > 0 {
+		c.Joules = new(joules / poweredTokens * 1e6)
+	}
+	if hourly > 0 {
+		c.Price = new(c.GPUHours * float64(hourly) / tokens * 1e6)
+	}
+	return c
+}

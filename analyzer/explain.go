@@ -1,0 +1,37 @@
+package analyzer
+
+import (
+	"slices"
+
+	"gpubooster/analyzer/diagnose"
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/config"
+)
+
+// explain adds incidents, findings and headroom. Each incident is diagnosed on
+// its own data, in which a cause stands out that a day's means would hide.
+func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *config.Config) {
+	r.Incidents, r.Findings = []Incident{}, []diagnose.Finding{}
+	if m.Partial {
+		return
+	}
+	var findings []diagnose.Finding
+	for i, g := range m.Models {
+		objectives, whole := cfg.For(g.Model), m.Whole(g)
+		r.Models[i].Headroom = headroomOf(m, g, objectives)
+		findings = append(findings, diagnose.Diagnose(diagnose.Case{Window: whole, Whole: whole, Objectives: objectives, Config: cfg})...)
+	}
+	for _, e := range episodes {
+		incident := e.incident()
+		if e.isFramed() {
+			for _, f := range diagnose.Diagnose(diagnose.Case{Window: e.window, Whole: e.whole, IsIncident: true, Objectives: e.objectives, Config: cfg}) {
+				if f.Kind == diagnose.Fault {
+					findings, incident.Findings = append(findings, f), append(incident.Findings, f.ID)
+				}
+			}
+		}
+		r.Incidents = append(r.Incidents, incident)
+	}
+	slices.SortStableFunc(r.Incidents, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	r.Findings = append(r.Findings, diagnose.Rank(findings)...)
+}

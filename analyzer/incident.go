@@ -1,0 +1,186 @@
+package analyzer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
+)
+
+// An Incident is a stretch in which a model was down or stalled, or clearly
+// broke a service objective.
+type Incident struct {
+	Model string    `json:"model"`
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+	// StepSeconds is how exact its ends are.
+	StepSeconds    float64 `json:"step_seconds"`
+	DownSeconds    float64 `json:"down_seconds,omitempty"`
+	StalledSeconds float64 `json:"stalled_seconds,omitempty"`
+	// Requests is how many the engines counted meanwhile. Those that found no
+	// engine, or whose clients gave up, are not among them.
+	Requests *float64 `json:"requests,omitempty"`
+	Broken   []Broken `json:"objectives"`
+	// Findings holds the ids of what explains it, worst first.
+	Findings []string `json:"findings"`
+}
+
+// Broken is what an incident did to one objective.
+type Broken struct {
+	slo.Objective `json:"-"`
+	Name          string        `json:"name"`
+	Value         *slo.Estimate `json:"value,omitempty"`
+	// BadEvents certainly broke the limit: requests, or for ITL token gaps.
+	BadEvents float64 `json:"bad_events,omitempty"`
+	// BudgetSpent is their share of the whole range's budget.
+	BudgetSpent *float64 `json:"budget_spent_ratio,omitempty"`
+}
+
+const (
+	// Trouble with a pause of up to this long is one incident.
+	longestLull = 5 * time.Minute
+	// shortestDown is more than a failed scrape or two.
+	shortestDown = time.Minute
+	// shortestStall is longer than a compilation, or most replies of an engine
+	// that counts tokens only at their end.
+	shortestStall = 4 * time.Minute
+
+	closeUpMargin = 10 * time.Minute
+	mostCloseUps  = 8
+)
+
+// An episode is an incident in the making.
+type episode struct {
+	// whole is the model's whole range, and window the tiles that cover the episode.
+	whole, window *measure.Window
+	objectives    []slo.Objective
+	span          query.Span
+	step          time.Duration
+	stalled       time.Duration
+	// sum has the watched signals of the steps in which it was found.
+	sum tally.Tally
+}
+
+// findEpisodes looks for trouble at the finest step that the measurement has.
+func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Objective) (found []*episode) {
+	if m.Partial {
+		return nil
+	}
+	grid, steps := m.Finest(g)
+	var broken, stalled []query.Span
+	for i := range steps {
+		tile := grid.Tile(i)
+		if isStalled(&steps[i], tile.Duration().Seconds()) {
+			stalled = append(stalled, tile)
+		}
+		if slices.ContainsFunc(objectives, func(o slo.Objective) bool { return breachOf(&steps[i], o).clear }) {
+			broken = append(broken, tile)
+		}
+	}
+	shorter := func(limit time.Duration) func(query.Span) bool {
+		return func(s query.Span) bool { return s.Duration() < limit }
+	}
+	stalls := slices.DeleteFunc(query.Join(stalled, 0), shorter(shortestStall))
+	outages := stalls.Plus(slices.DeleteFunc(slices.Clone(g.Down), shorter(shortestDown)))
+
+	var whole *measure.Window
+	for _, span := range query.Join(slices.Concat(broken, outages), longestLull) {
+		e := &episode{objectives: objectives, span: span, step: grid.Step, stalled: stalls.Inside(span).Duration()}
+		for i := grid.Index(span.From + 1); i <= grid.Index(span.To); i++ {
+			e.sum.Add(steps[i])
+		}
+		if outages.Inside(span).Duration() == 0 && !e.isSignificant() {
+			continue
+		}
+		if whole == nil {
+			whole = m.Whole(g)
+		}
+		e.whole, e.window = whole, m.Window(g, m.Grid.Index(span.From+1), m.Grid.Index(span.To)+1)
+		found = append(found, e)
+	}
+	return found
+}
+
+// isSignificant reports whether an objective broke by more than a few stray events.
+func (e *episode) isSignificant() bool {
+	return slices.ContainsFunc(e.objectives, func(o slo.Objective) bool {
+		b := breachOf(&e.sum, o)
+		return b.verdict == slo.Missed && (b.bad >= enoughEvents || o.Figure.Stat == catalog.Mean && b.clear)
+	})
+}
+
+// harm orders episodes: the largest share of a budget that one spent, or of the
+// range that it was out of service, over the default budget for errors.
+func (e *episode) harm() float64 {
+	out := e.stalled + e.whole.Group.Down.Inside(e.span).Duration()
+	worst := float64(out) / float64(e.whole.Span.Duration()) * 1000
+	for _, b := range e.broken() {
+		worst = max(worst, *cmp.Or(b.BudgetSpent, new(0.0)))
+	}
+	return worst
+}
+
+// worthACloseUp returns the worst episodes of those that finer tiles would show better.
+func worthACloseUp(episodes []*episode) []*episode {
+	coarse := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool {
+		return e.whole.M.Grid.Step <= time.Minute || e.span.Duration() > e.whole.Span.Duration()/4
+	})
+	slices.SortStableFunc(coarse, func(a, b *episode) int { return cmp.Compare(b.harm(), a.harm()) })
+	return coarse[:min(len(coarse), mostCloseUps)]
+}
+
+// refine takes the episode's ends and its window from a close-up.
+func (e *episode) refine(m *measure.Measurement) {
+	i := slices.IndexFunc(m.Models, func(g *measure.Group) bool { return g.Model == e.whole.Group.Model })
+	if i < 0 {
+		return
+	}
+	parts := slices.DeleteFunc(findEpisodes(m, m.Models[i], e.objectives), func(part *episode) bool { return part.span.Clip(e.span).Duration() == 0 })
+	if len(parts) > 0 {
+		e.span, e.step, e.stalled = query.Span{From: parts[0].span.From, To: parts[len(parts)-1].span.To}, m.Grid.Step, 0
+		for _, part := range parts {
+			e.stalled += part.stalled
+		}
+	}
+	e.window = m.Window(m.Models[i], m.Grid.Index(e.span.From+1), m.Grid.Index(e.span.To)+1)
+	e.sum = e.window.Sum
+}
+
+// isFramed reports whether the window holds little else than the episode.
+func (e *episode) isFramed() bool { return e.window.Span.Duration() <= e.span.Duration()*3/2+2*e.step }
+
+func (e *episode) broken() (all []Broken) {
+	for _, o := range e.objectives {
+		b := breachOf(&e.sum, o)
+		if b.verdict != slo.Missed {
+			continue
+		}
+		broken := Broken{Objective: o, Name: o.Name(), BadEvents: math.Round(b.bad)}
+		if value, absent := e.window.Figure(o.Figure); absent == "" && e.isFramed() {
+			broken.Value = &value
+		}
+		if budget := o.Budget() * breachOf(&e.whole.Sum, o).all; budget > 0 {
+			broken.BudgetSpent = new(b.bad / budget)
+		}
+		all = append(all, broken)
+	}
+	return all
+}
+
+func (e *episode) incident() Incident {
+	in := Incident{
+		Model: e.whole.Group.Model, Start: e.span.From.Time().UTC(), End: e.span.To.Time().UTC(), StepSeconds: e.step.Seconds(),
+		DownSeconds: e.whole.Group.Down.Inside(e.span).Duration().Seconds(), StalledSeconds: e.stalled.Seconds(),
+		Broken: append([]Broken{}, e.broken()...), Findings: []string{},
+	}
+	if n := max(e.sum.Errors.Attempts, e.sum.Counters[catalog.Requests], e.sum.Histograms[catalog.TTFT].Count); n > 0 {
+		in.Requests = new(math.Round(n))
+	}
+	return in
+}

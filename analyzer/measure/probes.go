@@ -1,0 +1,70 @@
+package measure
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/prometheus/prometheus/promql/parser"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/tally"
+)
+
+// dropProbes empties the tiles in which a model served only the launcher's
+// one-token probes, so that it counts as idle there and they earn it no verdict.
+func (r *run) dropProbes(ctx context.Context, m *Measurement) error {
+	// The launcher is another target, scraped at other moments than the engine.
+	selector := r.Engines.Without(catalog.IsScraperLabel).Named("booster_launcher_probe_tokens_total").OneOf("kind", "output")
+	found, err := r.client.Tiles(ctx, r.grid, func(w time.Duration) parser.Expr {
+		return query.Call("increase", selector.Over(w+lookback))
+	})
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	probes := map[string][]float64{}
+	for _, s := range found {
+		name := catalog.ModelOf(s.Labels)
+		if probes[name] == nil {
+			probes[name] = make([]float64, r.grid.Len()+1)
+		}
+		for _, p := range s.Points {
+			probes[name][r.grid.Index(p.T)] += math.Ceil(p.V)
+		}
+	}
+	for i := range r.grid.Len() {
+		allIdle := true
+		for _, g := range m.Models {
+			sent := probes[g.Model]
+			if len(m.Models) == 1 && len(probes) == 1 {
+				for _, only := range probes {
+					sent = only // The engine may name no model.
+				}
+			}
+			if tokens := g.Tiles[i].Counters[catalog.OutputTokens]; tokens > 0 && (sent == nil || tokens > max(sent[i], sent[i+1]) || g.Tiles[i].Errors.AtLeast > 0) {
+				allIdle = false
+			} else if tokens > 0 {
+				makeIdle(&g.Tiles[i])
+			}
+		}
+		if allIdle && m.Total.Tiles[i].Counters[catalog.OutputTokens] > 0 {
+			makeIdle(&m.Total.Tiles[i])
+		}
+	}
+	return nil
+}
+
+func makeIdle(t *tally.Tally) {
+	for s := range t.Counters {
+		t.Counters[s] = 0
+	}
+	for s := range t.Histograms {
+		t.Histograms[s] = tally.Histogram{}
+	}
+	// A scrape may have caught a probe in the engine.
+	if running, ok := t.Gauges[catalog.RunningRequests]; ok && running.Max <= 1 {
+		t.Gauges[catalog.RunningRequests] = tally.Gauge{Seconds: running.Seconds}
+	}
+	t.Cache, t.Errors = tally.Cache{}, tally.Errors{}
+}
