@@ -13,11 +13,15 @@ import (
 )
 
 const (
+	// bufferSize holds a usual chunk. Every open stream has two such buffers.
+	bufferSize    = 384
 	maxHeadBytes  = 1 << 20
 	maxErrorBytes = 64 << 10
 	// lingerTime is how long the end of the HTTP body may trail the end of the
 	// stream. The request is a success either way, but the connection is lost.
 	lingerTime = 50 * time.Millisecond
+	// minStall is more than a timer is late on an idle machine.
+	minStall = 2 * time.Millisecond
 )
 
 var errLongHead = errors.New("its header is longer than 1 MiB")
@@ -30,7 +34,7 @@ type conn struct {
 	watchdog  watchdog
 	stream    openai.Stream
 	idleSince time.Time
-	buffer    [blockSize]byte
+	buffer    [bufferSize]byte
 }
 
 // A wire is the socket, or TLS over it. It remembers the error that the HTTP
@@ -53,7 +57,7 @@ func (w *wire) Read(p []byte) (n int, err error) {
 
 func newConn(s *socket, transport net.Conn) *conn {
 	c := &conn{socket: s, wire: wire{Conn: transport}, watchdog: watchdog{socket: s}}
-	c.in = bufio.NewReaderSize(&c.wire, blockSize)
+	c.in = bufio.NewReaderSize(&c.wire, bufferSize)
 	return c
 }
 
@@ -123,10 +127,11 @@ func (c *conn) readStream(body io.Reader, keepText bool, into *Exchange) (err er
 		s.Feed(c.buffer[:n], arrival.at)
 		into.End = arrival.at
 		if len(s.Gaps) > known {
-			gap := slices.Min(s.Gaps[known:])
-			c.socket.observe(gap)
-			if gap == 0 {
+			// Chunks that a stall has merged say nothing of the server's pace.
+			if gap := slices.Min(s.Gaps[known:]); gap == 0 && arrival.stall > minStall {
 				into.Behind = max(into.Behind, arrival.stall)
+			} else {
+				c.socket.observe(gap)
 			}
 		}
 		if over = s.Done || s.Error != ""; over && err == nil {

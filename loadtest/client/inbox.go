@@ -1,13 +1,14 @@
 package client
 
 import (
+	"bytes"
 	"sync"
 	"time"
 )
 
 const (
-	// blockSize holds a usual chunk or two. Every open stream has buffers of this size.
-	blockSize = 512
+	// blockSize holds about four chunks.
+	blockSize = 1024
 	// maxQueued is how much an inbox holds before the rest stays in the kernel.
 	maxQueued = 64 << 10
 )
@@ -20,11 +21,18 @@ type arrival struct {
 	waited, stall time.Duration
 }
 
+// A block holds the bytes of a few arrivals, end to end.
 type block struct {
-	next     *block
-	arrival  arrival
-	from, to int
-	data     [blockSize]byte
+	next        *block
+	from, to    int // The unread bytes.
+	first, last int // The unread parts.
+	parts       [6]part
+	data        [blockSize]byte
+}
+
+type part struct {
+	arrival
+	end int
 }
 
 var blocks = sync.Pool{New: func() any { return new(block) }}
@@ -71,18 +79,36 @@ func (b *inbox) push(p []byte, a arrival) {
 	}
 	b.active = a.at
 	b.queued += len(p)
-	for len(p) > 0 {
-		k := blocks.Get().(*block)
-		k.next, k.arrival, k.from, k.to = nil, a, 0, copy(k.data[:], p)
-		p = p[k.to:]
-		if b.head == nil {
-			b.head = k
-		} else {
-			b.tail.next = k
-		}
-		b.tail = k
+	if b.queued+len(p) > blockSize || !midStream(p) {
+		b.changed.Broadcast()
 	}
-	b.changed.Broadcast()
+	for len(p) > 0 {
+		k := b.tail
+		if k == nil || k.to == len(k.data) || k.last == len(k.parts) {
+			k = b.grow()
+		}
+		n := copy(k.data[k.to:], p)
+		k.to, p = k.to+n, p[n:]
+		k.parts[k.last] = part{a, k.to}
+		k.last++
+	}
+}
+
+// midStream reports whether p ends with an HTTP chunk that ends with a JSON event.
+// The reply is then not over, and as the bytes keep their time the reader need
+// not wake until a block is full. That saves most of the cost of switching to it.
+func midStream(p []byte) bool { return bytes.HasSuffix(p, []byte("}\n\n\r\n")) }
+
+func (b *inbox) grow() *block {
+	k := blocks.Get().(*block)
+	k.next, k.from, k.to, k.first, k.last = nil, 0, 0, 0, 0
+	if b.head == nil {
+		b.head = k
+	} else {
+		b.tail.next = k
+	}
+	b.tail = k
+	return k
 }
 
 // finish ends the queue with err, unless it has ended.
@@ -102,10 +128,14 @@ func (b *inbox) pop(p []byte) (int, error) {
 		b.changed.Wait()
 	}
 	k := b.head
-	n := copy(p, k.data[k.from:k.to])
-	b.current, b.behind = k.arrival, max(b.behind, k.arrival.waited)
+	part := &k.parts[k.first]
+	n := copy(p, k.data[k.from:part.end])
+	b.current, b.behind = part.arrival, max(b.behind, part.waited)
 	b.queued -= n
-	if k.from += n; k.from == k.to {
+	if k.from += n; k.from == part.end {
+		k.first++
+	}
+	if k.first == k.last {
 		if b.head = k.next; b.head == nil {
 			b.tail = nil
 		}

@@ -3,6 +3,7 @@
 package client
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"net/http"
@@ -64,6 +65,45 @@ func TestStalledClientReportsArrivalAndSaysItWasBehind(t *testing.T) {
 	})
 }
 
+func TestStallThatMergesChunksShowsInFull(t *testing.T) {
+	const stall = 100 * time.Millisecond
+	clients := make(chan *Client, 1)
+	c := newClient(t, rawServer(t, func(conn net.Conn, next func() string) {
+		next()
+		defer stallPollers(<-clients)()
+		send(conn, head+chunk(token))
+		time.Sleep(stall)
+		send(conn, chunk(token+finish+done)+chunk(""))
+	}), Options{})
+	clients <- c
+	if x := post(t.Context(), c); x.Chunks != 2 || x.Behind < stall-heartbeat {
+		t.Errorf("%d chunks with gaps %v, and %v behind", x.Chunks, x.Gaps, x.Behind)
+	}
+}
+
+func TestInboxKeepsEachByteWithItsArrival(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var b inbox
+		b.finish(io.EOF) // So that a read never waits.
+		var want []byte  // Each byte is the second at which it arrived.
+		for i := range byte(60) {
+			data := bytes.Repeat([]byte{i}, rapid.IntRange(0, 3*blockSize).Draw(t, "arrives"))
+			b.push(data, arrival{at: time.Unix(int64(i), 0)})
+			want = append(want, data...)
+			for _, size := range rapid.SliceOfN(rapid.IntRange(1, 2*blockSize), 0, 6).Draw(t, "reads") {
+				p := make([]byte, size)
+				n, _ := b.pop(p)
+				if (n == 0) != (len(want) == 0) || !bytes.HasPrefix(want, p[:n]) || bytes.Count(p[:n], []byte{byte(b.current.at.Unix())}) != n {
+					t.Fatalf("read %v, which arrived at %d", p[:n], b.current.at.Unix())
+				}
+				if want = want[n:]; b.queued != len(want) {
+					t.Fatalf("%d bytes are queued, want %d", b.queued, len(want))
+				}
+			}
+		}
+	})
+}
+
 func TestAgeSurvivesAClockStep(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const wall = 1_800_000_000e9
@@ -92,7 +132,7 @@ func TestPauseFollowsTheServersPace(t *testing.T) {
 	}{
 		{0, ms, 0}, {512, 10 * ms, 2 * ms}, {512, 2 * ms, 0}, {512, 3 * ms, ms}, {4, 10 * ms, 0}, {512, 20 * ms, 2 * ms}, {0, ms, 0},
 	} {
-		for end := now + 4*paceWindow; now < end; now += ms {
+		for end := now + 2*maxSilence; now < end; now += ms {
 			for i := 0; now%c.gap == 0 && i < c.streams; i++ {
 				p.observe(c.gap)
 			}

@@ -9,8 +9,10 @@ const (
 	// maxPause is the most that batching delays a read, and so the next request
 	// of a closed loop. Go's timers wait in whole milliseconds.
 	maxPause = 2 * time.Millisecond
-	// paceWindow is how long the evidence for a pause is gathered.
+	// paceWindow is how long the evidence for a pause is gathered. Readers report
+	// in bursts, so a window with none stays open for up to maxSilence.
 	paceWindow = 25 * time.Millisecond
+	maxSilence = 250 * time.Millisecond
 	// minBatch is how many chunks a pause must gather to be worth its delay.
 	minBatch = 4
 )
@@ -42,7 +44,7 @@ func (p *pace) observe(gap time.Duration) {
 func (p *pace) pause(now time.Duration) time.Duration {
 	shortest := never - time.Duration(p.shortest.Load())
 	allowed := min(shortest/5*2, maxPause).Truncate(time.Millisecond)
-	if elapsed := now - p.opened; elapsed >= paceWindow {
+	if elapsed := now - p.opened; elapsed >= paceWindow && p.gaps.Load() > 0 || elapsed >= maxSilence {
 		p.shortest.Store(0)
 		p.opened, p.last = now, 0
 		if time.Duration(p.gaps.Swap(0))*allowed >= minBatch*elapsed {
