@@ -36,6 +36,7 @@ type Config struct {
 	Path       string
 	Prometheus Prometheus
 	GPUs       GPUs
+	Engine     Engine
 	// Objectives hold for the fleet and for models without their own.
 	Objectives []slo.Objective
 	// Models holds the whole list of objectives of each model that has overrides.
@@ -60,6 +61,19 @@ type GPUs struct {
 	// ReservedMemory is the share of a GPU's memory that engines take at start,
 	// or 0 if the data is to say.
 	ReservedMemory Share `yaml:"reserved_memory"`
+	// HourlyPrice is what one GPU costs, in any currency, or 0 if it is not known.
+	HourlyPrice Price `yaml:"hourly_price"`
+}
+
+// A Price is an amount of money above 0.
+type Price float64
+
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (p *Price) UnmarshalYAML(n *yaml.Node) error {
+	if n.Decode((*float64)(p)) != nil || !(*p > 0 && *p < 1e12) {
+		return faultAt(n, "a price is a number above 0 with no currency sign, like 2.50")
+	}
+	return nil
 }
 
 // A Share is a ratio above 0, written like 0.5 or 50%.
@@ -134,12 +148,14 @@ func Load(path string) (*Config, error) {
 	}
 	c.Path = path
 	c.Prometheus.HTTP.SetDirectory(filepath.Dir(path))
+	c.Engine.setDirectory(filepath.Dir(path))
 	return c, nil
 }
 
 type file struct {
 	Prometheus yaml.Node `yaml:"prometheus"`
 	GPUs       GPUs      `yaml:"gpus"`
+	Engine     Engine    `yaml:"engine"`
 	Objectives yaml.Node `yaml:"objectives"`
 	Models     map[string]struct {
 		Objectives yaml.Node `yaml:"objectives"`
@@ -159,7 +175,7 @@ func parse(text []byte) (*Config, error) {
 	if err := decodePrometheus(&f.Prometheus, &c.Prometheus); err != nil {
 		return nil, err
 	}
-	c.GPUs = f.GPUs
+	c.GPUs, c.Engine = f.GPUs, f.Engine
 	c.GPUs.EngineLabel, c.GPUs.GPULabel = cmp.Or(f.GPUs.EngineLabel, f.GPUs.GPULabel), cmp.Or(f.GPUs.GPULabel, f.GPUs.EngineLabel)
 	if c.Objectives, err = override(c.Objectives, &f.Objectives); err != nil {
 		return nil, err

@@ -1,0 +1,73 @@
+package preflight
+
+import (
+	"cmp"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"gpubooster/internal/config"
+	"gpubooster/launcher/plan"
+)
+
+func checkSoftware(p *plan.Plan, host Host) Report {
+	const t topic = "vLLM"
+	release := p.Release
+	if release.Path == "" && host.Elsewhere {
+		return Report{t.is(Unchecked, "not installed here, so flags are not checked and those for measurement are left out")}
+	}
+	if release.Path == "" {
+		packages := "vllm lmcache"
+		if p.LMCache.Mode == config.CacheOff {
+			packages = "vllm"
+		}
+		return Report{t.is(Failed, "%v; install it with \"pip install %s\", or give its path with --vllm", release.Err, packages)}
+	}
+	r := Report{t.is(Passed, "%s at %s", cmp.Or(release.Version, "an unknown release"), release.Path)}
+	r = append(r, checkFlags(p)...)
+	if p.LMCache.Mode != config.CacheOff {
+		r = append(r, checkLMCache(p, host))
+	}
+	return r
+}
+
+func checkFlags(p *plan.Plan) Report {
+	const t topic = "flags"
+	if p.Release.Err != nil {
+		return Report{t.is(Unchecked, "%v; those for measurement are left out", p.Release.Err)}
+	}
+	var r Report
+	for _, option := range p.Options {
+		// vLLM rewrites -O3 before it parses.
+		if !p.Release.Lists(option) && !strings.HasPrefix(option, "-O") {
+			r = append(r, t.is(Failed, "this vLLM has no %s; %s", option, config.Suggest(option, p.Release.Options, "remove it, or install a release that has it")))
+		}
+	}
+	if r == nil {
+		return Report{t.is(Passed, "this vLLM knows all %d", len(p.Options))}
+	}
+	return slices.Compact(r)
+}
+
+func checkLMCache(p *plan.Plan, host Host) Check {
+	const t topic = "LMCache"
+	release := p.Release
+	install := "install it with \"" + cmp.Or(release.Python, "python") + " -m pip install --upgrade lmcache\", or give --lmcache off"
+	switch {
+	case host.Elsewhere:
+		return t.is(Unchecked, "the plan is for another host")
+	case p.Cache != nil && release.Before("0.11.1"):
+		return t.is(Failed, "vLLM %s cannot use LMCache's own server; upgrade it, or give --lmcache in-process", release.Version)
+	case release.Python != "" && release.LMCacheVersion == "":
+		return t.is(Failed, "not in vLLM's Python environment; %s", install)
+	}
+	if p.Cache != nil {
+		if _, err := exec.LookPath(p.Cache.Argv[0]); err != nil {
+			return t.is(Failed, "%v; %s", err, install)
+		}
+	}
+	if release.Python == "" {
+		return t.is(Unchecked, "%s is not a Python script, so its packages are unknown", release.Path)
+	}
+	return t.is(Passed, "%s, %s", release.LMCacheVersion, p.LMCache.Mode)
+}
