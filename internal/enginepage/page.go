@@ -23,7 +23,7 @@ import (
 // signals are those that a Page keeps.
 var signals = append(slices.DeleteFunc(slices.Clone(catalog.EngineSignals), func(s *catalog.Signal) bool {
 	return s.Kind == catalog.Histogram
-}), catalog.KVCapacity, catalog.CacheConfig)
+}), catalog.KVCapacity, catalog.CacheConfig, catalog.Awake)
 
 var metricsByName = sync.OnceValue(func() map[string]*catalog.Metric {
 	byName := map[string]*catalog.Metric{}

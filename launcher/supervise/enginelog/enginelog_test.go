@@ -1,0 +1,102 @@
+package enginelog_test
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"gpubooster/launcher/supervise/enginelog"
+)
+
+func TestOutputPassesUnchangedButForTheSecret(t *testing.T) {
+	const secret = "sk-0123456789"
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"\n", "\r", "word ", "\xff", "sk-01", secret, strings.Repeat("x", 65530)}), 0, 12).Draw(t, "parts"), "")
+		var got strings.Builder
+		w := enginelog.NewReader(secret).Tee(&got)
+		for part := range slices.Chunk([]byte(text), len(text)/50+rapid.IntRange(1, 20).Draw(t, "size")) {
+			fmt.Fprintf(w, "%s", part)
+		}
+		if err := w.Close(); err != nil || got.String() != strings.ReplaceAll(text, secret, "***") {
+			t.Fatalf("%d bytes for %d, %v", got.Len(), len(text), err)
+		}
+	})
+}
+
+func TestPhasesOnlyAdvance(t *testing.T) {
+	r := enginelog.NewReader("")
+	w := r.Tee(io.Discard)
+	for _, step := range [][2]string{
+		{"vLLM API server version 0.10.2", "launching"},
+		{"(Worker_TP0) Starting to load model m...", "loading weights"},
+		{"(Worker_TP0) Model loading took 14.2 GiB and 9.1 seconds", "compiling and profiling"},
+		{"(Worker_TP1) Starting to load model m...", "compiling and profiling"},
+		{"GPU KV cache size: 1,024 tokens", "warming up"},
+	} {
+		if fmt.Fprintln(w, step[0]); r.Phase() != step[1] {
+			t.Errorf("%q after %q", r.Phase(), step[0])
+		}
+	}
+}
+
+func TestDiagnosis(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := enginelog.NewReader("")
+		w := r.Tee(io.Discard)
+		fmt.Fprintln(w, "CUDA out of memory, trying a smaller kernel\nValueError: a bad request")
+		time.Sleep(time.Hour)
+		since := time.Now()
+		fmt.Fprintln(w, "port 8000 is used by process 7")
+		if got := r.Diagnose(since); got != (enginelog.Diagnosis{Line: "port 8000 is used by process 7", Last: true}) {
+			t.Errorf("with no error: %+v", got)
+		}
+		fmt.Fprintln(w, "EngineDeadError: see above\n\x1b[1;36m(EngineCore)\x1b[0m KeyError: 'lmcache'\nRuntimeError: cancelled")
+		if got := r.Diagnose(since); got != (enginelog.Diagnosis{Line: "(EngineCore) KeyError: 'lmcache'"}) {
+			t.Errorf("with an unknown error: %+v", got)
+		}
+		fmt.Fprintln(w, "RuntimeError: NCCL error: unhandled system error")
+		if got := r.Diagnose(since); !strings.Contains(got.Fix, "/dev/shm") || got.Incurable {
+			t.Errorf("with a known error: %+v", got)
+		}
+	})
+}
+
+// A disk takes each write once it is told whether it has room.
+type disk struct {
+	room chan bool
+	text strings.Builder
+}
+
+func (d *disk) Write(p []byte) (int, error) {
+	if !<-d.room {
+		return 0, syscall.ENOSPC
+	}
+	return d.text.Write(p)
+}
+
+func TestOutletNeverBlocksAndCountsWhatItLoses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &disk{room: make(chan bool)}
+		outlet := enginelog.NewOutlet(d)
+		fmt.Fprint(outlet, "lost")
+		synctest.Wait()
+		for range 6 {
+			fmt.Fprint(outlet, strings.Repeat("#", 1<<20))
+		}
+		for _, room := range []bool{false, true, true, true} {
+			d.room <- room
+		}
+		err := outlet.Close()
+		want := "\nbooster-launch: 4 bytes of log were lost here\n\nbooster-launch: 2097152 bytes of log were lost here\n"
+		if got := strings.ReplaceAll(d.text.String(), "#", ""); err != nil || got != want || d.text.Len()-len(got) != 4<<20 {
+			t.Errorf("got %q in %d bytes, %v", got, d.text.Len(), err)
+		}
+	})
+}
