@@ -131,6 +131,11 @@ func (t *Tester) measure(ctx context.Context, s *stage, run *result.Run, folder 
 			progress.Finished(r)
 		}
 	})
+	if s.backlog != nil {
+		for wait := range s.backlog {
+			fold.AddUnsent(wait)
+		}
+	}
 	fold.Into(run)
 	stopObserving()
 	run.Interrupted, run.ClientLimited = driving.Err() != nil, s.strain.verdict(run)

@@ -31,7 +31,7 @@ type bar struct {
 }
 
 func (b *bar) Finished(r *result.Record) {
-	if b.tokens += r.ActualOutputTokens; r.Error != nil {
+	if b.tokens += r.ActualOutputTokens; r.Error != nil && r.Cause != result.Cut {
 		b.failed++
 	}
 	if now := time.Now(); now.Sub(b.shown) > 500*time.Millisecond {

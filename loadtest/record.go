@@ -52,6 +52,7 @@ func (s *stage) record(a *attempt) *result.Record {
 		r.Good = result.IsGood(r, s.tester.objectives)
 	case client.Cancelled:
 		r.Cause, r.Error = result.Cut, new("cut by the end of the run")
+		r.Silence = new(end.Sub(cmp.Or(a.Last, a.began)).Seconds())
 	default:
 		r.Cause, r.Error = string(a.Cause), new(s.redact(cmp.Or(a.Message, string(a.Cause)), a))
 	}

@@ -3,6 +3,8 @@ package loadtest
 import (
 	"cmp"
 	"context"
+	"iter"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +34,9 @@ type stage struct {
 	// keeps the stacks of the many others small.
 	finished chan *attempt
 	strain   strain
+	// backlog is nil unless an open loop ended with sessions left. It gives the
+	// wait of each that was due, and can be read once drive has returned.
+	backlog iter.Seq[time.Duration]
 }
 
 // An attempt is one request with what came of it.
@@ -88,21 +93,43 @@ func (s *stage) openLoop(ctx context.Context, streams *sync.WaitGroup) {
 	shard := cmp.Or(s.tester.opts.Shard, &result.Shard{Count: 1})
 	pace := newPacer(s.Level, s.tester.opts.Workload.Seed, shard.Index, shard.Count)
 	slots := make(chan struct{}, cmp.Or(s.Concurrency, MaxStreams))
-	var freed time.Time // When the cap last held a session back.
-	for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
+	var freed time.Time                // When the cap last held a session back.
+	plan := context.WithoutCancel(ctx) // It goes on past the end, for the backlog.
+	for session, ok := s.next(plan); ok; session, ok = s.next(plan) {
 		planned := s.origin.Add(pace(session))
-		if !sleepUntil(ctx, planned) {
-			return
+		if sleepUntil(ctx, planned) {
+			full := len(slots) == cap(slots)
+			if slots <- struct{}{}; full {
+				freed = time.Now()
+			}
 		}
-		full := len(slots) == cap(slots)
-		if slots <- struct{}{}; full {
-			freed = time.Now()
+		if ctx.Err() != nil {
+			end := min(time.Since(s.origin), cmp.Or(s.Duration, math.MaxInt64))
+			s.backlog = s.overdue(plan, pace, end-planned.Sub(s.origin), end)
+			return
 		}
 		ready := max(planned.Sub(s.origin), freed.Sub(s.origin))
 		streams.Go(func() {
 			s.converse(ctx, session, planned, ready)
 			<-slots
 		})
+	}
+}
+
+// maxBacklog bounds the time that counting takes after a rate beyond all reason.
+const maxBacklog = 10_000_000
+
+// overdue returns the waits, from the first, of the sessions that were due well
+// before the level's end.
+func (s *stage) overdue(plan context.Context, pace pacer, first, end time.Duration) iter.Seq[time.Duration] {
+	return func(yield func(time.Duration) bool) {
+		for n, wait := 0, first; n < maxBacklog && wait > tolerableLag && yield(wait); n++ {
+			session, ok := s.next(plan)
+			if !ok {
+				return
+			}
+			wait = end - pace(session)
+		}
 	}
 }
 

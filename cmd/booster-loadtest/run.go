@@ -84,7 +84,7 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 		}
 		runs = append(runs, run)
 		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
-		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || run.Requests.OK == 0 && len(runs) == 1) {
+		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
 			err = errStop
 		}
 		return run.ServiceVerdict(tester.Objectives()).Tone == report.Good, err
@@ -101,6 +101,10 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 	}
 	return c.conclude(streams, runs, tester, best, err)
 }
+
+// isBarren reports whether a run got nothing from the server, not even the start
+// of a reply that its end cut off.
+func isBarren(r *result.Run) bool { return r.Requests.OK == 0 && *r.OutputTokens == 0 }
 
 // conclude prints the runs and turns the reason that they ended into the command's result.
 func (c *runCommand) conclude(streams cli.Streams, runs []*result.Run, tester *loadtest.Tester, best *loadtest.Level, ended error) error {
@@ -129,7 +133,7 @@ func (c *runCommand) conclude(streams cli.Streams, runs []*result.Run, tester *l
 		return err
 	case ended != nil && !errors.Is(ended, errStop) && !errors.Is(ended, context.Canceled):
 		return ended
-	case first.Requests.OK+first.Requests.Cut == 0 && !first.Interrupted:
+	case isBarren(first) && !first.Interrupted:
 		return errors.New("no request succeeded")
 	case c.Load.Search && best == nil:
 		return cli.CheckError("no load met the service objectives")

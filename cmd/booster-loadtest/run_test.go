@@ -165,6 +165,19 @@ func TestACapDelaysAnOpenLoop(t *testing.T) {
 	}
 }
 
+func TestAHungServerLeavesABacklogAndFails(t *testing.T) {
+	t.Parallel()
+	url := mock(t, func(_ http.ResponseWriter, r *http.Request, _ string) { <-r.Context().Done() })
+	// Requests are due at 0, 0.2, ... 1.4 s, and the first takes the only stream.
+	runs, err := load(t.Context(), t, "--url "+url+" --rate 5 --arrivals constant --concurrency 1 --duration 1.5s")
+	if err == nil || len(runs) != 1 {
+		t.Fatal(runs, err)
+	}
+	if r := runs[0]; r.Requests.Cut != 1 || r.Requests.Unsent != 7 || r.StalledSeconds == 0 {
+		t.Errorf("%+v, stalled for %g s", r.Requests, r.StalledSeconds)
+	}
+}
+
 func TestInterruptReportsWhatRan(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())

@@ -19,6 +19,14 @@ func (r *Run) Caveats() (notes []string) {
 	if r.Interrupted {
 		notes = append(notes, "Stopped before its end.")
 	}
+	if r.StalledSeconds > 0 {
+		notes = append(notes, fmt.Sprintf("The server may have stalled: at the end it had sent nothing on an open request for %s.", report.Quantity(r.StalledSeconds, catalog.Seconds)))
+	} else if r.Requests.OK == 0 && r.Requests.Cut > 0 && !r.Interrupted {
+		notes = append(notes, "No reply was complete at the end. Lengthen --duration.")
+	}
+	if n := r.Requests.Unsent; n > 0 {
+		notes = append(notes, fmt.Sprintf("At the end %s had fallen due and not been sent. The wait counts against the objectives.", report.Plural(n, "request")))
+	}
 	for _, cause := range slices.Sorted(maps.Keys(r.Failures)) {
 		f := r.Failures[cause]
 		notes = append(notes, fmt.Sprintf("%s failed (%s), such as: %s", report.Plural(f.Count, "request"), cause, f.Example))

@@ -12,32 +12,52 @@ import (
 
 // A Fold sums records into a Run, in fixed memory. Its zero value is empty.
 type Fold struct {
-	requests                    Requests
-	failed                      int
-	failures                    map[string]*Failure
-	first, lastSend, last       float64
-	input, output, cached       int64
-	sawCached                   bool
-	askedInput, inputWhereAsked int64
+	requests                       Requests
+	failed                         int
+	failures                       map[string]*Failure
+	first, lastSend, last, silence float64
+	input, output, cached          int64
+	sawCached                      bool
+	askedInput, inputWhereAsked    int64
 
-	ttft, answer, itl, tpot, e2e, connect, delay, sentTTFT, sentE2E *samples
+	ttft, answer, itl, tpot, e2e, connect, delay, sentTTFT, sentE2E, unfinishedTTFT, unfinishedE2E *samples
 }
 
 // Add counts a record. gaps are the times between its chunks, if they are known.
 func (f *Fold) Add(r *Record, gaps []time.Duration) {
-	f.first, f.lastSend, f.last = min(cmp.Or(f.first, r.Dispatch), r.Dispatch), max(f.lastSend, r.Dispatch), max(f.last, r.Finish)
+	f.first, f.last = min(cmp.Or(f.first, r.Dispatch), r.Dispatch), max(f.last, r.Finish)
+	if r.DispatchDelay != nil {
+		f.lastSend = max(f.lastSend, r.Dispatch)
+	}
 	observe(&f.connect, r.Connect, 0)
 	observe(&f.delay, r.DispatchDelay, 0)
 	switch {
 	case r.Cause == Cut:
-		if f.requests.Cut++; r.ActualOutputTokens > 0 {
-			f.addTokens(r)
-		}
+		f.addCut(r)
 	case r.Error != nil:
 		f.addFailure(r)
 	default:
 		f.addTokens(r)
 		f.addSuccess(r, gaps)
+	}
+}
+
+// AddUnsent counts a request that had been due for so long at the end of the run.
+func (f *Fold) AddUnsent(waited time.Duration) {
+	f.requests.Unsent++
+	observe(&f.unfinishedTTFT, new(waited.Seconds()), 0)
+	observe(&f.unfinishedE2E, new(waited.Seconds()), 0)
+}
+
+func (f *Fold) addCut(r *Record) {
+	if f.requests.Cut++; r.ActualOutputTokens > 0 {
+		f.addTokens(r)
+	}
+	open, delay := r.Finish-r.Dispatch, *cmp.Or(r.DispatchDelay, new(0.0))
+	observe(&f.unfinishedTTFT, cmp.Or(r.TTFT, &open), delay)
+	observe(&f.unfinishedE2E, &open, delay)
+	if r.Silence != nil {
+		f.silence = max(f.silence, *r.Silence)
 	}
 }
 
@@ -103,6 +123,10 @@ func observe(into **samples, seconds *float64, plus float64) {
 // driftTolerance is how far prompts may be from the asked length without a warning.
 const driftTolerance = 0.05
 
+// A cut request has stalled if it was silent for over stallSeconds, and for
+// stallFactor times as long as any successful one.
+const stallSeconds, stallFactor = 1, 3
+
 // Into sets the figures of r, and adds the warnings that they call for.
 func (f *Fold) Into(r *Run) {
 	r.Requests, r.Failures = f.requests, f.failures
@@ -113,15 +137,18 @@ func (f *Fold) Into(r *Run) {
 	r.Latencies = Latencies{
 		TTFT: f.ttft.latency(), FirstAnswer: f.answer.latency(), ITL: f.itl.latency(), TPOT: f.tpot.latency(), E2E: f.e2e.latency(),
 		Connect: f.connect.latency(), DispatchDelay: f.delay.latency(), TTFTFromSend: f.sentTTFT.latency(), E2EFromSend: f.sentE2E.latency(),
+		UnfinishedTTFT: f.unfinishedTTFT.latency(), UnfinishedE2E: f.unfinishedE2E.latency(),
 	}
-	sent := f.requests.OK + f.failed + f.requests.Cut
-	if sent == 0 {
+	if f.silence > max(stallSeconds, stallFactor*f.ttft.longest(), stallFactor*f.itl.longest()) {
+		r.StalledSeconds = f.silence
+	}
+	if f.requests.OK+f.failed+f.requests.Cut == 0 {
 		return
 	}
 	r.Start, r.End = fromUnix(f.first), fromUnix(f.last)
 	r.setRates()
 	if f.delay != nil && f.lastSend > f.first {
-		r.SendRate = new(float64(sent-1) / (f.lastSend - f.first))
+		r.SendRate = new(float64(f.delay.counts.TotalCount()-1) / (f.lastSend - f.first))
 	}
 	if drift := float64(f.inputWhereAsked)/float64(f.askedInput) - 1; math.Abs(drift) > driftTolerance {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The server counted %s prompt tokens where %s were asked for, %s off. The figures use its count.",

@@ -51,8 +51,34 @@ func exactly(v *float64) (slo.Estimate, bool) {
 	return slo.Exactly(*v), true
 }
 
-// Judge gives the run's verdict on an objective.
+// Judge gives the run's verdict on an objective. Latencies describe the requests
+// that succeeded, so those that never finished can take a pass away.
 func (r *Run) Judge(o slo.Objective) slo.Verdict {
+	verdict := r.judgeFigure(o)
+	switch {
+	case o.Comparison == slo.AtMost && r.withUnfinished(o.Figure.Signal).judgeFigure(o) == slo.Missed:
+		return slo.Missed
+	case verdict == slo.Met && r.StalledSeconds > 0 && o.Figure.IsService():
+		return slo.Undetermined
+	default:
+		return verdict
+	}
+}
+
+// withUnfinished returns a run with only a lower bound of one latency over all
+// requests: as if each unfinished one had been answered as the run ended.
+func (r *Run) withUnfinished(s *catalog.Signal) *Run {
+	var bound Run
+	switch {
+	case s == catalog.TTFT && r.UnfinishedTTFT != nil:
+		bound.TTFT = merge([]*Latency{r.TTFT, r.UnfinishedTTFT})
+	case s == catalog.E2E && r.UnfinishedE2E != nil:
+		bound.E2E = merge([]*Latency{r.E2E, r.UnfinishedE2E})
+	}
+	return &bound
+}
+
+func (r *Run) judgeFigure(o slo.Objective) slo.Verdict {
 	if value, known := r.Figure(o.Figure); known {
 		return o.Judge(value)
 	}

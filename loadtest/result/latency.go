@@ -110,6 +110,14 @@ func (s *samples) at(rank int64) float64 {
 	return float64(highest) * (1 - 0.5/1500) / 1e9 // A bucket is 1/2048 to 1/1024 of its values wide.
 }
 
+// longest returns the highest sample in seconds, or 0.
+func (s *samples) longest() float64 {
+	if s == nil {
+		return 0
+	}
+	return time.Duration(s.counts.Max()).Seconds()
+}
+
 // latency returns the distribution, or nil if there are no samples.
 func (s *samples) latency() *Latency {
 	if s == nil || s.counts.TotalCount() == 0 {
@@ -134,6 +142,7 @@ func (l *Latencies) byName() map[string]**Latency {
 	return map[string]**Latency{
 		"ttft": &l.TTFT, "first_answer": &l.FirstAnswer, "itl": &l.ITL, "tpot": &l.TPOT, "e2e": &l.E2E, "connect": &l.Connect,
 		"dispatch_delay": &l.DispatchDelay, "ttft_from_send": &l.TTFTFromSend, "e2e_from_send": &l.E2EFromSend,
+		"unfinished_ttft": &l.UnfinishedTTFT, "unfinished_e2e": &l.UnfinishedE2E,
 	}
 }
 

@@ -67,13 +67,14 @@ func (r *Run) add(s *Run) {
 		r.End = s.End
 	}
 	r.Interrupted, r.ClientLimited = r.Interrupted || s.Interrupted, cmp.Or(r.ClientLimited, s.ClientLimited)
+	r.StalledSeconds = max(r.StalledSeconds, s.StalledSeconds)
 	for _, w := range s.Warnings {
 		if !slices.Contains(r.Warnings, w) {
 			r.Warnings = append(r.Warnings, w)
 		}
 	}
 	a, b := r.Requests, s.Requests
-	r.Requests = Requests{a.OK + b.OK, plus(a.Failed, b.Failed), a.Cut + b.Cut, a.Good + b.Good, a.Short + b.Short, a.Estimated + b.Estimated}
+	r.Requests = Requests{a.OK + b.OK, plus(a.Failed, b.Failed), a.Cut + b.Cut, a.Unsent + b.Unsent, a.Good + b.Good, a.Short + b.Short, a.Estimated + b.Estimated}
 	r.InputTokens, r.OutputTokens = plus(r.InputTokens, s.InputTokens), plus(r.OutputTokens, s.OutputTokens)
 	r.CachedTokens, r.SendRate = plus(r.CachedTokens, s.CachedTokens), plus(r.SendRate, s.SendRate)
 	for cause, f := range s.Failures {

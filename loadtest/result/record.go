@@ -44,6 +44,8 @@ type Record struct {
 	FirstAnswer          *float64 `json:"first_answer_s,omitempty"`
 	Connect              *float64 `json:"connect_s,omitempty"`
 	DispatchDelay        *float64 `json:"dispatch_delay_s,omitempty"`
+	// Silence is how long a cut request had gone without a chunk.
+	Silence *float64 `json:"silence_s,omitempty"`
 	// Estimated says that the server sent no token counts.
 	Estimated bool `json:"tokens_estimated,omitempty"`
 	// Good says that it succeeded within every latency objective.

@@ -109,6 +109,67 @@ func TestFailuresAndCutRequests(t *testing.T) {
 	}
 }
 
+func TestUnfinishedRequestsCanTakeAPassAway(t *testing.T) {
+	objective := slo.Objective{Figure: catalog.TTFT.Percentile(95), Comparison: slo.AtMost, Target: 0.2}
+	cut := func(open, silence float64, ttft *float64) *result.Record {
+		return &result.Record{Dispatch: 1e9, Finish: 1e9 + open, TTFT: ttft, Silence: &silence, Cause: result.Cut, Error: new("cut")}
+	}
+	for name, c := range map[string]struct {
+		cut, unsent int
+		record      *result.Record
+		want        slo.Verdict
+	}{
+		"just sent":            {cut: 20, record: cut(0.05, 0.05, nil), want: slo.Met},
+		"streaming":            {cut: 20, record: cut(30, 0.01, new(0.1)), want: slo.Met},
+		"a few a little late":  {cut: 2, record: cut(0.5, 0.5, nil), want: slo.Met},
+		"many a little late":   {cut: 20, record: cut(0.5, 0.5, nil), want: slo.Missed},
+		"backlog":              {unsent: 20, want: slo.Missed},
+		"stalled before reply": {cut: 1, record: cut(30, 30, nil), want: slo.Undetermined},
+		"stalled in a reply":   {cut: 1, record: cut(30, 29, new(0.1)), want: slo.Undetermined},
+	} {
+		var fold result.Fold
+		for range 100 {
+			fold.Add(success(0, 0.1), nil)
+		}
+		for range c.cut {
+			fold.Add(c.record, nil)
+		}
+		for range c.unsent {
+			fold.AddUnsent(time.Second)
+		}
+		run := &result.Run{Shard: &result.Shard{Count: 1}}
+		folder, err := result.Create(t.TempDir(), "run", run)
+		if fold.Into(run); err != nil || folder.Close() != nil {
+			t.Fatal(err)
+		}
+		stored, err := result.Load(run.Path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		merged, err := result.MergeShards([]*result.Run{stored})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, again := run.Judge(objective), merged[0].Judge(objective); got != c.want || again != c.want {
+			t.Errorf("%s: %s, and %s once stored and merged; want %s", name, got, again, c.want)
+		}
+	}
+}
+
+func TestSendRateCountsAConversationOnce(t *testing.T) {
+	var fold result.Fold
+	for i := range 5 {
+		first := success(float64(i), 0.1)
+		first.DispatchDelay = new(0.0)
+		fold.Add(first, nil)
+		fold.Add(success(float64(i)+0.1, 0.1), nil)
+	}
+	var run result.Run
+	if fold.Into(&run); *run.SendRate != 1 {
+		t.Errorf("%g a second, want 1", *run.SendRate)
+	}
+}
+
 func TestAnEarlierRunIsNeverOverwritten(t *testing.T) {
 	parent := t.TempDir()
 	for range 3 {

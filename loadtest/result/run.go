@@ -27,8 +27,11 @@ type Run struct {
 	// Interrupted says that the run was stopped before its end.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// ClientLimited says why the load tester, not the server, was the limit.
-	ClientLimited string   `json:"client_limited,omitempty"`
-	Warnings      []string `json:"warnings,omitempty"`
+	ClientLimited string `json:"client_limited,omitempty"`
+	// StalledSeconds is the longest silence of a cut request, if it was far
+	// longer than any in a successful one. Such a run meets no service objective.
+	StalledSeconds float64  `json:"stalled_seconds,omitempty"`
+	Warnings       []string `json:"warnings,omitempty"`
 
 	// Start is the first request's dispatch and End the last one's finish.
 	Start           time.Time `json:"start,omitzero"`
@@ -48,7 +51,8 @@ type Run struct {
 	Goodput    *float64 `json:"goodput_requests_per_second,omitempty"`
 	OutputRate *float64 `json:"output_tokens_per_second,omitempty"`
 	TotalRate  *float64 `json:"total_tokens_per_second,omitempty"`
-	// SendRate is the rate that an open loop achieved.
+	// SendRate is the rate that an open loop achieved. Like the scenario's, it
+	// counts a conversation once.
 	SendRate *float64 `json:"sent_requests_per_second,omitempty"`
 
 	Latencies
@@ -71,6 +75,10 @@ type Latencies struct {
 	DispatchDelay *Latency `json:"dispatch_delay_seconds,omitempty"`
 	TTFTFromSend  *Latency `json:"ttft_from_send_seconds,omitempty"`
 	E2EFromSend   *Latency `json:"e2e_from_send_seconds,omitempty"`
+
+	// Cut and unsent requests would have taken at least this long.
+	UnfinishedTTFT *Latency `json:"unfinished_ttft_seconds,omitempty"`
+	UnfinishedE2E  *Latency `json:"unfinished_e2e_seconds,omitempty"`
 }
 
 // A Scenario is what was asked for. Zero stands for unknown or not set.
@@ -108,6 +116,8 @@ type Requests struct {
 	Failed *int `json:"failed,omitempty"`
 	// Cut were still running at the end of the run.
 	Cut int `json:"cut,omitempty"`
+	// Unsent were due in an open loop, and still held back at its end.
+	Unsent int `json:"unsent,omitempty"`
 	// Good are the OK ones that count as goodput, and Short those with fewer
 	// tokens than were asked for.
 	Good  int `json:"good,omitempty"`
