@@ -16,6 +16,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
@@ -228,7 +229,7 @@ func TestQuantileBounds(t *testing.T) {
 			if got := r.wantVerdict(t, "ttft_p95", c.verdict).Value; got.Lower != c.lower || got.Upper != c.upper {
 				t.Errorf("bounds = %v, want %g to %g", got, c.lower, c.upper)
 			}
-			if err := r.Write(&bytes.Buffer{}, JSON); err != nil {
+			if err := r.Write(&bytes.Buffer{}, report.FormatJSON); err != nil {
 				t.Error(err)
 			}
 		})

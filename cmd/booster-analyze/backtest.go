@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -21,7 +20,7 @@ type backtestCommand struct {
 	rangeFlags
 	Rules              []string       `sep:"none" placeholder:"FILE" help:"A Prometheus rule file or PrometheusRule to replay. Repeatable. Default: our rules, fitted to the server."`
 	EvaluationInterval model.Duration `default:"1m" help:"Interval of the groups that state none: Prometheus' evaluation_interval."`
-	Format             string         `default:"text" enum:"text,json,markdown" help:"Format of the result on standard output: ${enum}."`
+	Format             report.Format  `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the result on standard output: ${enum}."`
 }
 
 func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
@@ -59,17 +58,7 @@ func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 		return err
 	}
 	result.LeftOut = leftOut
-
-	switch c.Format {
-	case "json":
-		encoder := json.NewEncoder(streams.Out)
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(result)
-	case "markdown":
-		return report.WriteMarkdown(streams.Out, result.Document())
-	default:
-		return report.WriteText(streams.Out, result.Document())
-	}
+	return report.Write(streams.Out, c.Format, result)
 }
 
 // fittedRules returns the file that the rules command writes for this server and span.

@@ -5,35 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
 	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/report"
 )
 
 type reportCommand struct {
 	rangeFlags
-	Format    analyzer.Format `default:"text" enum:"text,json,markdown" help:"Format of the report on standard output: ${enum}."`
-	OutDir    string          `help:"Also write performance_report.json and performance_report.md here." placeholder:"DIR"`
-	FailUnder *float64        `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
+	Compare          string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
+	GPUHourPrice     *float64      `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
+	Format           report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
+	OutDir           string        `help:"Also write performance_report.html, .md and .json here." placeholder:"DIR"`
+	Slack            bool          `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
+	SlackWebhookFile string        `help:"Also post a summary to the Slack webhook whose URL is in this file." placeholder:"FILE"`
+	FailUnder        *float64      `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
 }
 
-func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) (err error) {
 	if c.FailUnder != nil && !(*c.FailUnder >= 0 && *c.FailUnder <= 100) {
 		return errors.New("--fail-under is a percentage from 0 to 100")
 	}
-	span, err := c.span()
-	if err != nil {
-		return err
+	var webhook *report.Webhook
+	if c.Slack || c.SlackWebhookFile != "" {
+		if webhook, err = report.LoadWebhook(c.SlackWebhookFile); err != nil {
+			return err
+		}
 	}
-	cfg, err := g.load()
-	if err != nil {
-		return err
-	}
-	a, err := analyzer.New(cfg)
-	if err != nil {
-		return err
-	}
-	result, err := a.Analyze(ctx, span)
+	result, err := c.analyze(ctx, g)
 	if err != nil {
 		return err
 	}
@@ -47,6 +50,48 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 		}
 		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
 	}
+	if webhook != nil {
+		if err := webhook.Post(ctx, result.Document()); err != nil {
+			return err
+		}
+		fmt.Fprintln(streams.Err, "Posted to Slack")
+	}
+	return c.gate(result)
+}
+
+func (c *reportCommand) analyze(ctx context.Context, g *grammar) (*analyzer.Result, error) {
+	span, err := c.span()
+	if err != nil {
+		return nil, err
+	}
+	var earlier model.Duration
+	if c.Compare != "" {
+		if earlier, err = model.ParseDuration(c.Compare); err != nil || earlier == 0 {
+			return nil, fmt.Errorf("--compare %q is not a time to go back; write it like 24h or 7d", c.Compare)
+		}
+	}
+	cfg, err := g.load()
+	if err != nil {
+		return nil, err
+	}
+	if price := c.GPUHourPrice; price != nil {
+		if !(*price > 0 && *price < 1e12) {
+			return nil, errors.New("--gpu-hour-price is a number above 0 with no currency sign, like 2.50")
+		}
+		cfg.GPUs.HourlyPrice = config.Price(*price)
+	}
+	a, err := analyzer.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	result, err := a.Analyze(ctx, span)
+	if err == nil && earlier > 0 {
+		err = a.Compare(ctx, result, span, time.Duration(earlier))
+	}
+	return result, err
+}
+
+func (c *reportCommand) gate(result *analyzer.Result) error {
 	switch {
 	case c.FailUnder == nil:
 		return nil

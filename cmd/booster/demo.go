@@ -18,6 +18,7 @@ import (
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/files"
 	"gpubooster/internal/query"
+	"gpubooster/internal/report"
 	"gpubooster/internal/sim"
 	"gpubooster/rules"
 )
@@ -57,7 +58,7 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) 
 		return err
 	}
 	fmt.Fprintln(streams.Err)
-	if err := result.Write(streams.Out, analyzer.Text); err != nil {
+	if err := result.Write(streams.Out, report.FormatText); err != nil {
 		return err
 	}
 	paths, err := result.Save(c.OutDir)

@@ -20,20 +20,37 @@ func escapeMarkdown(s string) string {
 	})
 }
 
-// WriteMarkdown writes all of d as GitHub-flavoured Markdown.
-func WriteMarkdown(w io.Writer, d Document) error {
+// WriteMarkdown writes d as GitHub-flavoured Markdown. Charts need files of
+// their own, so only Save includes them.
+func WriteMarkdown(w io.Writer, d Document) error { return writeMarkdown(w, d, nil) }
+
+// writeMarkdown includes the charts if it has a way to save one and learn its address.
+func writeMarkdown(w io.Writer, d Document, save func(Chart) (string, error)) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "# %s\n\n**%s**\n\n%s\n", escapeMarkdown(d.Title), escapeMarkdown(d.Headline.Text), escapeMarkdown(d.Subtitle))
 	for _, warning := range d.Warnings {
 		fmt.Fprintf(&b, "\n> %s\n", escapeMarkdown(warning))
 	}
-	for _, section := range d.Sections {
+	for _, section := range (room{detail: true, charts: save != nil}).sections(d) {
 		if section.Title != "" {
 			fmt.Fprintf(&b, "\n## %s\n", escapeMarkdown(section.Title))
 		}
 		for _, block := range section.Blocks {
 			b.WriteString("\n")
-			markdownBlock(&b, block)
+			chart, ok := block.(Chart)
+			if !ok {
+				markdownBlock(&b, block)
+				continue
+			}
+			address, err := save(chart)
+			if err != nil {
+				return err
+			}
+			title, note := chart.caption()
+			fmt.Fprintf(&b, "**%s**\n\n![%[1]s](%s)\n", escapeMarkdown(title), address)
+			if note != "" {
+				fmt.Fprintf(&b, "\n%s\n", escapeMarkdown(note))
+			}
 		}
 	}
 	_, err := io.WriteString(w, b.String())
@@ -71,5 +88,16 @@ func markdownBlock(out *strings.Builder, block Block) {
 		for _, note := range b {
 			fmt.Fprintf(out, "- %s\n", escapeMarkdown(note))
 		}
+	case Stats:
+		markdownBlock(out, b.facts())
+	case Finding:
+		fmt.Fprintf(out, "### %s\n\n%s\n\n", escapeMarkdown(b.Title.Text), escapeMarkdown(b.Evidence))
+		if b.Change != "" {
+			fmt.Fprintf(out, "- **Change:** %s\n", escapeMarkdown(b.Change))
+		}
+		if b.Advice != "" {
+			fmt.Fprintf(out, "- **Do:** %s\n", escapeMarkdown(b.Advice))
+		}
+		markdownBlock(out, b.Facts)
 	}
 }

@@ -27,18 +27,38 @@ type Document struct {
 	Headline Text
 	// Warnings qualify everything below them.
 	Warnings []string
+	// Form is shown in HTML only.
+	Form     *Form
 	Sections []Section
 }
+
+// A Form asks for the page again with other query parameters.
+type Form struct {
+	Fields []Field
+	Submit string
+}
+
+// A Field is one query parameter. With options it is a list to choose from.
+type Field struct {
+	Name, Label, Value, Placeholder string
+	Options                         []Option
+}
+
+// An Option is one choice of a field.
+type Option struct{ Value, Label string }
 
 // A Section is a titled list of blocks.
 type Section struct {
 	Title string
-	// Detail sections are left out where space is short, as on a terminal.
+	// Detail sections are left out where space is short, as on a terminal and in Slack.
 	Detail bool
+	// Folded sections are for look-up, and start closed on a page.
+	Folded bool
 	Blocks []Block
 }
 
-// A Block is a Table, Facts or Notes.
+// A Block is a Table, Facts, Notes, Stats, a Finding, a Chart, or a Detail or
+// Brief that holds others.
 type Block interface{ block() }
 
 // A Table has one cell in each row for each column.
@@ -62,9 +82,86 @@ type Fact struct{ Label, Value string }
 // Notes are sentences, each on its own.
 type Notes []string
 
-func (Table) block() {}
-func (Facts) block() {}
-func (Notes) block() {}
+// Stats are the few figures that a reader should see first.
+type Stats []Stat
+
+// A Stat is one prominent figure.
+type Stat struct {
+	Label string
+	Value Text
+	Note  string
+}
+
+// A Finding is a claim with its evidence and what to do about it.
+type Finding struct {
+	Title    Text
+	Evidence string
+	// Change is a setting as it would be typed, and Advice a sentence.
+	Change, Advice string
+	// Facts are left out where space is short.
+	Facts Facts
+}
+
+// Detail holds blocks that are left out where space is short.
+type Detail []Block
+
+// Brief holds blocks that are shown only where space is short.
+type Brief []Block
+
+func (Table) block()   {}
+func (Facts) block()   {}
+func (Notes) block()   {}
+func (Stats) block()   {}
+func (Finding) block() {}
+func (Detail) block()  {}
+func (Brief) block()   {}
+
+// room says what a format can show.
+type room struct{ detail, charts bool }
+
+// sections returns what fits: no Detail or Brief is left, and no empty section.
+func (r room) sections(d Document) (all []Section) {
+	for _, s := range d.Sections {
+		if s.Blocks = r.blocks(s.Blocks); len(s.Blocks) > 0 && (r.detail || !s.Detail) {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+func (r room) blocks(blocks []Block) (all []Block) {
+	for _, block := range blocks {
+		switch b := block.(type) {
+		case Detail:
+			if r.detail {
+				all = append(all, r.blocks(b)...)
+			}
+		case Brief:
+			if !r.detail {
+				all = append(all, r.blocks(b)...)
+			}
+		case Chart:
+			if r.charts {
+				all = append(all, b)
+			}
+		default:
+			all = append(all, b)
+		}
+	}
+	return all
+}
+
+// facts is how stats read where they cannot stand out.
+func (s Stats) facts() (facts Facts) {
+	for _, stat := range s {
+		f := Fact{stat.Label, stat.Value.Text}
+		if stat.Note != "" {
+			f.Value += " (" + stat.Note + ")"
+		}
+		facts = append(facts, f)
+	}
+	return facts
+}
 
 // Cells returns a row of plain cells.
 func Cells(texts ...string) []Text {

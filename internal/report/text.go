@@ -37,7 +37,7 @@ func oneLine(s string) string {
 	}, s)
 }
 
-// WriteText writes d without its detail sections, in colour if w is a terminal.
+// WriteText writes d without its details and charts, in colour if w is a terminal.
 func WriteText(w io.Writer, d Document) error {
 	lines := []string{
 		d.Headline.Tone.style().Bold(true).Render(oneLine(d.Headline.Text)),
@@ -46,10 +46,7 @@ func WriteText(w io.Writer, d Document) error {
 	for _, warning := range d.Warnings {
 		lines = append(lines, hang(Unsure.style().Render("!")+" ", warning))
 	}
-	for _, section := range d.Sections {
-		if section.Detail {
-			continue
-		}
+	for _, section := range (room{}).sections(d) {
 		lines = append(lines, "")
 		if section.Title != "" {
 			lines = append(lines, lipgloss.NewStyle().Bold(true).Render(oneLine(section.Title)))
@@ -81,6 +78,15 @@ func textBlock(block Block) (lines []string) {
 	case Notes:
 		for _, note := range b {
 			lines = append(lines, hang("- ", note))
+		}
+	case Stats:
+		return textBlock(b.facts())
+	case Finding:
+		lines = append(lines, b.Title.Tone.style().Render("* "+oneLine(b.Title.Text)), hang("  ", b.Evidence))
+		if b.Change != "" {
+			lines = append(lines, hang("  "+lipgloss.NewStyle().Bold(true).Render("Change")+" ", b.Change))
+		} else if b.Advice != "" {
+			lines = append(lines, hang("  ", b.Advice))
 		}
 	}
 	return lines
