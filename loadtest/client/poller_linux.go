@@ -65,14 +65,9 @@ func (n *network) choose() (*poller, error) {
 	return p, err
 }
 
-// catchUp does the rounds that are overdue. Go runs goroutines in turn, so when
-// thousands start a request at once, a poller would wait behind them all.
 func (n *network) catchUp() {
 	for _, p := range n.all() {
-		if time.Since(epoch)-time.Duration(p.polled.Load()) > maxPause/2 && p.mu.TryLock() {
-			p.round()
-			p.mu.Unlock()
-		}
+		p.catchUp()
 	}
 }
 
@@ -199,6 +194,15 @@ func (p *poller) ring(bell syscall.RawConn, events uint32) error {
 		// Changing an entry that exists allocates nothing, and cannot fail.
 		_ = unix.EpollCtl(int(fd), unix.EPOLL_CTL_MOD, p.epoll, &unix.EpollEvent{Events: events})
 	})
+}
+
+// catchUp does a round if one is due. Go runs goroutines in turn, so the poller
+// can wait behind thousands of others. They call this as they come and go.
+func (p *poller) catchUp() {
+	if time.Since(epoch)-time.Duration(p.polled.Load()) > maxPause/2 && p.mu.TryLock() {
+		p.round()
+		p.mu.Unlock()
+	}
 }
 
 // round reads every socket that is ready.

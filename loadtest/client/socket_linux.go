@@ -171,6 +171,11 @@ func (s *socket) observe(gap time.Duration) { s.poller.pace.observe(gap) }
 func (s *socket) Read(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.head == nil {
+		s.mu.Unlock()
+		s.poller.catchUp()
+		s.mu.Lock()
+	}
 	if s.backlog && s.head == nil {
 		s.fillNow()
 	}
