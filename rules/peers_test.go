@@ -30,13 +30,6 @@ gpus: {engine_label: pod, gpu_label: exported_pod, reserved_memory: 95%}
 objectives: {ttft_p95: 1s, ttft_p50: 90ms, e2e_p99.9: 60s, itl_p95: off, throughput: 333, cache_hit_ratio: 7%, error_ratio: 0%}
 `
 
-const perModelObjectives = `
-objectives: {itl_p95: off}
-models:
-  'org/small "v1.5" {{ x }}': {objectives: {ttft_p95: 100ms, throughput: 2000, error_ratio: 1%}}
-  batch: {objectives: {ttft_p95: off, ttft_p99: 7s, cache_hit_ratio: off}}
-`
-
 func TestPeerPromtool(t *testing.T) {
 	for _, c := range []struct {
 		name, configuration string
@@ -64,13 +57,21 @@ func TestPeerPromtool(t *testing.T) {
 				files.Replace(testFile, func(w io.Writer) error { return set.WriteTests(w, "rules.yml") })); err != nil {
 				t.Fatal(err)
 			}
-			for _, promtool := range []string{"bin/promtool", "debian/usr/bin/promtool"} {
-				for _, args := range [][]string{{"check", "rules", "--lint-fatal", ruleFile}, {"test", "rules", testFile}} {
-					cmd := exec.CommandContext(t.Context(), peertest.Program(t, promtool), args...)
-					if text, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(text), "SUCCESS") {
-						t.Errorf("%s: %v\n%s", cmd, err, text)
+			// The default runs as a user runs it. The others run each case on the rules that it needs.
+			testFiles := []string{testFile}
+			if c.name != "default" {
+				testFiles = splitTests(t, set, dir)
+			}
+			for version, promtool := range map[string]string{"3": "bin/promtool", "2": "debian/usr/bin/promtool"} {
+				t.Run(version, func(t *testing.T) {
+					t.Parallel()
+					for _, args := range [][]string{{"check", "rules", "--lint-fatal", ruleFile}, append([]string{"test", "rules"}, testFiles...)} {
+						cmd := exec.CommandContext(t.Context(), peertest.Program(t, promtool), args...)
+						if text, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(text), "SUCCESS") {
+							t.Errorf("%s: %v\n%s", cmd, err, text)
+						}
 					}
-				}
+				})
 			}
 		})
 	}

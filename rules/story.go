@@ -17,6 +17,10 @@ import (
 const (
 	storyMinutes = 30
 	storyEnd     = model.Duration(storyMinutes * time.Minute)
+	// storyStep is the time between evaluations, each of which runs the whole
+	// file. It divides the story, and is under the lookback of 5 minutes, so that
+	// a rule still sees its own last result.
+	storyStep = model.Duration(3 * time.Minute)
 )
 
 // A story makes up the input of one test. It is told in signals, and comes out

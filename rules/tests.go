@@ -59,7 +59,7 @@ type (
 // case for every alert. ruleFileName is the path from it to the file of Write.
 func (s *Set) WriteTests(w io.Writer, ruleFileName string) error {
 	header := []string{generatedBy, `Run it with "promtool test rules".`}
-	file := testFile{RuleFiles: []string{ruleFileName}, Interval: model.Duration(interval)}
+	file := testFile{RuleFiles: []string{ruleFileName}, Interval: storyStep}
 	for _, g := range s.groups {
 		file.Order = append(file.Order, g.Name.Value)
 	}
