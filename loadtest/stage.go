@@ -79,11 +79,21 @@ func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Du
 	}
 }
 
+// failureInterval is the least time between the sessions of a stream that keeps
+// failing. Without it a dead server fills the disk with records.
+const failureInterval = 100 * time.Millisecond
+
 func (s *stage) closedLoop(ctx context.Context, streams *sync.WaitGroup) {
 	for range s.Concurrency {
 		streams.Go(func() {
+			failures := 0
 			for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
-				s.converse(ctx, session, time.Time{}, 0)
+				began := time.Now()
+				if s.converse(ctx, session, time.Time{}, 0) {
+					failures = 0
+				} else if failures++; failures > 1 {
+					sleepUntil(ctx, began.Add(failureInterval))
+				}
 			}
 		})
 	}
@@ -147,13 +157,14 @@ func (s *stage) take(ctx context.Context) bool {
 	return ctx.Err() == nil && (s.Requests == 0 || s.started.Add(1) <= int64(s.Requests))
 }
 
-// converse sends a session's requests in turn, until one fails. Only the first
-// has a planned time, and ready is when it could have gone, from the start.
-func (s *stage) converse(ctx context.Context, session workload.Session, planned time.Time, ready time.Duration) {
+// converse sends a session's requests in turn, until one fails, and reports
+// whether none did. Only the first has a planned time, and ready is when it could
+// have gone, from the start.
+func (s *stage) converse(ctx context.Context, session workload.Session, planned time.Time, ready time.Duration) bool {
 	for turn, reply := 0, ""; ctx.Err() == nil; turn++ {
 		request, more := session.Next(reply)
 		if !more || turn > 0 && !s.take(ctx) {
-			return
+			break
 		}
 		a := attempts.Get().(*attempt)
 		a.Request, a.session, a.planned, a.late = request, session.ID(), planned, 0
@@ -171,7 +182,8 @@ func (s *stage) converse(ctx context.Context, session workload.Session, planned 
 		failed := a.Cause != ""
 		reply, planned = a.Text, time.Time{}
 		if s.finished <- a; failed {
-			return
+			return false
 		}
 	}
+	return true
 }

@@ -178,6 +178,18 @@ func TestAHungServerLeavesABacklogAndFails(t *testing.T) {
 	}
 }
 
+func TestAFailingServerIsNotFlooded(t *testing.T) {
+	t.Parallel()
+	url := mock(t, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(http.StatusServiceUnavailable) })
+	runs, err := load(t.Context(), t, "--url "+url+" --concurrency 1 --duration 1s")
+	if err == nil || len(runs) != 1 {
+		t.Fatal(runs, err)
+	}
+	if failed := *runs[0].Requests.Failed; failed > 12 {
+		t.Errorf("%d requests in a second", failed)
+	}
+}
+
 func TestInterruptReportsWhatRan(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
