@@ -15,6 +15,7 @@ type grammar struct {
 	Rules      rulesCommand      `cmd:"" help:"Write Prometheus alert and recording rules for the objectives."`
 	Backtest   backtestCommand   `cmd:"" help:"Replay alert rules over history and list what would have fired."`
 	Dashboards dashboardsCommand `cmd:"" help:"Write Grafana dashboards for the objectives."`
+	Serve      serveCommand      `cmd:"" help:"Serve the report as a page, as JSON and as metrics, and post it to Slack."`
 	Figures    figuresCommand    `cmd:"" help:"List the figures that an objective can name."`
 }
 
