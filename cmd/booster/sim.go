@@ -33,10 +33,18 @@ type simCommand struct {
 	KVCacheDType         sim.KVCacheDType `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8" help:"Format of the KV cache: ${enum}."`
 	EnablePrefixCaching  bool             `default:"true" negatable:"" help:"Reuse KV blocks between prompts."`
 	KVOffloadingSize     float64          `name:"kv-offloading-size" placeholder:"GIB" help:"Size of the external cache tier in GiB; none by default."`
+
+	LongPrefillTokenThreshold int  `help:"Most tokens of one prompt in a step; no limit by default."`
+	EnforceEager              bool `help:"Run without CUDA graphs, which slows every step."`
+
+	NumSpeculativeTokens   int     `help:"Draft tokens in a step, as in --speculative-config; none by default."`
+	DraftAcceptance        float64 `default:"0.7" help:"Chance that a draft token is right, if those before it were."`
+	LMCacheMaxLocalCPUSize float64 `name:"lmcache-max-local-cpu-size" placeholder:"GIB" help:"Size of LMCache in GiB for each GPU; none by default."`
+	LMCacheChunkSize       int     `name:"lmcache-chunk-size" default:"256" help:"Tokens in an LMCache chunk."`
 }
 
 func (c *simCommand) config() sim.ServerConfig {
-	return sim.ServerConfig{
+	config := sim.ServerConfig{
 		APIKey:                    c.APIKey,
 		Seed:                      c.Seed,
 		EnablePromptTokensDetails: c.EnablePromptTokensDetails,
@@ -52,8 +60,18 @@ func (c *simCommand) config() sim.ServerConfig {
 			TensorParallelSize:   c.TensorParallelSize,
 			KVCacheDType:         c.KVCacheDType,
 			KVOffloadingSize:     c.KVOffloadingSize,
+
+			LongPrefillTokenThreshold: c.LongPrefillTokenThreshold,
+			EnforceEager:              c.EnforceEager,
 		},
 	}
+	if c.NumSpeculativeTokens != 0 {
+		config.Speculation = sim.Speculation{Tokens: c.NumSpeculativeTokens, Acceptance: c.DraftAcceptance}
+	}
+	if c.LMCacheMaxLocalCPUSize != 0 {
+		config.LMCache = sim.LMCache{MaxLocalCPUSize: c.LMCacheMaxLocalCPUSize, ChunkSize: c.LMCacheChunkSize}
+	}
+	return config
 }
 
 // Run serves until ctx ends. Like vLLM, it then cuts off running requests.

@@ -34,6 +34,7 @@ type blockPool struct {
 	capacity int
 	free     int // Blocks that nobody holds.
 	blank    int // Free blocks that have no content.
+	evicted  int // Blocks whose content was dropped so far.
 	cached   map[uint64]*extent
 	idle     extent // Sentinel of the ring of unheld extents; next is the oldest.
 }
@@ -91,6 +92,7 @@ func (p *blockPool) grow(l *lease, blocks int) bool {
 	if need > p.free {
 		return false
 	}
+	blank := p.blank
 	for p.blank < need {
 		oldest := p.idle.next
 		if short := need - p.blank; oldest.anonymous && oldest.blocks > short {
@@ -104,6 +106,7 @@ func (p *blockPool) grow(l *lease, blocks int) bool {
 			delete(p.cached, oldest.key)
 		}
 	}
+	p.evicted += p.blank - blank
 	p.blank -= need
 	p.free -= need
 	l.blocks = blocks
@@ -141,13 +144,23 @@ func (p *blockPool) release(l *lease) {
 }
 
 // store caches a prompt of the given number of blocks without holding it. A
-// prompt larger than the pool is left out.
-func (p *blockPool) store(spans []span, blocks int) {
+// prompt larger than the pool is left out. It returns how many blocks were new.
+func (p *blockPool) store(spans []span, blocks int) (written int) {
 	var l lease
-	if p.acquire(&l, p.match(spans), blocks) {
+	if hits := p.match(spans); p.acquire(&l, hits, blocks) {
 		p.publish(&l, spans, blocks)
 		p.release(&l)
+		return blocks - blocksIn(hits)
 	}
+	return 0
+}
+
+// blocksIn returns the length of consecutive spans.
+func blocksIn(spans []span) int {
+	if len(spans) == 0 {
+		return 0
+	}
+	return spans[len(spans)-1].to - spans[0].from
 }
 
 // retire puts e last in the eviction order.

@@ -15,8 +15,8 @@ const (
 	KVCacheFP8  KVCacheDType = "fp8"  // One byte a value.
 )
 
-// Config holds the settings of one engine. Each field is the vLLM flag of the
-// same name. Start from [DefaultConfig]; the zero value is not valid.
+// Config holds the settings of one engine. Each plain field is the vLLM flag of
+// the same name. Start from [DefaultConfig]; the zero value is not valid.
 type Config struct {
 	ServedModelName      string
 	MaxNumSeqs           int
@@ -33,6 +33,12 @@ type Config struct {
 	// KVOffloadingSize is the size of the external tier in GiB, over all
 	// ranks. At 0 there is none.
 	KVOffloadingSize float64
+	// LMCache is an external tier in place of that one.
+	LMCache LMCache
+	// LongPrefillTokenThreshold, unless 0, limits one prompt's tokens in a step.
+	LongPrefillTokenThreshold int
+	EnforceEager              bool
+	Speculation               Speculation
 }
 
 // DefaultConfig returns an engine on one GPU with no external tier.
@@ -78,10 +84,12 @@ func (c Config) validate() error {
 		return fmt.Errorf("--kv-cache-dtype is %q; it must be %s or %s", c.KVCacheDType, KVCacheAuto, KVCacheFP8)
 	case !(c.KVOffloadingSize >= 0 && c.KVOffloadingSize <= maxOffloadingGiB):
 		return fmt.Errorf("--kv-offloading-size is %g; it must be from 0 to %d GiB", c.KVOffloadingSize, maxOffloadingGiB)
+	case c.LongPrefillTokenThreshold < 0:
+		return fmt.Errorf("--long-prefill-token-threshold is %d; it must not be negative", c.LongPrefillTokenThreshold)
 	case c.gpuBlocks() < 1:
 		return errors.New("no available memory for the cache blocks; raise --gpu-memory-utilization or --tensor-parallel-size")
 	case c.gpuBlocks()*c.BlockSize < c.MaxModelLen:
 		return fmt.Errorf("--max-model-len (%d) is larger than the available KV cache (%d tokens); lower it or give the cache more memory", c.MaxModelLen, c.gpuBlocks()*c.BlockSize)
 	}
-	return nil
+	return errors.Join(c.LMCache.validate(c), c.Speculation.validate())
 }

@@ -34,11 +34,18 @@ func HealthyDay(start time.Time) Scenario {
 	return s
 }
 
-// DemoDay is [HealthyDay] with one incident, its only surge: 14 hours in, long
-// documents arrive for 20 minutes and fill the KV cache, so that requests queue
-// and are preempted. The queue takes about three minutes to form and to drain.
+// DemoDay is [HealthyDay] with LMCache, a quieter night, GPUs that differ a
+// little, and one incident, its only surge: 14 hours in, long documents arrive
+// for 20 minutes and fill the KV cache, so that requests queue and are
+// preempted. The queue takes about three minutes to form and to drain.
 func DemoDay(start time.Time) Scenario {
 	s := HealthyDay(start)
+	s.Load = DailyLoad(0.6, 15)
+	for i := range s.Replicas {
+		r := &s.Replicas[i]
+		r.Config.KVOffloadingSize, r.Config.LMCache = 0, LMCache{MaxLocalCPUSize: 256, ChunkSize: DefaultChunkSize}
+		r.Skew = 0.04 * float64(i+1)
+	}
 	s.Surges = []Surge{{
 		Window: Window{From: 14 * time.Hour, For: 20 * time.Minute},
 		Rate:   0.85,

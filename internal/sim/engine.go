@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"cmp"
+	"math/rand/v2"
 	"slices"
 	"time"
 )
@@ -14,7 +16,14 @@ type engine struct {
 	cost     costModel
 	gpu      *blockPool
 	external *blockPool // Nil without an external tier.
+	lmcache  *lmcache   // Nil without LMCache.
 	metrics  *metrics
+	drafts   *rand.Rand // Decides which draft tokens are right.
+
+	// A driver may stretch each step by a factor, for a slow GPU, and add a time
+	// in which the GPUs wait for the CPU.
+	slowdown float64
+	cpuWait  time.Duration
 
 	// Requests that arrive during a step are in the inbox, which vLLM counts
 	// neither in its queue length nor in queue time.
@@ -31,7 +40,8 @@ type batch struct {
 	outputs  []output // Filled by complete.
 }
 
-// An output says that a request got one token from each step of a batch.
+// An output says that a request got one token from each step of a batch, and
+// any drafts that were accepted.
 type output struct {
 	*request
 	// gap is the wait for the first of those tokens since the one before. It
@@ -43,6 +53,11 @@ type output struct {
 // newEngine starts an engine with empty caches. The config must be valid.
 func newEngine(c Config, started time.Time) *engine {
 	e := &engine{config: c, cost: c.costModel(), gpu: newBlockPool(c.gpuBlocks()), metrics: newMetrics(c, started)}
+	e.drafts, e.slowdown = rand.New(rand.NewPCG(0, 0)), 1
+	if c.LMCache.isOn() {
+		e.lmcache = newLMCache(c)
+		e.metrics.lmcache = e.lmcache
+	}
 	if blocks := c.externalBlocks(); blocks > 0 {
 		e.external = newBlockPool(blocks)
 	}
@@ -90,17 +105,17 @@ func (e *engine) schedule(now, horizon time.Duration) (end time.Duration) {
 	}
 
 	b := &e.batch
-	b.steps, b.stepTime = 1, e.cost.stepTime(w)
-	if fit := int((horizon - now) / b.stepTime); fit > 1 && len(e.running) == before && w.computed == before {
+	b.steps, b.stepTime = 1, fromSeconds(e.cost.stepTime(w).Seconds()*e.slowdown)+e.cpuWait
+	if fit := int((horizon - now) / b.stepTime); fit > 1 && len(e.running) == before && w.computed == before && w.drafted == 0 {
 		b.steps = e.repeatDecode(fit)
 	}
-	e.computeTime += e.cost.perComputed * float64(b.steps*w.computed)
+	e.computeTime += e.cost.perComputed * float64(b.steps*w.computed+w.drafted)
 	return now + time.Duration(b.steps)*b.stepTime
 }
 
 // continueRunning gives running requests their next tokens, oldest first, and
-// preempts the youngest when blocks run out. Only the youngest can be in
-// prefill, so the budget reaches all of them.
+// preempts the youngest when blocks run out. No request takes more of the budget
+// than it did when a younger one was admitted, so the budget reaches all of them.
 func (e *engine) continueRunning(w *work) {
 	for i := 0; i < len(e.running); {
 		r := e.running[i]
@@ -169,21 +184,19 @@ func (e *engine) allocate(r *request) (gpuHit, externalHit int, ok bool) {
 	}
 	if e.external != nil {
 		externalHit = e.tokensIn(e.external.match(spans[len(hits):]))
+	} else if e.lmcache != nil {
+		externalHit = e.lmcache.retrieve(spans, r.length(), e.tokensIn(hits))
 	}
 	return e.tokensIn(hits), externalHit, true
 }
 
-func (e *engine) tokensIn(spans []span) int {
-	if len(spans) == 0 {
-		return 0
-	}
-	return (spans[len(spans)-1].to - spans[0].from) * e.config.BlockSize
-}
+func (e *engine) tokensIn(spans []span) int { return blocksIn(spans) * e.config.BlockSize }
 
 // assign puts as many of r's uncomputed tokens in the step as the budget allows.
 // As in vLLM, their blocks can be hit by the rest of the same step.
 func (e *engine) assign(r *request, w *work) {
-	r.scheduled = min(r.length()-r.computed, e.config.MaxNumBatchedTokens-w.computed)
+	r.scheduled = min(r.length()-r.computed, e.config.MaxNumBatchedTokens-w.computed, cmp.Or(e.config.LongPrefillTokenThreshold, r.length()))
+	r.accepted = e.speculate(r, w)
 	w.computed += r.scheduled
 	w.context += r.meanContext()
 	if e.config.EnablePrefixCaching && r.lease.offered < len(r.spans) {
@@ -222,7 +235,8 @@ func (e *engine) complete(now time.Duration) *batch {
 				e.finishPrefill(r, now)
 			}
 			b.outputs = append(b.outputs, output{r, firstStepEnd - r.lastTokenAt})
-			r.generated += b.steps
+			r.generated += b.steps + r.accepted
+			r.computed += r.accepted
 			r.lastTokenAt = now
 		}
 		if r.finished() {
@@ -243,6 +257,8 @@ func (e *engine) finishPrefill(r *request, now time.Duration) {
 	r.firstTokenAt = now
 	if e.external != nil {
 		e.external.store(r.spans, r.promptTokens/e.config.BlockSize)
+	} else if e.lmcache != nil {
+		e.lmcache.store(r.spans, r.promptTokens)
 	}
 }
 

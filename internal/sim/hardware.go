@@ -26,6 +26,8 @@ const (
 	gpuFLOPS           = 700e12
 	hostBytesPerSecond = 25e9 // From the external tier to one GPU.
 	stepOverhead       = 4 * time.Millisecond
+	eagerOverhead      = 20 * time.Millisecond // Launching a step's kernels one by one.
+	draftOverhead      = 2 * time.Millisecond  // One pass of the draft model.
 )
 
 // kvBytesPerToken is the size of one token's keys and values over all ranks.
@@ -61,26 +63,41 @@ type work struct {
 	computed int // Run through the model.
 	context  int // Read from the KV cache.
 	loaded   int // Copied from the external tier.
+	drafted  int // Guessed, and run through the model to be checked.
 }
 
 // costModel gives the time of a step as a linear function of its work. The
 // coefficients are in seconds.
 type costModel struct {
 	fixed, perComputed, perContext, perLoaded float64
+	// drafting is what a step with any drafts spends on making them.
+	drafting float64
 }
 
 func (c Config) costModel() costModel {
 	gpus := float64(c.TensorParallelSize)
-	return costModel{
+	m := costModel{
 		fixed:       stepOverhead.Seconds() + modelParameters/(gpus*gpuBytesPerSecond),
 		perComputed: 2 * modelParameters / (gpus * gpuFLOPS),
 		perContext:  c.kvBytesPerToken() / (gpus * gpuBytesPerSecond),
 		perLoaded:   c.kvBytesPerToken() / (gpus * hostBytesPerSecond),
+		drafting:    float64(c.Speculation.Tokens) * draftOverhead.Seconds(),
 	}
+	if c.EnforceEager {
+		m.fixed += eagerOverhead.Seconds()
+	}
+	if c.LMCache.isOn() {
+		m.perLoaded += c.LMCache.ChunkLatency.Seconds() / float64(c.LMCache.ChunkSize)
+	}
+	return m
 }
 
 func (m costModel) stepTime(w work) time.Duration {
-	return fromSeconds(m.fixed + m.perComputed*float64(w.computed) + m.perContext*float64(w.context) + m.perLoaded*float64(w.loaded))
+	seconds := m.fixed + m.perComputed*float64(w.computed+w.drafted) + m.perContext*float64(w.context) + m.perLoaded*float64(w.loaded)
+	if w.drafted > 0 {
+		seconds += m.drafting
+	}
+	return fromSeconds(seconds)
 }
 
 // fromSeconds rounds to the microsecond, the simulator's resolution. A finer

@@ -22,7 +22,7 @@ type host struct {
 	stepping bool
 	stepEnds time.Duration
 
-	busy        time.Duration // Time spent in steps so far.
+	busy        time.Duration // Time spent in steps so far, less the waits for the CPU.
 	pastCompute float64       // The compute time of engines that have died.
 }
 
@@ -33,10 +33,10 @@ func (h *host) advance(t time.Duration) {
 			h.stepping, h.stepEnds = true, h.engine.schedule(h.now, t)
 		}
 		if h.stepEnds > t {
-			h.busy += t - h.now
+			h.work(t - h.now)
 			break
 		}
-		h.busy += h.stepEnds - h.now
+		h.work(h.stepEnds - h.now)
 		h.now, h.stepping = h.stepEnds, false
 		b := h.engine.complete(h.now)
 		h.ledger.recordBatch(b)
@@ -47,6 +47,11 @@ func (h *host) advance(t time.Duration) {
 		}
 	}
 	h.now = t
+}
+
+// work books some time of the batch under way.
+func (h *host) work(d time.Duration) {
+	h.busy += d - time.Duration(float64(d)*float64(h.CPUWait)/float64(h.engine.batch.stepTime))
 }
 
 // stop ends the engine, if it is up, and returns how many requests it held.
@@ -72,5 +77,5 @@ func (h *host) scrapes(at time.Time) [2]Scrape {
 		usedBytes = uint64(h.Config.claimedBytes()) / mib * mib
 	}
 	gpus := h.meter.read(activity, usedBytes)
-	return [2]Scrape{engine, {Time: at, Host: h.Host, Job: GPUJob, Instance: h.Host + ":9400", Up: true, Gatherer: dcgmPage(h.Host, gpus).gatherer(), GPUs: gpus}}
+	return [2]Scrape{engine, {Time: at, Host: h.Host, Job: GPUJob, Instance: h.Host + ":9400", Up: true, Gatherer: dcgmPage(h.Host, gpus, len(h.meter.faults) > 0).gatherer(), GPUs: gpus}}
 }

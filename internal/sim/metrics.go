@@ -39,6 +39,9 @@ type metrics struct {
 	computedTokens, gpuHitTokens, externalHitTokens int
 	generatedTokens                                 int
 	finished                                        map[finishReason]int
+	drafts, acceptedTokens                          int
+
+	lmcache *lmcache // Nil without LMCache.
 
 	ttft, itl, tpot, e2e                 *histogram
 	queue, prefill, decode, inference    *histogram
@@ -88,7 +91,7 @@ func (m *metrics) recordLookup(r *request) {
 		m.gpuQueries += r.promptTokens
 		m.gpuHits += r.gpuHitTokens
 	}
-	if m.config.KVOffloadingSize > 0 {
+	if m.config.KVOffloadingSize > 0 || m.config.LMCache.isOn() {
 		m.externalQueries += r.promptTokens - r.gpuHitTokens
 		m.externalHits += r.externalHitTokens
 	}
@@ -112,6 +115,8 @@ func (m *metrics) recordBatch(b *batch) {
 		default:
 			m.itl.observe(o.gap.Seconds())
 		}
+		m.generatedTokens += o.accepted
+		stepTokens += o.accepted
 		if o.finished() {
 			m.recordFinish(o.request)
 		}

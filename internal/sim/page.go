@@ -31,6 +31,10 @@ var (
 	generatedDesc       = vllmDesc("generation_tokens_total", "Generated tokens.")
 	finishedDesc        = vllmDesc("request_success_total", "Finished requests.", "finished_reason")
 
+	draftsDesc         = vllmDesc("spec_decode_num_drafts_total", "Drafts.")
+	draftTokensDesc    = vllmDesc("spec_decode_num_draft_tokens_total", "Draft tokens.")
+	acceptedTokensDesc = vllmDesc("spec_decode_num_accepted_tokens_total", "Accepted draft tokens.")
+
 	ttftDesc         = vllmDesc("time_to_first_token_seconds", "Time from arrival to the first token.")
 	itlDesc          = vllmDesc("inter_token_latency_seconds", "Time between tokens.")
 	tpotDesc         = vllmDesc("request_time_per_output_token_seconds", "Mean time between the tokens of a request.")
@@ -106,6 +110,14 @@ func (m *metrics) collect(ch chan<- prometheus.Metric) {
 	counter(generatedDesc, m.generatedTokens)
 	for _, reason := range []finishReason{finishStop, finishLength, "abort", "error", "repetition"} {
 		counter(finishedDesc, m.finished[reason], string(reason))
+	}
+	if length := m.config.Speculation.Tokens; length > 0 {
+		counter(draftsDesc, m.drafts)
+		counter(draftTokensDesc, m.drafts*length)
+		counter(acceptedTokensDesc, m.acceptedTokens)
+	}
+	if m.lmcache != nil {
+		m.lmcache.collect(ch)
 	}
 
 	distribution(ttftDesc, m.ttft)

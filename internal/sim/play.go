@@ -61,9 +61,10 @@ type fleet struct {
 	ledger   *ledger
 	hosts    []*host
 	sources  []*source
-	switches []time.Duration // Coming moments at which an engine may start or stop.
+	switches []time.Duration // Coming moments at which an engine or a GPU fault may start or stop.
 	errorRNG *rand.Rand
 	turn     int // The host that took the last request.
+	repeats  int // How many more it takes before the next host does.
 }
 
 func newFleet(s Scenario) *fleet {
@@ -74,7 +75,7 @@ func newFleet(s Scenario) *fleet {
 		errorRNG: rand.New(rand.NewPCG(s.Seed, math.MaxUint64)),
 	}
 	for _, r := range s.Replicas {
-		f.hosts = append(f.hosts, &host{Replica: r, ledger: f.ledger, meter: newGPUMeter(r.Host, r.Config.TensorParallelSize)})
+		f.hosts = append(f.hosts, &host{Replica: r, ledger: f.ledger, meter: newGPUMeter(r, s.GPUFaults)})
 	}
 	load := s.Load
 	if load == nil {
@@ -86,6 +87,9 @@ func newFleet(s Scenario) *fleet {
 	}
 	for _, o := range s.Outages {
 		f.switches = append(f.switches, o.From, o.end())
+	}
+	for _, fault := range s.GPUFaults {
+		f.switches = append(f.switches, fault.From, fault.end())
 	}
 	slices.Sort(f.switches)
 	f.switches = append(f.switches, never)
@@ -112,14 +116,19 @@ func (f *fleet) advance(t time.Duration) {
 	}
 }
 
-// switchEngines stops the engines that have an outage at t and starts the rest.
+// switchEngines stops the engines that have an outage at t and starts the rest,
+// at the speed of their slowest GPU.
 func (f *fleet) switchEngines(t time.Duration) {
 	for _, h := range f.hosts {
 		h.advance(t)
+		h.meter.book(t, h.busy)
 		if slices.ContainsFunc(f.Outages, func(o Outage) bool { return o.Host == h.Host && o.contains(t) }) {
 			f.ledger.totals.Dropped += h.stop()
 		} else if h.engine == nil {
 			h.engine = newEngine(h.Config, f.Start.Add(t))
+		}
+		if h.engine != nil {
+			h.engine.slowdown, h.engine.cpuWait = slices.Max(h.meter.slowdowns(t)), h.CPUWait
 		}
 	}
 }
@@ -144,11 +153,16 @@ func (f *fleet) arrive(src *source) {
 
 // nextHost returns the next host that is up, or any host if none is.
 func (f *fleet) nextHost() *host {
+	if f.repeats > 0 && f.hosts[f.turn].engine != nil {
+		f.repeats--
+		return f.hosts[f.turn]
+	}
 	for range f.hosts {
 		if f.turn = (f.turn + 1) % len(f.hosts); f.hosts[f.turn].engine != nil {
 			break
 		}
 	}
+	f.repeats = f.hosts[f.turn].ExtraTurns
 	return f.hosts[f.turn]
 }
 
@@ -162,7 +176,9 @@ func (f *fleet) finish() Truth {
 	for _, h := range f.hosts {
 		f.ledger.totals.Unfinished += h.stop()
 		gpus += float64(h.Config.TensorParallelSize)
-		busySeconds += float64(h.Config.TensorParallelSize) * h.busy.Seconds()
+		for _, g := range h.meter.gpus {
+			busySeconds += g.busy.Seconds()
+		}
 	}
 	f.ledger.totals.GPUBusy = busySeconds / gpus / f.Duration.Seconds()
 	return f.ledger.truth()

@@ -21,6 +21,7 @@ type request struct {
 
 	computed  int // Tokens whose keys and values are on the GPU.
 	scheduled int // Tokens in the batch under way.
+	accepted  int // Draft tokens that the batch under way will accept.
 	generated int
 	lease     lease
 

@@ -28,6 +28,7 @@ type Scenario struct {
 	Surges      []Surge
 	Outages     []Outage
 	ErrorBursts []ErrorBurst
+	GPUFaults   []GPUFault
 }
 
 // A Replica is one engine on a host of its own, with as many GPUs as its tensor
@@ -35,6 +36,13 @@ type Scenario struct {
 type Replica struct {
 	Host   string
 	Config Config
+	// ExtraTurns is how many more requests it takes, each round, than one.
+	ExtraTurns int
+	// CPUWait is the time in each step for which the GPUs wait for the CPU.
+	CPUWait time.Duration
+	// Skew is the share, below 1, by which the last GPU is less busy than the
+	// first. The others lie between.
+	Skew float64
 }
 
 // A Window is the time from From, counted from the start, until For has passed.
@@ -86,6 +94,9 @@ func (s Scenario) validate() error {
 			return fmt.Errorf("host %q must be UTF-8, unique and not empty", r.Host)
 		}
 		hosts = append(hosts, r.Host)
+		if r.ExtraTurns < 0 || r.CPUWait < 0 || !(r.Skew >= 0 && r.Skew < 1) {
+			return fmt.Errorf("replica %s: extra turns, CPU wait and skew must not be negative, and skew must be below 1", r.Host)
+		}
 		if err := r.Config.validate(); err != nil {
 			return fmt.Errorf("replica %s: %w", r.Host, err)
 		}
@@ -111,6 +122,9 @@ func (s Scenario) validate() error {
 		if !(burst.Share >= 0 && burst.Share <= 1) {
 			errs = append(errs, fmt.Errorf("error share %g must be from 0 to 1", burst.Share))
 		}
+	}
+	for _, fault := range s.GPUFaults {
+		errs = append(errs, fault.validate(s.Replicas))
 	}
 	return errors.Join(errs...)
 }

@@ -26,7 +26,7 @@ type Truth struct {
 	Preemptions       int
 
 	TTFT Distribution // One sample a first token.
-	ITL  Distribution // One sample a later token.
+	ITL  Distribution // One sample a later token, or with speculation a later step.
 	E2E  Distribution // One sample a finished request.
 
 	// GPUBusy is the mean of [GPUReading.Busy] over all GPUs and all time.
