@@ -16,12 +16,14 @@ PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
 VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
 LLAMA_SERVER     := .cache/llama/bin/llama-server
 
+VLLM := .cache/vllm/bin/vllm
+
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build demo test test-peers test-gpu generate lint vet bench help bin/gpu.test
+.PHONY: build demo test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -35,6 +37,9 @@ test: ## Run the tests that need only Go.
 
 test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) ## Test against real servers; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
+
+test-vllm: $(VLLM) ## Give launch plans to the argument parser of vLLM 0.10.2; needs micromamba and 4 GB.
+	go test -tags vllm -count=1 -v -run '^TestVLLM' ./launcher
 
 test-gpu: bin/gpu.test ## Compare the exporter's readings with nvidia-smi; needs an NVIDIA GPU.
 	bin/gpu.test -test.v -test.run '^TestRealGPU'
@@ -73,6 +78,20 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'
+
+# The package is unpacked beside a CPU environment, as its own dependencies want CUDA.
+$(VLLM):
+	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/env' -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' \
+		'transformers>=4.55.2,<5' torchvision numpy scipy pyyaml pillow tqdm psutil protobuf aiohttp cloudpickle regex \
+		py-cpuinfo sentencepiece setproctitle watchfiles msgspec blake3 cachetools cbor2 einops pybase64 \
+		python-json-logger partial-json-parser requests libnuma pydantic compressed-tensors diskcache fastapi filelock \
+		gguf lark llguidance openai openai-harmony prometheus_client pyzmq tiktoken tokenizers uvloop pandas datasets
+	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/pkg' "$$(micromamba search -c conda-forge vllm=0.10.2 --json | \
+		.cache/vllm/env/bin/python -c 'import json, sys; print(json.load(sys.stdin)["result"]["pkgs"][0]["url"])')"
+	echo '$(CURDIR)/.cache/vllm/pkg/lib/python3.11/site-packages' > .cache/vllm/env/lib/python3.11/site-packages/vllm.pth
+	mkdir -p $(@D)
+	{ echo '#!$(CURDIR)/.cache/vllm/env/bin/python'; cat launcher/testdata/nogpu.py; } > $@
+	chmod +x $@
 
 .cache/golangci-lint-%/bin/golangci-lint:
 	micromamba create -q -y -p '$(CURDIR)/.cache/golangci-lint-$*' -c conda-forge 'golangci-lint=$*'

@@ -35,3 +35,13 @@ objectives:
 #   engine_label: pod                     # A replica owns the GPUs whose gpu_label
 #   gpu_label: exported_pod               # has the value of its engine_label.
 #   reserved_memory: 95%                  # What engines take at start. Default: as vLLM says, or 92%.
+
+# engine:                            # What booster-launch and booster up start. See docs/launcher.md.
+#   model: meta-llama/Llama-3.1-70B-Instruct   # Or a profile, such as deepseek-r1-8xh100.
+#   tensor_parallel_size: 4
+#   download_dir: /data/models
+#   args:                            # Any flag of "vllm serve".
+#     max-model-len: 32768
+#   lmcache:
+#     mode: in-process               # Or server, or off.
+#     cpu_size: 60GiB                # Host memory for each GPU.

@@ -104,6 +104,8 @@ func (s *Settings) Build(release Release) (*Plan, error) {
 	if args.mentions("config") {
 		p.warn("the checks do not read vLLM's own --config file, and the flags above win over it; move its lines under engine.args")
 	}
+	// A switch that has no negation is off when it is left out.
+	args = slices.DeleteFunc(args, func(f flag) bool { return !release.Lists(f.option()) && release.Lists(dashed(f.setting())) })
 	for _, f := range args {
 		p.Options = append(p.Options, f.option())
 	}
@@ -148,10 +150,7 @@ func (s *Settings) flags(release Release, env *environment) (flags, error) {
 	case all.mentions("uds"), all.mentions("headless"):
 		return nil, errors.New("the launcher watches vLLM through its TCP port; remove --uds and --headless")
 	}
-	// A switch that has no negation is off when it is left out.
-	return slices.DeleteFunc(all, func(f flag) bool {
-		return !release.Lists(f.option()) && f.setting() != f.name && release.Lists(dashed(f.setting()))
-	}), nil
+	return all, nil
 }
 
 // digits returns "" for a count that is not set.

@@ -57,10 +57,10 @@ type serverAddress struct {
 
 func (p *Plan) addCache(s *Settings, args *flags, env *environment) error {
 	p.LMCache.Mode = cmp.Or(s.commandLine.LMCache.Mode, s.file.LMCache.Mode, config.CacheInProcess)
-	if theirs := args.value("kv-transfer-config") + args.value("kv-transfer-config.kv_connector"); theirs != "" &&
-		p.LMCache.Mode != config.CacheOff && !strings.Contains(theirs, "LMCache") {
+	theirs := args.value("kv-transfer-config") + args.value("kv-transfer-config.kv_connector")
+	if p.LMCache.Mode != config.CacheOff && args.mentions("kv-transfer-config") && !strings.Contains(theirs, "LMCache") {
 		p.LMCache.Mode = config.CacheOff
-		p.warn("LMCache is off, because --kv-transfer-config names another connector")
+		p.warn("LMCache is off, because your --kv-transfer-config replaces ours and does not name it")
 	}
 	if p.LMCache.Mode == config.CacheOff {
 		return nil

@@ -60,7 +60,7 @@ func (p Process) lines() []string {
 const (
 	masked = "<secret>"
 	// secretEnding matches HF_TOKEN and --api-key, but not --max-num-batched-tokens.
-	secretEnding = `(?:key|token|secret|password|passwd|credentials?|authorization|headers)`
+	secretEnding = `(?:key|token|secret|password|passwd|credentials?|authorization|_headers)`
 )
 
 var (

@@ -1,0 +1,173 @@
+package preflight
+
+import (
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gpubooster/internal/config"
+	"gpubooster/launcher/plan"
+)
+
+var installed = plan.Release{
+	Path: "/env/bin/vllm", Python: "/env/bin/python", Version: "0.10.2", LMCacheVersion: "0.3.6",
+	Options: strings.Fields(`--host --port --tensor-parallel-size --pipeline-parallel-size --gpu-memory-utilization --max-model-len --kv-cache-dtype
+		--max-num-batched-tokens --max-num-seqs --enable-chunked-prefill --enable-prefix-caching --kv-transfer-config`),
+}
+
+func planned(t *testing.T, e config.Engine, release plan.Release, environ ...string) *plan.Plan {
+	t.Helper()
+	s, err := plan.NewSettings(config.Default(), e, append(environ, "HF_HOME="+t.TempDir()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := s.Build(release)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func elsewhere(t *testing.T, gpuType string, count int) Host {
+	t.Helper()
+	gpus, err := Imagine(gpuType, count)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return Host{Elsewhere: true, GPUs: gpus}
+}
+
+func expect(t *testing.T, r Report, name string, status Status, parts ...string) {
+	t.Helper()
+	if !slices.ContainsFunc(r, func(c Check) bool {
+		return c.Name == name && c.Status == status && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(c.Detail, part) })
+	}) {
+		t.Errorf("want %s %s with %q in %q", name, status, parts, r)
+	}
+}
+
+func TestProfilesFitTheirHostsWithALargerCPUTier(t *testing.T) {
+	for profile, gpuType := range map[string]string{"deepseek-r1-8xh100": "h100", "deepseek-r1-8xh200": "H200"} {
+		r := Run(planned(t, config.Engine{Profile: profile}, plan.Release{}), elsewhere(t, gpuType, 8))
+		if expect(t, r, "fit", Passed, "32768 tokens 2.1 GiB"); slices.ContainsFunc(r, func(c Check) bool { return c.Status == Warned }) || r.Failed() {
+			t.Errorf("%s: %q", profile, r)
+		}
+	}
+}
+
+func TestR1InFP8DoesNotFitEightH100(t *testing.T) {
+	r := Run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), elsewhere(t, "h100", 8))
+	expect(t, r, "fit", Failed, "does not fit on 8 x H100", "78.1 GiB", "75.7 GiB",
+		"DeepSeek-R1-AWQ on 8 x H100 (--profile deepseek-r1-8xh100)", "16 x H100 with --tensor-parallel-size 16", "or 8 x H200")
+	if !r.Failed() {
+		t.Error("the report does not fail")
+	}
+}
+
+// llama70B has 140 GB of weights, and 320 KiB of KV cache for each token.
+func llama70B(t *testing.T) string {
+	dir := t.TempDir()
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(dir, "config.json"), []byte(`{"num_hidden_layers": 80, "num_attention_heads": 64,
+			"num_key_value_heads": 8, "hidden_size": 8192, "max_position_embeddings": 131072}`), 0o600),
+		os.WriteFile(filepath.Join(dir, "model.safetensors.index.json"), []byte(`{"metadata": {"total_size": 140e9}, "weight_map": {"w": "absent"}}`), 0o600),
+	); err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
+func TestFitOfALocalModel(t *testing.T) {
+	run := func(args ...string) Report {
+		return Run(planned(t, config.Engine{Model: llama70B(t), Args: args}, installed), elsewhere(t, "h100", 8))
+	}
+	expect(t, run("-tp=2"), "fit", Failed, "65.2 GiB", "131072 tokens 20 GiB", "--max-model-len 22528", "4 x H100")
+	expect(t, run("-tp=2", "--max-model-len=22528"), "fit", Passed)
+	expect(t, run("-tp=2", "--max-model-len=32K"), "fit", Warned, "too little")
+	expect(t, run("-tp=2", "--max-model-len=32K", "--kv-cache-dtype=fp8"), "fit", Passed, "2.5 GiB")
+	expect(t, run("-tp=2", "-pp=2"), "CPU tier", Warned, "5 GiB for each GPU")
+	expect(t, run("-tp=6"), "tensor parallel", Failed, "64 attention heads", "1, 2, 4, 8")
+	expect(t, run("-tp=16"), "GPUs", Failed, "needs 16, and the host has 8")
+	expect(t, run("-q=fp8"), "fit", Unchecked)
+}
+
+func TestHostMemoryIsSummedOverRanks(t *testing.T) {
+	p := planned(t, config.Engine{Model: "org/name", TensorParallelSize: 4}, installed, "LMCACHE_MAX_LOCAL_CPU_SIZE=200")
+	run := func(p *plan.Plan, memory, available, limit int64) Report {
+		return Run(p, Host{Elsewhere: true, MemoryBytes: memory * gib, AvailableBytes: available * gib, LimitBytes: limit * gib})
+	}
+	expect(t, run(p, 768, 700, 0), "host memory", Failed, "4 x 200 GiB = 800 GiB", "host has 768 GiB", "below 192 GiB")
+	expect(t, run(p, 2048, 2000, 512), "host memory", Failed, "container's limit is 512 GiB")
+	expect(t, run(p, 1024, 700, 0), "host memory", Warned, "700 GiB is available")
+	expect(t, run(p, 1024, 1000, 0), "host memory", Passed)
+	expect(t, run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), 512, 500, 0), "host memory", Warned, "first rank")
+}
+
+func TestSoftware(t *testing.T) {
+	run := func(e config.Engine, release plan.Release) Report {
+		e.Model = "org/name"
+		return checkSoftware(planned(t, e, release), Host{})
+	}
+	expect(t, run(config.Engine{}, plan.Release{Err: errors.New("not found")}), "vLLM", Failed, "pip install vllm lmcache")
+	bare := installed
+	bare.LMCacheVersion = ""
+	expect(t, run(config.Engine{}, bare), "LMCache", Failed, "/env/bin/python -m pip install")
+	expect(t, run(config.Engine{LMCache: config.LMCache{Mode: config.CacheServer}}, installed), "LMCache", Failed, "0.10.2 cannot")
+	expect(t, run(config.Engine{Args: []string{"--max-modell-len=1"}}, installed), "flags", Failed, `did you mean "--max-model-len"?`)
+	expect(t, run(config.Engine{Args: []string{"-O3", "--kv-transfer-config.kv_role=kv_both"}}, installed), "flags", Passed)
+}
+
+func TestWhatIsUnknownDoesNotBlock(t *testing.T) {
+	p := planned(t, config.Engine{Model: "org/name"}, plan.Release{Path: "/bin/wrapper", Err: errors.New("no answer")})
+	p.Engine.URL = "http://127.0.0.1:0"
+	r := Run(p, Host{GPUErr: errors.New("no nvidia-smi")})
+	for _, name := range []string{"flags", "LMCache", "GPUs", "model", "host memory"} {
+		expect(t, r, name, Unchecked)
+	}
+	if r.Failed() {
+		t.Errorf("%q", r)
+	}
+	p.Shape.Source = filepath.Join(t.TempDir(), "absent")
+	expect(t, Run(p, Host{}), "model", Failed, "no such file")
+}
+
+func TestPort(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	url := "http://" + listener.Addr().String()
+	expect(t, Port(url), "port", Failed, "in use")
+	if err := listener.Close(); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, Port(url), "port", Passed)
+}
+
+func TestGPUsAsNvidiaSMIListsThem(t *testing.T) {
+	const uuid = "GPU-0a1b2c3d-0000-1111-2222-33334444555"
+	run := func(script, visible string) Report {
+		dir := t.TempDir()
+		t.Setenv("PATH", dir)
+		if err := os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		_, r := checkGPUs(planned(t, config.Engine{Model: "m"}, installed, "CUDA_VISIBLE_DEVICES="+visible), ThisHost(t.Context()))
+		return r
+	}
+	const three = `echo "0, ` + uuid + `0, NVIDIA H100 80GB HBM3, 81559, 61263
+WARNING: infoROM is corrupted at gpu 0000:00:09.0
+1, ` + uuid + `1, NVIDIA H100 80GB HBM3, 81559, 81081
+2, ` + uuid + `2, NVIDIA GB10, [N/A], [N/A]"`
+	expect(t, run(three, "0"), "GPUs", Failed, "GPU 0 has 59.8 GiB free", "71.7 GiB")
+	expect(t, run(three, uuid+"1,0"), "GPUs", Passed, "1 x NVIDIA H100")
+	expect(t, run(three, "2"), "GPUs", Unchecked, "memory of GPU 2")
+	expect(t, run(three, "3"), "GPUs", Failed, "not on this host")
+	expect(t, run(three, ""), "GPUs", Failed, "names 0")
+	expect(t, run("echo No devices were found; exit 6", "0"), "GPUs", Failed, "finds none")
+	expect(t, run("echo Driver/library version mismatch; exit 18", "0"), "GPUs", Unchecked, "version mismatch")
+}
