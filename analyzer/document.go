@@ -23,23 +23,76 @@ func (r *Result) Document() report.Document {
 		d.Warnings = append(d.Warnings, "Simulated data: these figures describe no real server.")
 	}
 	d.Warnings = slices.Concat(d.Warnings, r.gaps(), r.Warnings)
-	d.Sections = append(d.Sections, report.Section{Blocks: r.objectiveBlocks()})
-	if len(r.Models) > 1 {
-		d.Sections = append(d.Sections, r.modelsSection())
+	t := r.timeline(&r.Scope, r.Incidents)
+	d.Sections = []report.Section{
+		{Detail: true, Blocks: []report.Block{r.stats()}},
+		{Title: "Findings", Blocks: r.findingBlocks()},
+		{Title: "Incidents", Blocks: r.incidentBlocks()},
+		{Title: "Objectives", Blocks: slices.Concat(r.objectiveBlocks(), r.objectiveBars())},
+		{Title: "Models", Blocks: r.modelBlocks()},
+		{Blocks: []report.Block{report.Brief(slices.Concat(
+			measured(r.trafficFacts(r.Range), r.cacheFacts(), r.gpuFacts(), r.briefHeadroom(), r.Cost.briefFacts()), r.latencyBlocks()))}},
+		{Title: "Traffic", Detail: true, Blocks: slices.Concat(t.traffic(), measured(r.trafficFacts(r.Range)))},
+		{Title: "Latency", Detail: true, Blocks: slices.Concat(t.latencies(), r.latencyBlocks())},
+		{Title: "Cache", Detail: true, Blocks: slices.Concat(t.cache(), measured(r.cacheFacts()))},
+		{Title: "GPUs", Detail: true, Blocks: slices.Concat(t.gpus(r.GPUs), measured(r.gpuFacts()))},
+		{Title: "Headroom", Detail: true, Blocks: r.headroomBlocks()},
+		{Title: "Energy and cost", Detail: true, Blocks: r.Cost.blocks()},
+		{Title: "Going well", Detail: true, Blocks: r.goodBlocks()},
 	}
-	d.Sections = append(d.Sections, report.Section{Blocks: r.figureBlocks(r.Range)})
-	if len(r.Models) > 1 {
-		for _, m := range r.Models {
-			blocks := slices.Concat([]report.Block{report.Notes(append([]string{m.headline().Text}, m.gaps()...))}, m.objectiveBlocks(), m.figureBlocks(r.Range))
-			d.Sections = append(d.Sections, report.Section{Title: "Model " + m.title(), Detail: true, Blocks: blocks})
-		}
-	}
-	d.Sections = append(d.Sections, r.replicasSection())
-	if len(r.GPUs) > 0 {
-		d.Sections = append(d.Sections, r.gpusSection())
-	}
-	d.Sections = append(d.Sections, r.sourceSection())
+	d.Sections = slices.Concat(d.Sections, r.comparisonSections(), r.modelSections(), r.lookUpSections())
 	return d
+}
+
+// modelSections gives each of several models a small report of its own.
+func (r *Result) modelSections() (sections []report.Section) {
+	if len(r.Models) < 2 {
+		return nil
+	}
+	for _, m := range r.Models {
+		t := r.timeline(&m.Scope, slices.DeleteFunc(slices.Clone(r.Incidents), func(in Incident) bool { return in.Model != m.Name }))
+		sections = append(sections, report.Section{Title: "Model " + m.title(), Detail: true, Folded: true, Blocks: slices.Concat(
+			[]report.Block{report.Notes(append([]string{m.headline().Text}, m.gaps()...))}, m.objectiveBlocks(), t.throughput(), t.latency(catalog.TTFT),
+			measured(m.trafficFacts(r.Range), m.cacheFacts(), m.gpuFacts(), m.Cost.briefFacts()), m.latencyBlocks())})
+	}
+	return sections
+}
+
+func (r *Result) lookUpSections() (sections []report.Section) {
+	if len(r.Incidents) > pageIncidents {
+		sections = append(sections, report.Section{Title: "Every incident", Blocks: []report.Block{r.incidentTable(r.Incidents)}})
+	}
+	if sections = append(sections, r.replicasSection()); len(r.GPUs) > 0 {
+		sections = append(sections, r.gpusSection())
+	}
+	sections = append(sections, r.sourceSection())
+	for i := range sections {
+		sections[i].Detail, sections[i].Folded = true, true
+	}
+	return sections
+}
+
+// stats picks the first figures that were measured, in the tone of their verdicts.
+func (r *Result) stats() (stats report.Stats) {
+	const most = 5
+	for _, f := range []catalog.Figure{
+		catalog.OutputTokens.Rate(), catalog.TTFT.Percentile(95), catalog.RequestErrorRatio, catalog.CacheHitRatio,
+		catalog.GPUUtilization.Mean(), catalog.ITL.Percentile(95), catalog.Requests.Rate(),
+	} {
+		value, ok := r.Figures[f.Name]
+		if !ok || len(stats) == most {
+			continue
+		}
+		stat := report.Stat{Label: f.Title, Value: report.Text{Text: report.Bounded(value, f.Unit)}}
+		for _, o := range r.Objectives {
+			if verdict := report.Verdict(o.Verdict); o.Figure == f {
+				stat.Value = report.Text{Text: report.Against(value, o.Target, f.Unit), Tone: verdict.Tone}
+				stat.Note = report.Target(o.Objective) + ": " + verdict.Text
+			}
+		}
+		stats = append(stats, stat)
+	}
+	return stats
 }
 
 func (m Model) title() string {
@@ -150,7 +203,10 @@ func (s *Scope) objectiveBlocks() []report.Block {
 	return blocks
 }
 
-func (r *Result) modelsSection() report.Section {
+func (r *Result) modelBlocks() []report.Block {
+	if len(r.Models) < 2 {
+		return nil
+	}
 	table := report.Table{Columns: []report.Column{
 		{Title: "Model"}, {Title: "Score", Numeric: true}, {Title: "Coverage", Numeric: true}, {Title: "State"}, {Title: "Missed"}, {Title: "Not judged"},
 	}}
@@ -170,7 +226,7 @@ func (r *Result) modelsSection() report.Section {
 		row[4].Tone, row[5].Tone = report.Bad, report.Unsure
 		table.Rows = append(table.Rows, row)
 	}
-	return report.Section{Blocks: []report.Block{table}}
+	return []report.Block{table}
 }
 
 // A phrase words one figure: text has a %s for its value.
@@ -190,25 +246,44 @@ func (s *Scope) say(phrases ...phrase) string {
 	return strings.Join(parts, ", ")
 }
 
-func (s *Scope) figureBlocks(span Range) []report.Block {
+// measured returns one block of the facts that have a value, if any has.
+func measured(groups ...report.Facts) []report.Block {
+	facts := slices.DeleteFunc(slices.Concat(groups...), func(f report.Fact) bool { return f.Value == "" })
+	if len(facts) == 0 {
+		return nil
+	}
+	return []report.Block{facts}
+}
+
+func (s *Scope) trafficFacts(span Range) report.Facts {
 	window := " over " + seconds(span.PeakWindowSeconds)
-	facts := report.Facts{
+	return report.Facts{
 		{Label: "Output", Value: s.say(phrase{"%s tokens", catalog.OutputTokens.Total()}, phrase{"mean %s", catalog.OutputTokens.Rate()},
 			phrase{"peak %s", catalog.PeakThroughput}, phrase{"low %s" + window, catalog.LowThroughput})},
 		{Label: "With prompts", Value: s.say(phrase{"%s prompt tokens", catalog.PromptTokens.Total()}, phrase{"mean %s", catalog.TotalThroughput},
 			phrase{"peak %s", catalog.PeakTotalThroughput}, phrase{"low %s", catalog.LowTotalThroughput})},
 		{Label: "Requests", Value: s.say(phrase{"%s finished", catalog.Requests.Total()}, phrase{"%s", catalog.Requests.Rate()}, phrase{"%s failed", catalog.RequestErrorRatio},
 			phrase{"%s running", catalog.RunningRequests.Mean()}, phrase{"%s waiting on average", catalog.WaitingRequests.Mean()})},
+	}
+}
+
+func (s *Scope) cacheFacts() report.Facts {
+	return report.Facts{
 		{Label: "Cache hits", Value: s.say(phrase{"%s of prompt tokens", catalog.CacheHitRatio}, phrase{"GPU %s", catalog.GPUCacheHitRatio}, phrase{"external %s", catalog.ExternalCacheHits})},
 		{Label: "LMCache", Value: s.say(phrase{"%s of its lookups hit", catalog.LMCacheOwnHitRatio}, phrase{"%s evictions", catalog.LMCacheEvictions.Total()})},
 		{Label: "KV cache", Value: s.say(phrase{"%s in use", catalog.KVUsage.Mean()}, phrase{"%s at most", catalog.KVUsage.Max()}, phrase{"%s preemptions", catalog.Preemptions.Total()})},
-		{Label: "GPUs", Value: s.say(phrase{"%s busy", catalog.GPUUtilization.Mean()}, phrase{"%s of memory", catalog.GPUMemoryUtilization}, phrase{"%s each", catalog.GPUPower.Mean()})},
 	}
-	if gpu := &facts[len(facts)-1]; s.GPUsFleetWide && gpu.Value != "" {
-		gpu.Value += " (fleet-wide: no mapping says which GPUs are these engines')"
-	}
-	blocks := []report.Block{slices.DeleteFunc(facts, func(f report.Fact) bool { return f.Value == "" })}
+}
 
+func (s *Scope) gpuFacts() report.Facts {
+	text := s.say(phrase{"%s busy", catalog.GPUUtilization.Mean()}, phrase{"%s of memory", catalog.GPUMemoryUtilization}, phrase{"%s each", catalog.GPUPower.Mean()})
+	if s.GPUsFleetWide && text != "" {
+		text += " (fleet-wide: no mapping says which GPUs are these engines')"
+	}
+	return report.Facts{{Label: "GPUs", Value: text}}
+}
+
+func (s *Scope) latencyBlocks() (blocks []report.Block) {
 	table := report.Table{Columns: []report.Column{{Title: "Latency"}, {Title: "mean", Numeric: true}}}
 	for _, p := range catalog.Percentiles {
 		table.Columns = append(table.Columns, report.Column{Title: fmt.Sprintf("p%g", p), Numeric: true})
@@ -248,7 +323,7 @@ func (r *Result) replicasSection() report.Section {
 				percent(replica.Coverage), seconds(replica.DownSeconds), report.Number(float64(replica.Restarts)), tokens, strings.Join(settings, " ")))
 		}
 	}
-	return report.Section{Title: "Replicas", Detail: true, Blocks: []report.Block{table}}
+	return report.Section{Title: "Every replica", Blocks: []report.Block{table}}
 }
 
 func (r *Result) gpusSection() report.Section {
@@ -263,7 +338,7 @@ func (r *Result) gpusSection() report.Section {
 		}
 		table.Rows = append(table.Rows, row)
 	}
-	return report.Section{Title: "GPUs", Detail: true, Blocks: []report.Block{table}}
+	return report.Section{Title: "Every GPU", Blocks: []report.Block{table}}
 }
 
 func (r *Result) sourceSection() report.Section {
@@ -279,8 +354,10 @@ func (r *Result) sourceSection() report.Section {
 		facts = append(facts, report.Fact{Label: "LMCache", Value: string(reason)})
 	}
 	facts = append(facts, report.Fact{
+		Label: "Charts", Value: "times are UTC, and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap was not measured",
+	}, report.Fact{
 		Label: "Not seen by an engine's metrics",
 		Value: "clients that gave up, and streams that failed after their headers",
 	})
-	return report.Section{Title: "About this report", Detail: true, Blocks: []report.Block{facts}}
+	return report.Section{Title: "About this report", Blocks: []report.Block{facts}}
 }

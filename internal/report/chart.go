@@ -12,6 +12,7 @@ import (
 type Chart interface {
 	Block
 	caption() (title, note string)
+	draw() (*canvas, error)
 }
 
 // A Plot draws series over two axes.

@@ -129,12 +129,15 @@ func (p *page) block(block Block) error {
 		p.put("</article>")
 	case Chart:
 		title, note := b.caption()
-		image, err := drawChart(b)
+		drawing, err := b.draw()
 		if err != nil {
 			return fmt.Errorf("drawing %q: %w", title, err)
 		}
 		p.put(`<figure class="card"><figcaption>%s</figcaption><div role="img" aria-label="%s">`, title, title)
-		p.WriteString(image + "</div>")
+		if err := drawing.write(p, "", ""); err != nil {
+			return err
+		}
+		p.put("</div>")
 		p.optional("<p>%s</p>", note)
 		p.put("</figure>")
 	}

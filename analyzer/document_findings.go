@@ -1,0 +1,185 @@
+package analyzer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"gpubooster/analyzer/diagnose"
+	"gpubooster/internal/report"
+)
+
+// How many of the worst are shown where space is short, and on a page.
+const (
+	briefFindings  = 3
+	briefIncidents = 2
+	pageIncidents  = 12
+)
+
+// about names the model before text, if there are several.
+func (r *Result) about(model, text string) string {
+	i := slices.IndexFunc(r.Models, func(m Model) bool { return m.Name == model })
+	if len(r.Models) < 2 || i < 0 {
+		return text
+	}
+	return r.Models[i].title() + ": " + text
+}
+
+func (r *Result) findingBlocks() []report.Block {
+	var blocks []report.Block
+	for _, f := range r.Findings {
+		if f.Kind != diagnose.Good {
+			blocks = append(blocks, r.finding(f))
+		}
+	}
+	if len(blocks) <= briefFindings {
+		return blocks
+	}
+	rest := slices.Clone(blocks[briefFindings:])
+	more := report.Notes{report.Plural(len(rest), "more finding") + " in the HTML, Markdown and JSON reports."}
+	return append(blocks[:briefFindings], report.Detail(rest), report.Brief{more})
+}
+
+func (r *Result) finding(f diagnose.Finding) report.Finding {
+	shown := report.Finding{Title: report.Text{Text: r.about(f.Model, f.Title), Tone: report.Bad}, Evidence: f.Evidence, Advice: f.Advice}
+	if f.Kind == diagnose.Note {
+		shown.Title.Tone = report.Plain
+	}
+	if c := f.Change; c != nil {
+		if shown.Change = strings.TrimSpace(c.Setting + " " + c.Proposed); c.Current != "" {
+			shown.Change += " (now " + c.Current + ")"
+		}
+	}
+	var when []string
+	for _, p := range f.When {
+		if p.Start.After(r.Range.Start) || p.End.Before(r.Range.End) {
+			when = append(when, period(p.Start, p.End))
+		} else {
+			when = append(when, "The whole range")
+		}
+	}
+	shown.Facts = slices.DeleteFunc(report.Facts{
+		{Label: "When", Value: report.List(when, 3)}, {Label: "Trade-off", Value: f.TradeOff}, {Label: "Confirm", Value: f.Confirm},
+	}, func(f report.Fact) bool { return f.Value == "" })
+	return shown
+}
+
+func (r *Result) goodBlocks() []report.Block {
+	var facts report.Facts
+	for _, f := range r.Findings {
+		if f.Kind == diagnose.Good {
+			facts = append(facts, report.Fact{Label: r.about(f.Model, f.Title), Value: f.Evidence})
+		}
+	}
+	return measured(facts)
+}
+
+// period writes the day once if it can.
+func period(start, end time.Time) string {
+	day, _, _ := strings.Cut(report.Time(start), " ")
+	return report.Time(start) + " to " + strings.TrimPrefix(report.Time(end), day+" ")
+}
+
+func (r *Result) incidentBlocks() []report.Block {
+	if len(r.Incidents) == 0 {
+		return nil
+	}
+	var notes report.Notes
+	for _, in := range r.worstIncidents(briefIncidents) {
+		text := fmt.Sprintf("%s: %s.", period(in.Start, in.End), in.what())
+		if spent := in.budget(); spent != "" {
+			text += " Budget spent: " + spent + "."
+		}
+		if causes := r.causes(in); len(causes) > 0 {
+			text += " Cause: " + causes[0] + "."
+		}
+		notes = append(notes, r.about(in.Model, text))
+	}
+	if more := len(r.Incidents) - len(notes); more > 0 {
+		notes = append(notes, report.Plural(more, "lesser incident")+" in the HTML, Markdown and JSON reports.")
+	}
+	page := report.Detail{r.incidentTable(r.worstIncidents(pageIncidents))}
+	if len(r.Incidents) > pageIncidents {
+		page = append(page, report.Notes{fmt.Sprintf("These are the worst of %d. All are listed at the end.", len(r.Incidents))})
+	}
+	return []report.Block{report.Brief{notes}, page}
+}
+
+// worstIncidents keeps the order of time. Being out of service is worst, then
+// spending the most of a budget, then lasting longest.
+func (r *Result) worstIncidents(n int) []Incident {
+	worst := slices.Clone(r.Incidents)
+	slices.SortStableFunc(worst, func(a, b Incident) int {
+		return cmp.Or(cmp.Compare(b.DownSeconds+b.StalledSeconds, a.DownSeconds+a.StalledSeconds),
+			cmp.Compare(b.costliest().spent(), a.costliest().spent()), cmp.Compare(b.End.Sub(b.Start), a.End.Sub(a.Start)))
+	})
+	worst = worst[:min(n, len(worst))]
+	slices.SortStableFunc(worst, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	return worst
+}
+
+func (r *Result) incidentTable(incidents []Incident) report.Table {
+	table := report.Table{Columns: []report.Column{
+		{Title: "Start (UTC)"}, {Title: "Lasted", Numeric: true}, {Title: "What broke"},
+		{Title: "Requests", Numeric: true}, {Title: "Budget spent"}, {Title: "Cause"},
+	}}
+	for _, in := range incidents {
+		row := report.Cells(report.Time(in.Start), report.Duration(in.End.Sub(in.Start)), r.about(in.Model, in.what()), "", in.budget(),
+			cmp.Or(strings.Join(r.causes(in), "; "), "not shown by the data"))
+		if in.Requests != nil {
+			row[3].Text = report.Number(*in.Requests)
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table
+}
+
+// causes returns the titles of an incident's findings.
+func (r *Result) causes(in Incident) (titles []string) {
+	for _, id := range in.Findings {
+		if i := slices.IndexFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Model == in.Model }); i >= 0 {
+			titles = append(titles, strings.TrimSuffix(r.Findings[i].Title, "."))
+		}
+	}
+	return titles
+}
+
+func (in Incident) what() string {
+	var parts []string
+	if in.DownSeconds > 0 {
+		parts = append(parts, "down for "+seconds(in.DownSeconds))
+	}
+	if in.StalledSeconds > 0 {
+		parts = append(parts, "stalled for "+seconds(in.StalledSeconds))
+	}
+	for _, b := range in.Broken {
+		text := b.Name + " missed"
+		if b.Value != nil {
+			text = b.Name + " " + report.Against(*b.Value, b.Target, b.Figure.Unit)
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (b Broken) spent() float64 { return *cmp.Or(b.BudgetSpent, new(0.0)) }
+
+// costliest returns the objective of whose budget the incident spent most.
+func (in Incident) costliest() (worst Broken) {
+	for _, b := range in.Broken {
+		if b.spent() > worst.spent() {
+			worst = b
+		}
+	}
+	return worst
+}
+
+func (in Incident) budget() string {
+	b := in.costliest()
+	if b.BudgetSpent == nil {
+		return ""
+	}
+	return fmt.Sprintf("at least %s of %s's", percent(b.spent()), b.Name)
+}
