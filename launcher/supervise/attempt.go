@@ -149,19 +149,20 @@ func (a *attempt) stop(hurry context.Context) error {
 	grace := a.opts.StopTimeout
 	if !a.readyAt.IsZero() {
 		// An engine without metrics may drain by itself, so it gets the rest of the time.
-		drained := time.Now().Add(a.opts.DrainTimeout)
-		a.drain(hurry, drained)
-		grace += max(time.Until(drained), 0)
+		if deadline := time.Now().Add(a.opts.DrainTimeout); a.drain(hurry, deadline) != nil {
+			grace += max(time.Until(deadline), 0)
+		}
 	}
 	return a.opts.Processes.End(hurry, grace)
 }
 
-func (a *attempt) drain(ctx context.Context, deadline time.Time) {
+// drain returns an error if it cannot see whether requests are left.
+func (a *attempt) drain(ctx context.Context, deadline time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	for {
 		if activity, err := a.opts.Engine.Observe(ctx); err != nil || !activity.Pending || activity.Asleep || !sleep(ctx, drainInterval) {
-			return
+			return err
 		}
 	}
 }

@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
@@ -39,9 +40,9 @@ type HTTPEngine struct {
 	asleep   bool
 }
 
-// NewHTTPEngine returns the server at an endpoint. apiKey may be empty.
-func NewHTTPEngine(e enginepage.Endpoint, apiKey string) *HTTPEngine {
-	return &HTTPEngine{endpoint: e, server: openai.NewServer(e, apiKey, nil, nil)}
+// NewHTTPEngine returns the server at an endpoint. apiKey and config may be empty.
+func NewHTTPEngine(e enginepage.Endpoint, apiKey string, config *tls.Config) *HTTPEngine {
+	return &HTTPEngine{endpoint: e, server: openai.NewServer(e, apiKey, nil, config)}
 }
 
 // Answers returns a check that a route answers 200.

@@ -33,7 +33,7 @@ func serve(t *testing.T, key string, routes map[string]http.HandlerFunc) *superv
 	if err != nil {
 		t.Fatal(err)
 	}
-	return supervise.NewHTTPEngine(endpoint, key)
+	return supervise.NewHTTPEngine(endpoint, key, nil)
 }
 
 func TestProbe(t *testing.T) {

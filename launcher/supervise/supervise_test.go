@@ -188,7 +188,7 @@ func TestStopGoesUnreadyThenDrains(t *testing.T) {
 			go func() { _ = w.stop() }()
 			pass(0)
 			w.wantState(t, 503, "stopping")
-			if err := w.stop(); err != nil || time.Since(asked) != want || want+w.graces[0] != 90*time.Second {
+			if err := w.stop(); err != nil || time.Since(asked) != want || w.graces[0] != 30*time.Second {
 				t.Errorf("drained for %v, want %v; then a grace of %v; error %v", time.Since(asked), want, w.graces[0], err)
 			}
 		})

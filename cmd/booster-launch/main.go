@@ -1,0 +1,26 @@
+// Booster-launch plans, checks and supervises vLLM.
+package main
+
+import (
+	"os"
+
+	"gpubooster/internal/cli"
+	"gpubooster/launcher"
+)
+
+type grammar struct {
+	cli.Globals
+
+	Plan launcher.PlanCommand `cmd:"" help:"Print the exact command and environment, and check them against the host."`
+	Run  launcher.RunCommand  `cmd:"" help:"Start vLLM, or any command after --, and keep it alive."`
+}
+
+const description = `Start vLLM with LMCache, and keep it alive.
+
+  booster-launch plan --profile deepseek-r1-8xh200
+  booster-launch run --model Qwen/Qwen3-8B
+  booster-launch run --engine-url localhost:8080 -- llama-server --metrics -m model.gguf`
+
+func main() { os.Exit(run()) }
+
+func run() int { return cli.Main("booster-launch", description, &grammar{}) }
