@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers, bench, gpu]
+  build-tags: [peers, bench, gpu, vllm]
   relative-path-mode: cfg
 
 issues:

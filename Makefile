@@ -15,6 +15,7 @@ PROMETHEUS       := .cache/bin/prometheus
 PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
 VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
 LLAMA_SERVER     := .cache/llama/bin/llama-server
+CHROMIUM         := .cache/bin/chromium
 
 VLLM := .cache/vllm/bin/vllm
 
@@ -23,7 +24,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build demo test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
+.PHONY: build demo screenshot test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -35,7 +36,7 @@ demo: build ## Analyze a simulated day and leave the reports in out/.
 test: ## Run the tests that need only Go.
 	go test ./...
 
-test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) ## Test against real servers; needs Debian 12 and micromamba.
+test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) $(CHROMIUM) ## Test against real servers and a browser; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
 test-vllm: $(VLLM) ## Give launch plans to the argument parser of vLLM 0.10.2; needs micromamba and 4 GB.
@@ -51,11 +52,14 @@ bin/gpu.test:
 generate: ## Rewrite the committed files that come from the code.
 	go generate ./...
 
+screenshot: $(CHROMIUM) ## Renew the picture of the demo's report in docs/images/.
+	go test -tags peers -count=1 -run '^TestPeerChromium' ./analyzer -screenshot '$(CURDIR)/docs/images/report.png'
+
 lint: vet $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code; needs micromamba.
 	$(GOLANGCI_LINT) run ./...
 
 vet: ## Run go vet on all code.
-	go vet -tags peers,bench,gpu ./...
+	go vet -tags peers,bench,gpu,vllm ./...
 
 bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
@@ -75,6 +79,11 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 	mkdir -p .cache/debian
 	cd .cache/debian && { apt-get download $* || { apt-get update && apt-get download $*; }; }
 	cd .cache/debian && dpkg -x $*_*.deb . && rm $*_*.deb
+
+# A browser needs too many libraries to be unpacked, so one that is absent is installed, which needs root.
+$(CHROMIUM):
+	command -v chromium || { apt-get update && apt-get install -y --no-install-recommends chromium fonts-liberation; }
+	mkdir -p $(@D) && ln -sf "$$(command -v chromium)" $@
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'

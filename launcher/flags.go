@@ -17,6 +17,8 @@ import (
 type Flags struct {
 	// ConfigPath is the command's --config.
 	ConfigPath string `kong:"-"`
+	// unasked makes a plan without asking vLLM for its release.
+	unasked bool
 
 	Profile            string           `placeholder:"NAME" help:"Built-in settings to start from: deepseek-r1-8xh100 or deepseek-r1-8xh200."`
 	Model              string           `env:"MODEL_NAME" placeholder:"MODEL" help:"The model's folder, or its name on the Hugging Face Hub."`
@@ -66,8 +68,8 @@ func (f *Flags) plan(ctx context.Context, log *slog.Logger) (*plan.Plan, error) 
 		return nil, err
 	}
 	// Bad settings are refused before the wait for vLLM.
-	if _, err := settings.Build(plan.Release{}); err != nil {
-		return nil, err
+	if p, err := settings.Build(plan.Release{}); err != nil || f.unasked {
+		return p, err
 	}
 	program, env := settings.Program()
 	log.Info("Asking vLLM for its flags", "program", program)

@@ -54,7 +54,7 @@ func (s *stage) record(a *attempt) *result.Record {
 		r.Cause, r.Error = result.Cut, new("cut by the end of the run")
 		r.Silence = new(end.Sub(cmp.Or(a.Last, a.began)).Seconds())
 	default:
-		r.Cause, r.Error = string(a.Cause), new(s.redact(cmp.Or(a.Message, string(a.Cause)), a))
+		r.Cause, r.Error = string(a.Cause), new(redact(cmp.Or(a.Message, string(a.Cause)), a))
 	}
 	return r
 }
@@ -66,17 +66,10 @@ func text(s string) *string {
 	return &s
 }
 
-// redact removes what a server's message quotes of the request.
-func (s *stage) redact(message string, a *attempt) string {
+// redact removes what a server's message quotes of the prompt. The client has
+// removed any key.
+func redact(message string, a *attempt) string {
 	const quoted, longest = 16, 500
-	for _, values := range s.tester.targets[a.server].Header {
-		for _, value := range values {
-			// The last word of a header is the one that can be a key.
-			if secret := value[strings.LastIndexByte(value, ' ')+1:]; len(secret) >= 4 {
-				message = strings.ReplaceAll(message, secret, "(secret)")
-			}
-		}
-	}
 	message = message[:min(len(message), longest)]
 	for i := 0; i+quoted <= len(message); i++ {
 		for _, m := range a.Messages {

@@ -59,6 +59,14 @@ type Options struct {
 	Progress func(Level) Progress
 }
 
+// Defaults returns the options of a run with no flags, less its servers.
+func Defaults() Options {
+	return Options{
+		Routing: RoundRobin, API: openai.Chat, IdleTimeout: 5 * time.Minute, Timeout: time.Hour, OutDir: "results",
+		Workload: workload.Options{InputTokens: 512, OutputTokens: 256, Prefixes: 1, Turns: 1, Seed: 1, Shards: 1},
+	}
+}
+
 // Progress is told of each finished request of one level, from one goroutine.
 type Progress interface {
 	Finished(*result.Record)
@@ -97,7 +105,7 @@ func New(ctx context.Context, opts Options) (*Tester, error) {
 	}
 	for _, e := range opts.Endpoints {
 		server := openai.NewServer(e, opts.APIKey, opts.Header, opts.TLS)
-		t.targets = append(t.targets, target{server, server.Base.String(), server.Base.Path + opts.API.Path()})
+		t.targets = append(t.targets, target{server, server.Base.String(), server.Base.EscapedPath() + opts.API.Path()})
 		if err := t.findModel(ctx, server); err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -22,6 +23,7 @@ import (
 
 	"gpubooster/internal/cli"
 	"gpubooster/internal/sim"
+	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
 )
 
@@ -83,6 +85,18 @@ func TestLevelsAgreeWithTheServerAndNeverHitItsCache(t *testing.T) {
 	mustLoad(t, args+" --reuse-prompts")
 	if again := mustLoad(t, args+" --reuse-prompts")[0]; again.Server.CacheHitRatio.Value < 0.9 {
 		t.Errorf("reused prompts hit %v", again.Server.CacheHitRatio)
+	}
+}
+
+func TestFlagsHaveThePackagesDefaults(t *testing.T) {
+	var g grammar
+	if _, err := kong.Must(&g, kong.Vars{"version": ""}).Parse([]string{"run", "--url=a:1"}); err != nil {
+		t.Fatal(err)
+	}
+	got, err := g.Run.options(&g, nil)
+	got.Endpoints, got.Metrics, got.Header, got.TLS, got.Objectives, got.Progress, got.APIKey = nil, nil, nil, nil, nil, nil, ""
+	if err != nil || !reflect.DeepEqual(got, loadtest.Defaults()) {
+		t.Errorf("%+v, %v", got, err)
 	}
 }
 

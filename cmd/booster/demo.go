@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,11 +13,13 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/service"
 	"gpubooster/dashboards"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/files"
+	"gpubooster/internal/listen"
 	"gpubooster/internal/query"
 	"gpubooster/internal/report"
 	"gpubooster/internal/sim"
@@ -24,10 +27,12 @@ import (
 )
 
 type demoCommand struct {
-	OutDir string `default:"out" help:"Folder for the demo's files." placeholder:"DIR"`
+	OutDir        string `default:"out" help:"Folder for the demo's files." placeholder:"DIR"`
+	Serve         bool   `help:"Then serve the report as a page, until Ctrl-C."`
+	ListenAddress string `name:"web.listen-address" default:"127.0.0.1:9412" help:"Address of that page."`
 }
 
-func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) {
+func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) (err error) {
 	data, err := os.MkdirTemp("", "booster-demo-")
 	if err != nil {
 		return err
@@ -70,7 +75,15 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams) (err error) 
 		return err
 	}
 	fmt.Fprintf(streams.Err, "\nWrote %s\nFor your own server: booster up --engine-url http://localhost:8000\n", strings.Join(append(paths, more...), ", "))
-	return nil
+	if !c.Serve {
+		return nil
+	}
+	page, err := listen.Open(ctx, c.ListenAddress, "")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(streams.Err, "\nOpen %s, and stop with Ctrl-C. Prometheus API, for Grafana too: %s\n", page.URL(), server.URL())
+	return service.New(ctx, a, service.Options{Range: day.Duration, End: model.TimeFromUnix(end.Unix()), Logger: log}).Serve(ctx, page)
 }
 
 // saveMonitoring writes the rules and dashboards that would watch such a fleet.

@@ -14,7 +14,7 @@ func TestDemoReportsAndLeavesItsFiles(t *testing.T) {
 	t.Parallel()
 	demo := demoCommand{OutDir: t.TempDir()}
 	var out strings.Builder
-	if err := demo.Run(t.Context(), cli.Streams{Out: &out, Err: io.Discard}); err != nil {
+	if err := demo.Run(t.Context(), cli.Streams{Out: &out, Err: io.Discard}, nil); err != nil {
 		t.Fatal(err)
 	}
 	if !strings.HasPrefix(out.String(), "Score ") || !strings.Contains(out.String(), "Simulated data") {

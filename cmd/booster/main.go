@@ -11,7 +11,7 @@ type grammar struct {
 	cli.Globals
 
 	Demo demoCommand `cmd:"" help:"Report on a simulated day. It needs no GPU and no server."`
-	Up   upCommand   `cmd:"" help:"Monitor running model servers with a built-in Prometheus."`
+	Up   upCommand   `cmd:"" help:"Start a model, or attach to running ones, with an exporter, a Prometheus, alerts and a report page."`
 	Sim  simCommand  `cmd:"" help:"Serve a simulated vLLM engine."`
 }
 

@@ -3,112 +3,96 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/alecthomas/units"
 	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
+	"gpubooster/analyzer/service"
 	"gpubooster/exporter"
 	"gpubooster/internal/cli"
-	"gpubooster/internal/embedded"
-	"gpubooster/internal/listen"
+	"gpubooster/launcher"
 )
 
-// defaultPrometheusURL is where booster-analyze looks unless told otherwise.
-const defaultPrometheusURL = "http://127.0.0.1:9090"
-
-// upCommand runs the exporter, scrapes it and the model servers into an
-// embedded Prometheus, and evaluates alert rules there until it is stopped.
+// upCommand runs the whole stack until it is stopped. What must outlive a fault
+// in monitoring runs in a child: the same command line, with a role.
 type upCommand struct {
-	exporter.Flags
-	ScrapeURLs []string `name:"scrape-url" sep:" " placeholder:"URL" help:"Another metrics page to record, such as that of a GPU exporter on the engine's host. Repeat for each one."`
+	Config    string `placeholder:"FILE" env:"BOOSTER_CONFIG" help:"Configuration file. Default: booster.yaml, if there is one."`
+	Benchmark bool   `help:"Run the default load test once the model is ready, and print its table."`
 
-	Config           string   `placeholder:"FILE" env:"BOOSTER_CONFIG" help:"Configuration file with the objectives to alert on. Default: booster.yaml, if there is one."`
-	Rules            []string `sep:"none" placeholder:"FILE" help:"A Prometheus rule file or PrometheusRule to evaluate beside our rules. Repeat for each one."`
-	AlertmanagerURLs []string `name:"alertmanager-url" sep:" " placeholder:"URL" env:"BOOSTER_ALERTMANAGER_URL" help:"An Alertmanager to send alerts to. Repeat for each one."`
+	Exporter   exporter.Flags `embed:"" group:"Monitoring"`
+	ScrapeURLs []string       `name:"scrape-url" sep:" " group:"Monitoring" placeholder:"URL" help:"Another metrics page to record, such as that of a GPU exporter on the engine's host. Repeat for each one."`
 
-	DataDir        string           `default:"booster-data" help:"Folder that keeps the history."`
-	ScrapeInterval time.Duration    `default:"5s" help:"How often to read each server's metrics."`
-	Retention      model.Duration   `default:"90d" help:"How much history to keep; 0 for no limit."`
-	RetentionSize  units.Base2Bytes `default:"10GiB" help:"Drop the oldest history once the data folder is this large; 0 for no limit."`
-	ListenAddress  string           `name:"web.listen-address" default:"127.0.0.1:9090" help:"Address of the Prometheus API."`
-	WebConfigFile  string           `name:"web.config.file" placeholder:"FILE" help:"Prometheus web configuration file that turns on TLS or basic auth."`
+	Launch          launcher.Flags            `embed:"" group:"Starting a model"`
+	Supervision     launcher.SupervisionFlags `embed:"" group:"Starting a model"`
+	LauncherAddress string                    `name:"launcher.listen-address" default:"127.0.0.1:9411" group:"Starting a model" help:"Address of the launcher's metrics and readiness."`
+	Command         []string                  `arg:"" optional:"" help:"After --, further flags of vllm serve, or another command that serves at --engine-url."`
+
+	Rules            []string `sep:"none" group:"Alerts" placeholder:"FILE" help:"A Prometheus rule file or PrometheusRule to evaluate beside our rules. Repeat for each one."`
+	AlertmanagerURLs []string `name:"alertmanager-url" sep:" " group:"Alerts" placeholder:"URL" env:"BOOSTER_ALERTMANAGER_URL" help:"An Alertmanager to send alerts to. Repeat for each one."`
+
+	Report        service.Flags `embed:"" group:"Reports"`
+	ReportAddress string        `name:"report.listen-address" default:"127.0.0.1:9412" group:"Reports" help:"Address of the report page."`
+
+	DataDir        string           `default:"booster-data" group:"History" help:"Folder that keeps the history."`
+	ScrapeInterval time.Duration    `default:"5s" group:"History" help:"How often to read each server's metrics."`
+	Retention      model.Duration   `default:"90d" group:"History" help:"How much history to keep; 0 for no limit."`
+	RetentionSize  units.Base2Bytes `default:"10GiB" group:"History" help:"Drop the oldest history once the data folder is this large; 0 for no limit."`
+	ListenAddress  string           `name:"web.listen-address" default:"127.0.0.1:9090" group:"History" help:"Address of the Prometheus API."`
+	WebConfigFile  string           `name:"web.config.file" group:"History" placeholder:"FILE" help:"Prometheus web configuration file that turns on TLS or basic auth, for the report page too."`
+
+	Role string `hidden:""`
 }
 
 // Run returns nil when a signal stops it.
 func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
-	if len(c.EngineURLs) == 0 {
-		return errors.New("give the model server's address, as in --engine-url http://localhost:8000")
+	if c.Role == launcherRole {
+		return c.launchCommand().Run(ctx, streams)
 	}
-	alerting, err := newAlerting(c.Config, c.Rules, log)
+	deployment, err := c.deployment(ctx)
 	if err != nil {
 		return err
 	}
-	sidecar, pages, err := c.Options(log)
-	if err != nil {
-		return err
-	}
-	sidecar.QuietPages = true // The scraper already says which pages answer.
-	mapped := slices.ContainsFunc(sidecar.Engines, func(e exporter.Engine) bool { return e.GPUs != nil })
-	if c.GPUs == "" && !mapped && !slices.ContainsFunc(pages.Engines, isOnThisHost) {
-		sidecar.GPUs.Open = nil
-		log.Info("No engine is on this host, so its GPUs are not read; add a GPU exporter with --scrape-url, or give --gpus all")
-	}
-	sidecarServer, err := listen.Open(ctx, "", "")
-	if err != nil {
-		return err
-	}
-	defer sidecarServer.Close()
-
-	opts, err := c.prometheusOptions(pages, sidecarServer.URL(), log)
-	if err != nil {
-		return err
-	}
-	server, err := embedded.Start(ctx, opts)
-	switch {
-	case errors.Is(err, context.Canceled):
+	// A busy port or a bad file must show before a model has loaded for minutes.
+	monitoring, err := c.startMonitoring(ctx, deployment, log)
+	if errors.Is(err, context.Canceled) {
 		return nil
-	case errors.Is(err, embedded.ErrDataLocked):
-		return fmt.Errorf("%w; stop the other booster or Prometheus, or choose another folder with --data-dir", err)
-	case err != nil:
+	} else if err != nil {
 		return err
 	}
-	if err := alerting.start(ctx, server); err != nil {
-		return errors.Join(err, server.Close())
+	monitoring.announce(streams.Err)
+	if deployment == nil {
+		return errors.Join(c.attend(ctx, monitoring, streams, log), monitoring.stop())
 	}
-	c.announce(streams.Err, server.URL())
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return exporter.New(sidecar).Serve(ctx, sidecarServer, c.PollInterval, log) })
+
+	if err := deployment.start(log); err != nil {
+		return errors.Join(err, monitoring.stop())
+	}
+	group, gctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return deployment.watch(gctx, log) })
 	group.Go(func() error {
-		alerting.keepFitted(ctx, scrapesPerFit*c.ScrapeInterval)
+		if err := c.attend(gctx, monitoring, streams, log); err != nil {
+			log.Error("Monitoring has stopped, and the model goes on serving", "err", err)
+		}
 		return nil
 	})
-	group.Go(func() error { return errors.Join(server.Wait(ctx), server.Close()) })
-	return group.Wait()
+	// Monitoring stops last, so that it records the drain.
+	return errors.Join(group.Wait(), deployment.stop(log), monitoring.stop())
 }
 
-// announce tells the user what is running and what to run next.
-func (c *upCommand) announce(w io.Writer, serverURL string) {
-	analyze := "booster-analyze --range 1h"
-	if serverURL != defaultPrometheusURL {
-		analyze += " --prometheus-url " + serverURL
+// attend runs any benchmark and returns when ctx ends or monitoring fails.
+func (c *upCommand) attend(ctx context.Context, m *monitoring, streams cli.Streams, log *slog.Logger) error {
+	if c.Benchmark {
+		if err := m.benchmark(ctx, streams, log); err != nil && ctx.Err() == nil {
+			log.Error("The benchmark failed", "err", err)
+		}
 	}
-	alerts := "Alerts are logged here; --alertmanager-url sends them on."
-	if len(c.AlertmanagerURLs) > 0 {
-		alerts = "Alerts are logged here and sent to Alertmanager."
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-m.running.Done():
+		return context.Cause(m.running)
 	}
-	fmt.Fprintf(w, `Recording metrics every %s into %s. Stop with Ctrl-C.
-Prometheus API, for Grafana too: %s
-%s
-
-Leave this running and, once the server has had some traffic, get a report with:
-
-    %s
-
-`, c.ScrapeInterval, c.DataDir, serverURL, alerts, analyze)
 }

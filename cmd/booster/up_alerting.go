@@ -60,7 +60,8 @@ func newAlerting(configFile string, ruleFiles []string, log *slog.Logger) (*aler
 	return &alerting{cfg: cfg, scope: scope, log: log, theirs: theirs.Files, since: model.Now().Add(-fitMemory)}, nil
 }
 
-// start gives server its first rules. They fit the history of an earlier run if
+// start points the configuration at server, and gives that its first rules.
+// They fit the history of an earlier run if
 // there is one, since only those can take up that run's alerts.
 func (a *alerting) start(ctx context.Context, server *embedded.Server) error {
 	ctx = context.WithoutCancel(ctx) // A signal now is a stop, not a failure.
@@ -71,7 +72,7 @@ func (a *alerting) start(ctx context.Context, server *embedded.Server) error {
 	if a.client, err = query.NewClient(address, "", access); err != nil {
 		return err
 	}
-	a.server = server
+	a.server, a.cfg.Prometheus.URL, a.cfg.Prometheus.Tenant, a.cfg.Prometheus.HTTP = server, address, "", access
 	inventory, err := a.inventory(ctx)
 	if err != nil {
 		inventory = query.Expected()

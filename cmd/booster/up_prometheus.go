@@ -8,7 +8,6 @@ import (
 	"net"
 	"time"
 
-	"gpubooster/exporter"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/enginepage"
 )
@@ -21,17 +20,17 @@ func isOnThisHost(e enginepage.Endpoint) bool {
 }
 
 // prometheusOptions says what the embedded Prometheus keeps, scrapes and notifies.
-func (c *upCommand) prometheusOptions(pages exporter.Pages, sidecarURL string, log *slog.Logger) (embedded.Options, error) {
-	if c.RetentionSize < 0 {
+func (m *monitoring) prometheusOptions(log *slog.Logger) (embedded.Options, error) {
+	if m.RetentionSize < 0 {
 		return embedded.Options{}, errors.New("--retention-size is negative; give a size like 10GiB, or 0 for no limit")
 	}
 	opts := embedded.Options{
-		DataDir:        c.DataDir,
-		Retention:      time.Duration(c.Retention),
-		MaxBytes:       int64(c.RetentionSize),
-		ListenAddress:  c.ListenAddress,
-		WebConfigFile:  c.WebConfigFile,
-		ScrapeInterval: c.ScrapeInterval,
+		DataDir:        m.DataDir,
+		Retention:      time.Duration(m.Retention),
+		MaxBytes:       int64(m.RetentionSize),
+		ListenAddress:  m.ListenAddress,
+		WebConfigFile:  m.WebConfigFile,
+		ScrapeInterval: m.ScrapeInterval,
 		Logger:         log,
 	}
 	add := func(job string, endpoints ...enginepage.Endpoint) {
@@ -39,23 +38,30 @@ func (c *upCommand) prometheusOptions(pages exporter.Pages, sidecarURL string, l
 			opts.Targets = append(opts.Targets, embedded.Target{Job: job, Endpoint: e})
 		}
 	}
-	add(embedded.EngineJob, pages.Engines...)
-	add("lmcache", pages.LMCache...)
-	for i, rawURL := range c.ScrapeURLs {
+	add(embedded.EngineJob, m.pages.Engines...)
+	add("lmcache", m.pages.LMCache...)
+	for i, rawURL := range m.ScrapeURLs {
 		endpoint, err := enginepage.ParseEndpoint(rawURL)
 		if err != nil {
 			return embedded.Options{}, fmt.Errorf("--scrape-url number %d: %w", i+1, err)
 		}
 		add("extra", endpoint)
 	}
-	for i, rawURL := range c.AlertmanagerURLs {
+	for i, rawURL := range m.AlertmanagerURLs {
 		alertmanager, err := embedded.ParseAlertmanager(rawURL)
 		if err != nil {
 			return embedded.Options{}, fmt.Errorf("--alertmanager-url number %d: %w", i+1, err)
 		}
 		opts.Alertmanagers = append(opts.Alertmanagers, alertmanager)
 	}
-	sidecar, err := enginepage.ParseEndpoint(sidecarURL)
+	if m.deployment != nil {
+		launcher, err := enginepage.ParseEndpoint(m.deployment.url)
+		if err != nil {
+			return embedded.Options{}, fmt.Errorf("--launcher.listen-address: %w", err)
+		}
+		add("launcher", launcher)
+	}
+	sidecar, err := enginepage.ParseEndpoint(m.sidecar.URL())
 	sidecar.Name = "localhost" // Its port changes at every start, and its series must not.
 	add("exporter", sidecar)
 	return opts, err

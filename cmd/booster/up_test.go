@@ -4,7 +4,6 @@ package main
 
 import (
 	"bufio"
-	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,22 +19,18 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 )
 
-const upChildVariable = "BOOSTER_TEST_UP_CHILD"
-
-// TestUpChild is the body of the processes that upProcess makes.
-func TestUpChild(*testing.T) {
-	if os.Getenv(upChildVariable) != "" {
-		os.Args = append([]string{"booster", "up"}, flag.Args()...)
-		syscall.Exit(run()) // The testing package turns os.Exit(0) into a panic.
+// TestMain lets the test binary stand in for the program.
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
+		os.Exit(run())
 	}
+	os.Exit(m.Run())
 }
 
-// upProcess returns a command that runs booster up on a free port.
+// upProcess returns a command that runs booster up on free ports.
 func upProcess(t *testing.T, args ...string) *exec.Cmd {
-	args = append([]string{"-test.run=^TestUpChild$", "--", "--web.listen-address=127.0.0.1:0", "--scrape-interval=100ms"}, args...)
-	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
-	cmd.Env = append(os.Environ(), upChildVariable+"=1")
-	return cmd
+	args = append([]string{"up", "--web.listen-address=127.0.0.1:0", "--report.listen-address=127.0.0.1:0", "--scrape-interval=100ms"}, args...)
+	return exec.CommandContext(t.Context(), os.Args[0], args...)
 }
 
 // startUp starts cmd and returns the URL in the command that it says to run next.
@@ -105,13 +100,14 @@ func TestUpSaysWhatToChange(t *testing.T) {
 	engine, held := countingEngine(t), t.TempDir()
 	busy := strings.TrimPrefix(embeddedtest.ServeDir(t, held), "http://")
 	for want, args := range map[string][]string{
-		"choose another with --web.listen-address": {"--web.listen-address", busy},
-		"choose another folder with --data-dir":    {"--data-dir", held},
-		"--engine-url number 2: not a URL":         {"--engine-url", "http://me:secret@localhost:port"},
-		"--alertmanager-url number 1: not a URL":   {"--alertmanager-url", "http://me:secret@localhost:port"},
-		"file.yml has no rules":                    {"--rules", tempFile(t, "")},
-		"absent.yaml":                              {"--config", "absent.yaml"},
-		"--retention-size is negative":             {"--retention-size=-1GiB"},
+		"choose another with --web.listen-address":    {"--web.listen-address", busy},
+		"choose another with --report.listen-address": {"--report.listen-address", busy},
+		"choose another folder with --data-dir":       {"--data-dir", held},
+		"--engine-url number 2: not a URL":            {"--engine-url", "http://me:secret@localhost:port"},
+		"--alertmanager-url number 1: not a URL":      {"--alertmanager-url", "http://me:secret@localhost:port"},
+		"file.yml has no rules":                       {"--rules", tempFile(t, "")},
+		"absent.yaml":                                 {"--config", "absent.yaml"},
+		"--retention-size is negative":                {"--retention-size=-1GiB"},
 	} {
 		cmd := upProcess(t, append([]string{"--engine-url", engine, "--data-dir", t.TempDir()}, args...)...)
 		said, _ := cmd.CombinedOutput()

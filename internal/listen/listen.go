@@ -47,7 +47,7 @@ func Open(ctx context.Context, address, configFile string) (*Server, error) {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(address, "127.0.0.1:0"))
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("cannot listen on %s: another program is using that port; stop it, or choose another with --web.listen-address", address)
+		return nil, &busyError{address, "--web.listen-address"}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", address, err)
@@ -62,6 +62,21 @@ func Open(ctx context.Context, address, configFile string) (*Server, error) {
 		url:        scheme + "://" + bound.String(),
 		failed:     make(chan error, 1),
 	}, nil
+}
+
+type busyError struct{ address, flag string }
+
+func (e *busyError) Error() string {
+	return fmt.Sprintf("cannot listen on %s: another program is using that port; stop it, or choose another with %s", e.address, e.flag)
+}
+
+// Blame returns err. If that is about a busy port, it then names flag as the
+// way to choose another.
+func Blame(err error, flag string) error {
+	if busy, ok := errors.AsType[*busyError](err); ok {
+		busy.flag = flag
+	}
+	return err
 }
 
 // webScheme validates an exporter-toolkit file and returns the URL scheme of a

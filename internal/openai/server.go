@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"time"
@@ -44,9 +45,7 @@ func NewServer(e enginepage.Endpoint, apiKey string, header http.Header, config 
 		password, _ := e.Credentials.Password()
 		s.Header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(e.Credentials.Username()+":"+password)))
 	}
-	for name, values := range header {
-		s.Header[name] = values
-	}
+	maps.Copy(s.Header, header)
 	return s
 }
 

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"time"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/enginepage"
+	"gpubooster/internal/report"
+	"gpubooster/loadtest"
+	"gpubooster/loadtest/result"
+)
+
+// benchmark waits for the model, runs the default load test and prints its table.
+func (m *monitoring) benchmark(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
+	opts := loadtest.Defaults()
+	opts.Endpoints, opts.Metrics, opts.APIKey, opts.Objectives, opts.Logger = m.pages.Engines, m.pages.Engines, os.Getenv("VLLM_API_KEY"), m.cfg.For, log
+	sidecar, err := enginepage.ParseEndpoint(m.sidecar.URL())
+	if err != nil {
+		return err
+	}
+	opts.Exporters = []enginepage.Endpoint{sidecar}
+	if d := m.deployment; d != nil {
+		for opts.APIKey = d.APIKey; !answers(ctx, d.url+"/-/ready"); time.Sleep(launcherPoll) {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+	}
+	tester, err := loadtest.New(ctx, opts)
+	if err != nil {
+		return err
+	}
+	var runs []*result.Run
+	for _, level := range loadtest.Ladder() {
+		log.Info("Benchmarking", "streams", level.Concurrency, "requests", level.Requests)
+		run, err := tester.Run(ctx, level)
+		if err != nil {
+			return err
+		}
+		if runs = append(runs, run); run.Interrupted || run.Requests.OK == 0 {
+			break
+		}
+	}
+	return report.WriteText(streams.Out, result.Document(runs, tester.Objectives()))
+}

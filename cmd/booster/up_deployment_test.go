@@ -1,0 +1,118 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/launcher"
+)
+
+func freePort(t *testing.T) int {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// A stack is booster up with a stand-in for vllm that serves the simulator.
+type stack struct {
+	t           *testing.T
+	dir, engine string
+	args        []string
+}
+
+func newStack(t *testing.T, serve string) *stack {
+	port := freePort(t)
+	s := &stack{t: t, dir: t.TempDir(), engine: fmt.Sprint("http://127.0.0.1:", port)}
+	script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *--help*|*--version*) exit 1;; esac\nBOOSTER=%q PORT=%d\n%s\n", os.Args[0], port, serve)
+	if err := os.WriteFile(filepath.Join(s.dir, "vllm"), []byte(script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	s.args = strings.Fields(fmt.Sprintf("--model sim-32b --vllm %s/vllm --port %d --lmcache off --force --max-restarts 0 --state-dir %[1]s --data-dir %[1]s/data --launcher.listen-address 127.0.0.1:%[3]d",
+		s.dir, port, freePort(t)))
+	t.Cleanup(func() {
+		if owner, found, _ := launcher.FindOwner(t.Context(), s.dir, s.engine); found {
+			_ = syscall.Kill(owner.PID, syscall.SIGTERM)
+		}
+	})
+	return s
+}
+
+// start returns the process and a function that waits for a pattern in its output.
+func (s *stack) start(args ...string) (*exec.Cmd, func(pattern string) string) {
+	output, err := os.CreateTemp(s.dir, "output")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer output.Close()
+	cmd := upProcess(s.t, append(s.args, args...)...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, output, output
+	if err := cmd.Start(); err != nil {
+		s.t.Fatal(err)
+	}
+	return cmd, func(pattern string) string {
+		s.t.Helper()
+		for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
+			said, _ := os.ReadFile(output.Name())
+			if match := regexp.MustCompile(pattern).FindSubmatch(said); match != nil {
+				return string(match[len(match)-1])
+			} else if time.Now().After(deadline) {
+				s.t.Fatalf("no %s in\n%s", pattern, said)
+			}
+		}
+	}
+}
+
+const simulated = `exec "$BOOSTER" sim --port $PORT --tensor-parallel-size 8`
+
+func TestTheModelOutlivesMonitoringAndStopsWithIt(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, simulated)
+	first, said := s.start()
+	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_launcher_state{state="ready"} == 1 and on () up{job="engine"} == 1`)
+	if err := first.Process.Kill(); err != nil || first.Wait() == nil {
+		t.Fatal(err)
+	}
+	if !answers(t.Context(), s.engine+"/health") {
+		t.Fatal("the model died with its monitoring")
+	}
+
+	second, said := s.start()
+	said("attaching to it")
+	resp, err := http.Get(said(`Report page: (\S+)`) + "/api/v1/report?range=5m")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, _ := io.ReadAll(resp.Body); !strings.Contains(string(body), `"name":"sim-32b"`) {
+		t.Errorf("the report is %s", body)
+	}
+	if err := second.Process.Signal(os.Interrupt); err != nil || second.Wait() != nil || answers(t.Context(), s.engine+"/health") {
+		t.Errorf("after Ctrl-C: %v, %s", err, second.ProcessState)
+	}
+}
+
+func TestUpEndsIfTheModelNeverStarts(t *testing.T) {
+	t.Parallel()
+	cmd, said := newStack(t, "echo CUDA out of memory; exit 1").start()
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != cli.ExitError {
+		t.Error(cmd.ProcessState)
+	}
+	said(`(?s)CUDA out of memory.*the model did not start`)
+}
