@@ -55,7 +55,7 @@ func (r *run) joinByLabel(g *Group, gpus []*GPU) (own []*GPU) {
 			continue
 		}
 		if n := len(own); n == 0 || cardOf(own[n-1].GPUIdentity) != cardOf(gpu.GPUIdentity) {
-			own = append(own, &GPU{GPUIdentity: gpu.GPUIdentity})
+			own = append(own, &GPU{GPUIdentity: gpu.GPUIdentity, Events: gpu.Events})
 		}
 		own[len(own)-1].merge(slices.Clone(gpu.Tiles))
 	}
@@ -92,7 +92,7 @@ func joinByClaims(claims []*gauge, gpus []*GPU) (own []*GPU) {
 		if len(claimed) == 0 {
 			continue
 		}
-		part := &GPU{GPUIdentity: gpu.GPUIdentity, Tiles: slices.Clone(gpu.Tiles)}
+		part := &GPU{GPUIdentity: gpu.GPUIdentity, Tiles: slices.Clone(gpu.Tiles), Events: gpu.Events}
 		for i := range part.Tiles {
 			if !slices.ContainsFunc(claimed, func(c *gauge) bool { return c.tiles[i].Present }) {
 				part.Tiles[i] = GPUReading{}

@@ -36,7 +36,7 @@ type gpuBatch struct {
 func (r *run) measureGPUs(ctx context.Context, recorded bool) ([]*GPU, error) {
 	metrics := catalog.Metrics(catalog.GPUSignals[:]...)
 	names := slices.Clone(catalog.GPUInfo)
-	for _, m := range metrics {
+	for _, m := range slices.Concat(metrics, catalog.Metrics(healthSignals...)) {
 		names = append(names, m.Name)
 	}
 	found, err := r.client.LabelSets(ctx, r.GPUs.Named(names...), r.Span)
@@ -93,7 +93,7 @@ func (r *run) measureGPUs(ctx context.Context, recorded bool) ([]*GPU, error) {
 		j, _ := strconv.Atoi(b.Index)
 		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(i, j), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.join, b.join))
 	})
-	return read, nil
+	return read, r.addEvents(ctx, read, found)
 }
 
 func namesByInstance(found []model.LabelSet) map[string]map[string]bool {

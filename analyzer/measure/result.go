@@ -99,6 +99,8 @@ type GPU struct {
 	catalog.GPUIdentity
 	// Tiles follows Measurement.Grid.
 	Tiles []GPUReading
+	// Events are in order of time. Most GPUs have none.
+	Events []GPUEvent
 	// join is the value of Request.GPULabel on the series behind Tiles.
 	join model.LabelValue
 }
