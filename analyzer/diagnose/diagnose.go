@@ -2,6 +2,7 @@
 package diagnose
 
 import (
+	"slices"
 	"time"
 
 	"gpubooster/analyzer/measure"
@@ -47,6 +48,8 @@ type Finding struct {
 	Confirm  string `json:"confirm,omitempty"`
 	// Harm ranks findings. It has no unit.
 	Harm float64 `json:"harm"`
+	// InIncident says that it was found in an incident's own data.
+	InIncident bool `json:"-"`
 }
 
 // A Period is a stretch of time.
@@ -63,8 +66,57 @@ type Change struct {
 	Proposed string `json:"proposed"`
 }
 
-// Diagnose returns what a case shows, worst first.
-func Diagnose(Case) []Finding { return nil }
+// A rule looks for one finding, and returns nil if the scene does not show it.
+type rule func(*scene) *lead
 
-// Rank merges the findings of several cases into one list, worst first.
-func Rank(findings []Finding) []Finding { return findings }
+// rules have causes before their effects, which is how they rank where they
+// held at the same time.
+var rules = []rule{
+	gpuXID, gpuECC, gpuTooHot, gpuPowerCapped, gpuStraggler, restarts, modelDown, engineStalled,
+	replicaImbalance, cpuStarved, poorSpeculation, lmcacheSlowRetrieval,
+	firstOf(lmcacheChunkRounding, lmcacheNeverHits), prefixCachingOff,
+	firstOf(kvPoolSmall, kvOvercommitted, kvTokensCostly, kvNoRoom),
+	firstOf(lmcacheTooSmall, lmcacheUnused), firstOf(hitsFallWithLoad, lowPrefixReuse),
+	lastResort(firstOf(sequenceCap, longPromptsBlock, prefillBudgetSmall, prefillCrowdsDecode, outOfCapacity, slowDecode)),
+	unexplainedLatency, serverErrors,
+	gpuImbalance, lowDemand, lmcacheNotExposed,
+	serviceMet, cacheEffective, kvHeadroom,
+}
+
+// firstOf makes one rule of several that exclude one another.
+func firstOf(alternatives ...rule) rule {
+	return func(s *scene) *lead {
+		for _, look := range alternatives {
+			if l := look(s); l != nil {
+				return l
+			}
+		}
+		return nil
+	}
+}
+
+// lastResort keeps a rule from tuning around trouble whose cause is already found.
+func lastResort(look rule) rule {
+	return func(s *scene) *lead {
+		if slices.ContainsFunc(s.leads, func(l *lead) bool { return l.explains }) {
+			return nil
+		}
+		return look(s)
+	}
+}
+
+// Diagnose returns what a case shows, worst first.
+func Diagnose(c Case) []Finding {
+	s := newScene(c)
+	for _, look := range rules {
+		if l := look(s); l != nil {
+			s.add(l)
+		}
+	}
+	findings := make([]Finding, len(s.leads))
+	for i, l := range s.leads {
+		findings[i] = l.Finding
+	}
+	slices.SortStableFunc(findings, worstFirst)
+	return findings
+}

@@ -43,8 +43,15 @@ func IsScraperLabel(name model.LabelName) bool { return slices.Contains(scraperL
 
 // Settings are the labels of CacheConfig that a report shows.
 var Settings = []model.LabelName{
-	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, "cache_dtype", "enable_prefix_caching", MemoryShareLabel,
+	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, KVTypeLabel, PrefixCachingLabel, MemoryShareLabel,
 }
+
+// The labels of CacheConfig for the KV cache's number format, and for whether
+// prefixes are cached: "True" or "False".
+const (
+	KVTypeLabel        model.LabelName = "cache_dtype"
+	PrefixCachingLabel model.LabelName = "enable_prefix_caching"
+)
 
 // MemoryShareLabel holds, on CacheConfig, the share of each GPU's memory that
 // vLLM takes at start.

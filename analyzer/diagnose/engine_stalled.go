@@ -1,0 +1,45 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/report"
+	"gpubooster/internal/tally"
+)
+
+const idEngineStalled = "engine_stalled"
+
+// engineStalled finds requests pending and no token coming out.
+func engineStalled(s *scene) *lead {
+	held := s.stalls()
+	if len(held.tiles) == 0 {
+		return nil
+	}
+	l := newLead(Finding{
+		ID: idEngineStalled, Kind: Fault, Title: "The engines had requests but made no progress", Harm: s.outageHarm(held.spans.Duration()),
+		Evidence: "For " + report.Duration(held.spans.Duration()) + " no token was counted." + describeLoad(held),
+		Advice:   "A hung engine can still pass its health check. Restart it when it has work and no tokens, as booster-launch does.",
+		TradeOff: "Too short a limit kills an engine that is only compiling.",
+		Confirm:  "A request for one token is answered.",
+	}, held)
+	// The requests that waited are counted as slow once the stall ends.
+	var around []query.Span
+	for _, span := range held.spans {
+		around = append(around, span.Widen(longestPause))
+	}
+	l.explains = covers(query.Join(around, 0), s.slow.spans)
+	return l
+}
+
+// stalls returns the runs of tiles with work and no tokens that are longer than a compilation.
+func (s *scene) stalls() *stretch {
+	const shortestStall = 4 * time.Minute
+	still := s.where(func(t *tally.Tally) bool {
+		return t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens]+t.Counters[catalog.PromptTokens] == 0 &&
+			(meanOf(t, catalog.RunningRequests) >= 0.9 || meanOf(t, catalog.WaitingRequests) >= 0.9)
+	})
+	return s.during(slices.DeleteFunc(still.spans, func(span query.Span) bool { return span.Duration() < shortestStall }))
+}

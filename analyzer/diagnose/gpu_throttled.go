@@ -1,0 +1,75 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/report"
+)
+
+const (
+	idGPUTooHot      = "gpu_too_hot"
+	idGPUPowerCapped = "gpu_power_capped"
+)
+
+// gpuTooHot finds GPUs that slow down to stay cool, which is always a fault.
+func gpuTooHot(s *scene) *lead {
+	held, evidence, _ := s.throttling(catalog.GPUThermalThrottle, "Heat")
+	if held == nil {
+		return nil
+	}
+	l := s.blame(Finding{
+		ID: idGPUTooHot, Title: "A GPU was throttled by heat", Evidence: evidence,
+		Advice:   "Check its fans, airflow and inlet temperature. One slow GPU holds up all that share a model with it.",
+		TradeOff: "Moving traffic off the host meanwhile loads the others.",
+		Confirm:  "Its throttled time stops growing under load, and its clock matches its neighbours'.",
+	}, held, slowness)
+	l.Kind, l.Harm = Fault, l.Harm+latentHarm
+	return l
+}
+
+// gpuPowerCapped finds GPUs at their power limit. Under heavy load all reach it
+// by design, so only a few among many are blamed.
+func gpuPowerCapped(s *scene) *lead {
+	held, evidence, gpus := s.throttling(catalog.GPUPowerThrottle, "The power limit")
+	if held == nil {
+		return nil
+	}
+	f := Finding{
+		ID: idGPUPowerCapped, Kind: Note, Title: "A GPU was throttled by its power limit", Evidence: evidence,
+		Advice:   "That is normal at full load. Compare its limit with the default in nvidia-smi -q -d POWER, and raise one that is lower.",
+		TradeOff: "More power and heat.",
+		Confirm:  "Its clock rises under the same load.",
+	}
+	if 2*gpus >= len(s.Group.GPUs) {
+		return newLead(f, held)
+	}
+	return s.blame(f, held, slowness)
+}
+
+// throttling returns the tiles in which a GPU was throttled for a fair part of
+// the time, the evidence, and the number of such GPUs. held is nil without any.
+func (s *scene) throttling(reason *catalog.Signal, cause string) (held *stretch, evidence string, gpus int) {
+	const fairPart, tooBrief = 0.2, 2 * time.Minute
+	var (
+		names   []string
+		longest time.Duration
+		tiles   = map[int]bool{}
+		totals  = map[*measure.GPU]time.Duration{}
+	)
+	for _, e := range s.gpuEvents(reason, 0) {
+		if e.Amount < fairPart*s.M.Grid.Tile(e.Tile).Duration().Seconds() {
+			continue
+		}
+		totals[e.gpu] += time.Duration(e.Amount * float64(time.Second))
+		tiles[e.Tile], longest, names = true, max(longest, totals[e.gpu]), append(names, gpuName(e.gpu))
+	}
+	if longest < tooBrief {
+		return nil, "", 0
+	}
+	evidence = fmt.Sprintf("%s slowed %s for up to %s.%s", cause, report.List(slices.Compact(names), mostListed), report.Duration(longest), s.unjoined())
+	return s.pick(func(i int) bool { return tiles[i] }), evidence, len(totals)
+}

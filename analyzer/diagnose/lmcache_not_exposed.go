@@ -1,0 +1,18 @@
+package diagnose
+
+import "gpubooster/internal/catalog"
+
+const idLMCacheNotExposed = "lmcache_not_exposed"
+
+// lmcacheNotExposed finds a configured LMCache that has no series.
+func lmcacheNotExposed(s *scene) *lead {
+	if !s.wantsLMCache || s.all.Has(catalog.LMCacheLookups) || !(s.all.requests() >= enoughRequests) {
+		return nil
+	}
+	return newLead(Finding{
+		ID: idLMCacheNotExposed, Kind: Note, Title: "LMCache's metrics are not exposed",
+		Evidence: "The configuration runs LMCache, but " + whole(s.all.requests()) + " requests left no series of its lookups.",
+		Advice:   "Set PROMETHEUS_MULTIPROC_DIR to an empty folder before the engine starts, or scrape LMCache's own port.",
+		Confirm:  "The report shows LMCache's own hit ratio.",
+	}, s.all)
+}

@@ -1,0 +1,220 @@
+package diagnose
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
+)
+
+const (
+	// enoughRequests is the least from which a share is taken.
+	enoughRequests = 100
+	// enoughBadEvents is more than a few strays.
+	enoughBadEvents = 10
+	// A cause is blamed if it held while at least this share of the harm was done.
+	blameShare = 0.3
+	// An effect ranks at this share of its cause.
+	effectShare = 0.9
+	// Objectives without a budget of their own get these, as shares of the time.
+	meanBudget, downBudget = 0.05, 0.001
+	// A finding that pauses for up to this long has one period.
+	longestPause = 5 * time.Minute
+)
+
+// A trouble is a set of ways in which service can be poor.
+type trouble int
+
+const (
+	slowStart trouble = 1 << iota
+	slowTokens
+	failures
+	slowness = slowStart | slowTokens
+)
+
+// A scene is a case being diagnosed.
+type scene struct {
+	Case
+	settings
+	// all has every tile, and slow those that missed a latency objective which the case misses.
+	all, slow *stretch
+	// missed holds the service objectives that the case misses.
+	missed []slo.Objective
+	leads  []*lead
+}
+
+// A lead is a finding with what ranking needs to know of it.
+type lead struct {
+	Finding
+	held query.Spans
+	// explains says that it accounts for the latency, so that no tuning is due.
+	explains bool
+}
+
+func newScene(c Case) *scene {
+	s := &scene{Case: c, settings: settingsOf(c)}
+	s.all = s.pick(func(int) bool { return true })
+	for _, o := range c.Objectives {
+		if bad, _ := badEvents(&s.Sum, o); o.Figure.IsService() && o.Comparison == slo.AtMost && bad >= enoughBadEvents {
+			s.missed = append(s.missed, o)
+		}
+	}
+	s.slow = s.troubled(slowness)
+	return s
+}
+
+// troubled returns the tiles that miss any of the case's missed objectives on some troubles.
+func (s *scene) troubled(of trouble) *stretch {
+	return s.where(func(t *tally.Tally) bool {
+		return slices.ContainsFunc(s.missed, func(o slo.Objective) bool {
+			bad, _ := badEvents(t, o)
+			return bad > 0 && s.troubleOf(o)&of != 0
+		})
+	})
+}
+
+// badEvents returns how many of all events certainly broke a service objective,
+// or none unless t misses it. All the events of a missed mean are bad.
+func badEvents(t *tally.Tally, o slo.Objective) (bad, all float64) {
+	h := t.Histograms[o.Figure.Signal]
+	switch {
+	case o.Figure.Stat == catalog.ErrorRatio:
+		bad, all = t.Errors.AtLeast, t.Errors.Attempts
+	case o.Figure.Stat == catalog.Quantile && h.Count > 0:
+		bad, all = h.Above(o.Target).Lower*h.Count, h.Count
+	case o.Figure.Stat == catalog.Mean && meanOf(t, o.Figure.Signal) > o.Target:
+		bad, all = h.Count, h.Count
+	default:
+		all = h.Count
+	}
+	if bad <= o.Budget()*all {
+		return 0, all
+	}
+	return bad, all
+}
+
+func (s *scene) troubleOf(o slo.Objective) trouble {
+	switch signal := o.Figure.Signal; {
+	case o.Figure.Stat == catalog.ErrorRatio:
+		return failures
+	case signal == catalog.ITL, signal == catalog.TPOT, signal == catalog.E2E && s.all.mean(catalog.TTFT) < s.all.mean(catalog.E2E)/2:
+		return slowTokens
+	default:
+		return slowStart
+	}
+}
+
+// harm returns how many budgets of the whole range some troubles spent in a stretch.
+func (s *scene) harm(st *stretch, of trouble) (budgets float64) {
+	for _, o := range s.missed {
+		if s.troubleOf(o)&of == 0 {
+			continue
+		}
+		var spent float64
+		for _, i := range st.tiles {
+			bad, _ := badEvents(&s.Group.Tiles[i], o)
+			spent += bad
+		}
+		if _, all := badEvents(&s.Whole.Sum, o); all > 0 {
+			budgets += spent / all / cmp.Or(o.Budget(), meanBudget)
+		}
+	}
+	return budgets
+}
+
+// outageHarm is like harm, for a time without service.
+func (s *scene) outageHarm(d time.Duration) float64 {
+	return float64(d) / float64(s.Whole.Span.Duration()) / downBudget
+}
+
+// suffers reports whether the case misses an objective by any of the troubles.
+func (s *scene) suffers(of trouble) bool {
+	return slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return s.troubleOf(o)&of != 0 })
+}
+
+// worse returns whichever of slowStart and slowTokens did more harm, or 0.
+func (s *scene) worse() trouble {
+	switch start, tokens := s.harm(s.all, slowStart), s.harm(s.all, slowTokens); {
+	case tokens > start:
+		return slowTokens
+	case start > 0:
+		return slowStart
+	default:
+		return 0
+	}
+}
+
+// target returns the tightest latency limit on any of the signals, or +Inf.
+func (s *scene) target(signals ...*catalog.Signal) float64 {
+	limit := math.Inf(1)
+	for _, o := range s.Objectives {
+		if slices.Contains(signals, o.Figure.Signal) && o.Comparison == slo.AtMost {
+			limit = min(limit, o.Target)
+		}
+	}
+	return limit
+}
+
+// newLead returns f as held in a stretch, of the kind that f names.
+func newLead(f Finding, held *stretch) *lead { return &lead{Finding: f, held: held.spans} }
+
+// blame returns f as the fault behind some troubles if it held while they did
+// their harm, and otherwise as a note.
+func (s *scene) blame(f Finding, held *stretch, of trouble) *lead {
+	l := newLead(f, held)
+	l.Kind = Note
+	if harm := s.harm(held, of); harm > 0 && harm >= blameShare*s.harm(s.all, of) {
+		l.Kind, l.explains, l.Harm = Fault, true, s.harm(held, slowness|failures)
+		l.Evidence += " " + s.describeMisses(held, slowness|failures)
+	}
+	return l
+}
+
+// describeMisses gives the figures of the troubles' objectives that a stretch missed.
+func (s *scene) describeMisses(st *stretch, of trouble) string {
+	var parts []string
+	for _, o := range s.missed {
+		if bad, _ := badEvents(&st.Tally, o); bad == 0 || s.troubleOf(o)&of == 0 {
+			continue
+		}
+		value, _ := st.Errors.Ratio()
+		if o.Figure.Stat == catalog.Quantile {
+			value = st.quantile(o.Figure.Signal, o.Figure.Quantile)
+		} else if o.Figure.Stat == catalog.Mean {
+			value = slo.Exactly(st.mean(o.Figure.Signal))
+		}
+		parts = append(parts, describeObjective(o, value))
+	}
+	return strings.Join(parts, " ")
+}
+
+// add completes a lead and ranks it behind any cause that was found before it.
+func (s *scene) add(l *lead) {
+	l.Model, l.InIncident, l.When, l.Evidence = s.Group.Model, s.IsIncident, periodsOf(l.held), strings.TrimSpace(l.Evidence)
+	if l.Change != nil && isFlag(l.Change.Setting) && !s.isVLLM {
+		l.Change = nil
+	}
+	for _, cause := range s.leads {
+		if cause.Kind == Fault && cause.Harm > 0 && (cause.explains || cause.Harm >= l.Harm/2) && covers(cause.held, l.held) {
+			l.Harm = min(l.Harm, effectShare*cause.Harm)
+		}
+	}
+	s.leads = append(s.leads, l)
+}
+
+// covers reports whether a holds for at least half of b.
+func covers(a, b query.Spans) bool { return b.Minus(a).Duration() <= b.Duration()/2 }
+
+func periodsOf(spans query.Spans) []Period {
+	periods := []Period{}
+	for _, span := range query.Join(spans, longestPause) {
+		periods = append(periods, Period{span.From.Time().UTC(), span.To.Time().UTC()})
+	}
+	return periods
+}

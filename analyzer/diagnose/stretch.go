@@ -1,0 +1,107 @@
+package diagnose
+
+import (
+	"cmp"
+	"math"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
+)
+
+// A stretch is some of a case's tiles, which need not be consecutive, and their sum.
+type stretch struct {
+	tally.Tally
+	tiles []int
+	spans query.Spans
+}
+
+// pick returns the case's tiles whose index keep accepts.
+func (s *scene) pick(keep func(tile int) bool) *stretch {
+	var (
+		st    stretch
+		spans []query.Span
+	)
+	for i := s.First; i < s.End; i++ {
+		if keep(i) {
+			st.Add(s.Group.Tiles[i])
+			st.tiles, spans = append(st.tiles, i), append(spans, s.M.Grid.Tile(i))
+		}
+	}
+	st.spans = query.Join(spans, 0)
+	return &st
+}
+
+// where returns the case's tiles whose tally keep accepts.
+func (s *scene) where(keep func(*tally.Tally) bool) *stretch {
+	return s.pick(func(i int) bool { return keep(&s.Group.Tiles[i]) })
+}
+
+// during returns the case's tiles that overlap any of spans.
+func (s *scene) during(spans query.Spans) *stretch {
+	return s.pick(func(i int) bool { return spans.Inside(s.M.Grid.Tile(i)).Duration() > 0 })
+}
+
+// The readings below are NaN where the data lacks them, so that any condition
+// on them is false.
+
+// meanOf returns a gauge's mean on one engine, or the mean sample of a histogram.
+func meanOf(t *tally.Tally, signal *catalog.Signal) float64 {
+	if signal.IsGauge() {
+		return t.Gauges[signal].Mean()
+	}
+	mean, _ := t.Histograms[signal].Mean()
+	return mean
+}
+
+func (st *stretch) mean(signal *catalog.Signal) float64 { return meanOf(&st.Tally, signal) }
+
+func (st *stretch) quantile(signal *catalog.Signal, q float64) slo.Estimate {
+	if h := st.Histograms[signal]; h.Count > 0 {
+		return h.Quantile(q)
+	}
+	return slo.Exactly(math.NaN())
+}
+
+// requests counts prompts: at their first token where that is known, as their tokens are.
+func (st *stretch) requests() float64 {
+	return cmp.Or(st.Histograms[catalog.TTFT].Count, st.Counters[catalog.Requests], math.NaN())
+}
+
+// promptLength returns the mean tokens of a prompt.
+func (st *stretch) promptLength() float64 { return st.Counters[catalog.PromptTokens] / st.requests() }
+
+// reuse returns the hit ratios, unless their counters cannot be trusted.
+func (st *stretch) reuse() (tally.Reuse, bool) {
+	r, ok := st.Reuse()
+	return r, ok && !r.Recounted && r.Tokens > 0 && st.requests() >= enoughRequests
+}
+
+// computedLength returns the least that the mean prompt had to have computed.
+func (st *stretch) computedLength() float64 {
+	if r, ok := st.Reuse(); ok {
+		return st.promptLength() * (1 - r.Hit.Upper)
+	}
+	return st.promptLength()
+}
+
+// prefillTime returns the mean, or for an engine without it the part of TTFT that is not queue time.
+func (st *stretch) prefillTime() float64 {
+	if st.Has(catalog.PrefillTime) {
+		return st.mean(catalog.PrefillTime)
+	}
+	return st.mean(catalog.TTFT) - st.mean(catalog.QueueTime)
+}
+
+// isQueueing reports whether waiting for a turn is most of the wait for a first token.
+func (st *stretch) isQueueing() bool {
+	if st.Histograms[catalog.QueueTime].Summed > 0 && st.Histograms[catalog.TTFT].Summed > 0 {
+		return st.mean(catalog.QueueTime) >= st.mean(catalog.TTFT)/2
+	}
+	return st.mean(catalog.WaitingRequests) >= 1
+}
+
+func hasQueue(t *tally.Tally) bool { return t.Gauges[catalog.WaitingRequests].Max >= 1 }
+
+func kvOf(t *tally.Tally) float64 { return t.Gauges[catalog.KVUsage].Max }
