@@ -27,7 +27,7 @@ func (r *Result) Document() report.Document {
 	d.Sections = []report.Section{
 		{Detail: true, Blocks: []report.Block{r.stats()}},
 		{Title: "Findings", Blocks: r.findingBlocks()},
-		{Title: "Incidents", Blocks: r.incidentBlocks()},
+		{Title: "Incidents", Blocks: r.incidentBlocks(t)},
 		{Title: "Objectives", Blocks: slices.Concat(r.objectiveBlocks(), r.objectiveBars())},
 		{Title: "Models", Blocks: r.modelBlocks()},
 		{Blocks: []report.Block{report.Brief(slices.Concat(
@@ -354,7 +354,7 @@ func (r *Result) sourceSection() report.Section {
 		facts = append(facts, report.Fact{Label: "LMCache", Value: string(reason)})
 	}
 	facts = append(facts, report.Fact{
-		Label: "Charts", Value: "times are UTC, and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap was not measured",
+		Label: "Charts", Value: "times are UTC, and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap has no samples",
 	}, report.Fact{
 		Label: "Not seen by an engine's metrics",
 		Value: "clients that gave up, and streams that failed after their headers",

@@ -85,7 +85,7 @@ func (c *Cost) blocks() []report.Block {
 	if c.Price != nil {
 		stats = append(stats, report.Stat{Label: "Cost", Value: report.Text{Text: report.Number(*c.Price)}, Note: "per million output tokens, in the price's currency"})
 	} else {
-		note += " For the cost, give --gpu-hour-price."
+		note += " A cost needs gpus.hourly_price in the configuration, or --gpu-hour-price."
 	}
 	return []report.Block{stats, report.Notes{note}}
 }

@@ -71,10 +71,12 @@ func (t timeline) plot(p report.Plot, traces ...trace) []report.Block {
 		if !slices.ContainsFunc(values, func(e *slo.Estimate) bool { return e != nil }) {
 			continue
 		}
-		series := report.Series{Name: trace.name, Style: trace.style}
+		// A gap at each end stretches the axis over the whole range.
+		series := report.Series{Name: trace.name, Style: trace.style, Points: []report.Point{{X: report.At(t.edges[0])}}}
 		for i, value := range values {
 			series.Points = append(series.Points, report.Point{X: (report.At(t.edges[i]) + report.At(t.edges[i+1])) / 2, Y: value})
 		}
+		series.Points = append(series.Points, report.Point{X: report.At(t.edges[len(values)])})
 		p.Series = append(p.Series, series)
 		for _, o := range t.Objectives {
 			if o.Figure == trace.figure {
@@ -95,9 +97,28 @@ func (t timeline) throughput() []report.Block {
 func (t timeline) traffic() []report.Block {
 	return slices.Concat(t.throughput(),
 		t.plot(report.Plot{Title: "Prompt and output tokens per second"}, trace{figure: catalog.TotalThroughput}),
-		t.plot(report.Plot{Title: "Requests in the engines"},
-			trace{"Running", catalog.RunningRequests.Mean(), report.Stacked}, trace{"Waiting", catalog.WaitingRequests.Mean(), report.Stacked}),
-		t.plot(report.Plot{Title: "Failed requests"}, trace{figure: catalog.RequestErrorRatio}))
+		t.queue(), t.failures())
+}
+
+func (t timeline) queue() []report.Block {
+	return t.plot(report.Plot{Title: "Requests in the engines"},
+		trace{"Running", catalog.RunningRequests.Mean(), report.Stacked}, trace{"Waiting", catalog.WaitingRequests.Mean(), report.Stacked})
+}
+
+func (t timeline) failures() []report.Block {
+	return t.plot(report.Plot{Title: "Failed requests"}, trace{figure: catalog.RequestErrorRatio})
+}
+
+// symptom draws what an incident harmed most, beside the load.
+func (t timeline) symptom(in Incident) []report.Block {
+	switch worst := in.costliest(); {
+	case worst.BudgetSpent == nil:
+		return slices.Concat(t.throughput(), t.queue())
+	case worst.Figure.Stat == catalog.ErrorRatio:
+		return slices.Concat(t.failures(), t.queue())
+	default:
+		return slices.Concat(t.latency(worst.Figure.Signal), t.queue())
+	}
 }
 
 func (t timeline) latencies() []report.Block {

@@ -82,7 +82,7 @@ func period(start, end time.Time) string {
 	return report.Time(start) + " to " + strings.TrimPrefix(report.Time(end), day+" ")
 }
 
-func (r *Result) incidentBlocks() []report.Block {
+func (r *Result) incidentBlocks(t timeline) []report.Block {
 	if len(r.Incidents) == 0 {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (r *Result) incidentBlocks() []report.Block {
 	if len(r.Incidents) > pageIncidents {
 		page = append(page, report.Notes{fmt.Sprintf("These are the worst of %d. All are listed at the end.", len(r.Incidents))})
 	}
-	return []report.Block{report.Brief{notes}, page}
+	return append([]report.Block{report.Brief{notes}, page}, t.symptom(r.worstIncidents(1)[0])...)
 }
 
 // worstIncidents keeps the order of time. Being out of service is worst, then
@@ -181,5 +181,5 @@ func (in Incident) budget() string {
 	if b.BudgetSpent == nil {
 		return ""
 	}
-	return fmt.Sprintf("at least %s of %s's", percent(b.spent()), b.Name)
+	return fmt.Sprintf("at least %s for %s", percent(b.spent()), b.Name)
 }

@@ -20,10 +20,11 @@ const (
 	tallestHeatMap = 2400
 )
 
-// heatPalette has the levels and then nothing, for what was not measured.
+// heatPalette runs from yellow to a blue that still shows on a dark page, and
+// ends with nothing, for what was not measured.
 func heatPalette() (palette color.Palette) {
 	for level := range heatLevels {
-		palette = append(palette, chartdraw.Viridis(float64(level), 0, heatLevels-1))
+		palette = append(palette, chartdraw.Viridis(1-0.75*float64(level)/(heatLevels-1), 0, 1))
 	}
 	return append(palette, color.Transparent)
 }

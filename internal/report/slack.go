@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -15,7 +16,7 @@ const (
 	slackSection = 3000
 	// slackMessage stays under the size near 13,000 at which Slack refuses a
 	// message, though it documents no such limit.
-	slackMessage = 11000
+	slackMessage = 12000
 	// slackSpan lets any two long texts share a section.
 	slackSpan = 1400
 	// slackLines keeps one long list from crowding out all that follows it.
@@ -51,6 +52,8 @@ type slackWriter struct {
 // stays inside Slack's limits and says what it cut.
 func WriteSlack(w io.Writer, d Document) error {
 	var s slackWriter
+	fallback := s.fit(d.Title+": "+d.Headline.Text+" "+d.Subtitle, slackSpan)
+	s.size = len(strconv.Quote(fallback))
 	title := plainText(s.fit(cmp.Or(d.Title, "Report"), slackHeader))
 	s.add(slackBlock{Type: "header", Text: &title})
 	lines := [][]span{{{text: d.Headline.Tone.icon()}, {d.Headline.Text, "*"}}, {{text: d.Subtitle}}}
@@ -84,7 +87,7 @@ func WriteSlack(w io.Writer, d Document) error {
 		Text   string       `json:"text"`
 		Mrkdwn bool         `json:"mrkdwn"`
 		Blocks []slackBlock `json:"blocks"`
-	}{Text: s.fit(d.Title+": "+d.Headline.Text+" "+d.Subtitle, slackSpan), Blocks: s.blocks})
+	}{Text: fallback, Blocks: s.blocks})
 }
 
 func plainText(escaped string) slackText {
@@ -180,7 +183,7 @@ func (s *slackWriter) section(lines [][]span) {
 func (s *slackWriter) add(b slackBlock) bool {
 	const wrapping = 80
 	if s.size += wrapping; b.Text != nil {
-		s.size += len(b.Text.Text) + strings.Count(b.Text.Text, `"`) + strings.Count(b.Text.Text, `\`)
+		s.size += len(strconv.Quote(b.Text.Text))
 	}
 	if s.full = s.full || s.size > slackMessage || len(s.blocks) == slackBlocks-1; !s.full {
 		s.blocks = append(s.blocks, b)

@@ -106,7 +106,7 @@ func layOut(keys []key) (height int) {
 			x, height = 0, height+lineHeight
 		}
 		k.at = spot{x, height - lineHeight/2}
-		x += keyWidth + widthOf(k.label) + letterWidth
+		x += keyWidth + widthOf(k.label) + 3*letterWidth/2
 	}
 	return height
 }
