@@ -127,8 +127,11 @@ func takeSignals() context.Context {
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 	hurry, cancel := context.WithCancel(context.Background())
 	go func() {
-		defer cancel()
-		for <-stops; <-stops != os.Interrupt; {
+		<-stops
+		for s := range stops {
+			if s == os.Interrupt {
+				cancel()
+			}
 		}
 	}()
 	return hurry

@@ -84,7 +84,8 @@ func fakeEngine(address, dir string) error {
 	fmt.Println("engine: out, with the key", os.Getenv("VLLM_API_KEY"))
 	fmt.Fprintln(os.Stderr, "engine: Starting to load model")
 	fmt.Fprintln(starts, os.Getpid())
-	for ; exists(filepath.Join(dir, holdFile)); time.Sleep(10 * time.Millisecond) {
+	for exists(filepath.Join(dir, holdFile)) {
+		time.Sleep(10 * time.Millisecond)
 	}
 
 	config := sim.DefaultServerConfig()

@@ -187,10 +187,10 @@ func (r *rig) finish(status int) {
 	if got := r.cmd.ProcessState.ExitCode(); got != status {
 		r.Errorf("the launcher %v, want status %d", r.cmd.ProcessState, status)
 	}
-	alive, err := lockAlive(r.dir)
-	defer alive.Close() //nolint:staticcheck // The file is open even if it is locked.
-	if err != nil {
+	if alive, err := lockAlive(r.dir); err != nil {
 		r.Errorf("a process of the engine is left: %v", err)
+	} else {
+		r.must(alive.Close())
 	}
 	if _, found := r.owner(); found {
 		r.Error("the engine still has an owner")

@@ -93,7 +93,7 @@ func (s *Supervisor) Run(ctx, hurry context.Context) error {
 		}
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			continue
 		// Settings that have served are not at fault.
 		case !everReady && (f.incurable || diagnosis.Incurable && f.cause != catalog.CauseStartupTimeout && f.exit.Signal == 0):
 			return giveUp(f.what+"; a retry would not help", diagnosis)

@@ -126,8 +126,8 @@ func TestFailingStartsBackOffAndEndWithTheCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := begin(t, func(o *supervise.Options) { o.MaxRestarts = 7 }, life{load: time.Minute, dies: true, log: gpuTaken + summary})
 		w.wantGiveUp(t, 8, "after 7 restarts", "Cause: "+gpuTaken+"\n", "lower --gpu-memory-utilization")
-		for i, want := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
-			if got := w.starts[i+1].Sub(w.ends[i]); got != want*time.Second {
+		for i, want := range []float64{2, 4, 8, 16, 32, 60, 60} {
+			if got := w.starts[i+1].Sub(w.ends[i]); got.Seconds() != want {
 				t.Errorf("pause %d was %v", i+1, got)
 			}
 		}
