@@ -54,6 +54,7 @@ func engines(f fleet) page {
 				graph("Time without progress", catalog.Seconds, "How long requests have been pending with no token read or written. From booster-exporter; the instance variable does not apply.",
 					line("{{instance}} {{engine}}", stalled)),
 			),
+			launcherRow(f),
 		},
 	}
 }

@@ -141,6 +141,12 @@ func (h *history) exporter(s sim.Scrape) {
 	h.sample(s.Time, 1, "booster_collector_success", append(target, "collector", "gpu")...)
 	h.sample(s.Time, 0, "booster_engine_stalled_seconds", slices.Concat(target, engine)...)
 	h.sample(s.Time, 1e6*seconds, "booster_output_tokens_total", slices.Concat(target, engine)...) // No panel may add this to the engine's.
+	launcher := slices.Concat([]string{"job", "launcher", "instance", s.Host + ":9411"}, engine)
+	for state, v := range map[string]float64{"starting": 0, "ready": 0, "sleeping": 1} {
+		h.sample(s.Time, v, "booster_launcher_state", append(slices.Clone(launcher), "state", state)...)
+	}
+	h.sample(s.Time, 2, "booster_launcher_restarts_total", append(slices.Clone(launcher), "cause", "hang")...)
+	h.sample(s.Time, 480, "booster_launcher_startup_seconds", launcher...)
 	for _, g := range s.GPUs {
 		gpu := slices.Concat(target, []string{"gpu", strconv.Itoa(g.Index), "uuid", g.UUID})
 		for name, v := range map[string]float64{
@@ -194,6 +200,7 @@ func (f fleet) check(t *testing.T, url string) {
 		g.choosing("model", oddModel).checkTruth(t, defaults, f.odd)
 		g.choosing("model", otherModel).read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
 		g.choosing("instance", "c:8000").read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
+		g.read(t, defaults, "", "Engine state").want(t, "a:9411 http://127.0.0.1:8000", 2, 0)
 		g.read(t, defaults, "", "Data").want(t, "data", 1, 0)
 		g.read(t, defaults, "", "LMCache tokens").want(t, "found", 2*40, 1e-9)
 	})

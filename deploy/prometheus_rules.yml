@@ -639,6 +639,19 @@ groups:
           description: '{{ $labels.instance }} is in the engines'' job {{ $labels.job }}, and has not answered a scrape in 25 minutes.'
           runbook: docs/runbook.md#engineneverup
           summary: A new replica does not start
+      - alert: EngineSlowStart
+        expr: |2-
+            sum by (namespace, model_name, job, instance) (booster_launcher_state{state=~"starting|restarting"})
+          >
+            0
+        for: 25m
+        labels:
+          component: launcher
+          severity: warning
+        annotations:
+          description: The launcher at {{ $labels.instance }} has been starting its engine for over 25 minutes.
+          runbook: docs/runbook.md#engineslowstart
+          summary: A replica of {{ or $labels.model_name "the model" }} does not finish starting
       - alert: EngineStalled
         expr: |2-
             (
@@ -677,6 +690,35 @@ groups:
           severity: warning
         annotations:
           description: '{{ $labels.instance }} has restarted {{ $value | printf "%.0f" }} times in the last hour.'
+          runbook: docs/runbook.md#enginecrashlooping
+          summary: A replica of {{ or $labels.model_name "the model" }} keeps restarting
+      - alert: EngineCrashLooping
+        expr: |2-
+              sum by (namespace, model_name, job, instance) (
+                booster_launcher_restarts_total - min_over_time(booster_launcher_restarts_total[1h])
+              )
+            >=
+              3
+          unless on (namespace, model_name)
+            (
+                (
+                    max by (namespace, model_name, job, instance) (resets(vllm:generation_tokens_total[1h])) >= 3
+                  or
+                        group by (namespace, model_name, job, instance) (replica:booster_engine:up)
+                      * on (job, instance) group_left ()
+                        max by (job, instance) (changes(process_start_time_seconds[1h]))
+                    >=
+                      3
+                )
+              and
+                replica:booster_engine:up
+            )
+        keep_firing_for: 10m
+        labels:
+          component: launcher
+          severity: warning
+        annotations:
+          description: The launcher at {{ $labels.instance }} has restarted its engine {{ $value | printf "%.0f" }} times in the last hour.
           runbook: docs/runbook.md#enginecrashlooping
           summary: A replica of {{ or $labels.model_name "the model" }} keeps restarting
       - alert: EngineMetricsAbsent

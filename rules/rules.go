@@ -54,7 +54,7 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,
-		g.enginesDown, g.engineNeverUp, g.engineStalled, g.engineCrashLooping, g.metricsAbsent, g.kvPressure,
+		g.enginesDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.metricsAbsent, g.kvPressure,
 		g.gpusMissing, g.fatalXID, g.uncorrectableECC, g.thermalThrottling,
 	} {
 		family()

@@ -30,10 +30,10 @@ func inventoried() []*catalog.Signal {
 	return slices.Concat(catalog.EngineSignals, []*catalog.Signal{catalog.CacheConfig}, catalog.GPUSignals[:], catalog.GPUDetails)
 }
 
-// Expected returns the inventory of current vLLM and LMCache, with our exporter
-// or dcgm-exporter.
+// Expected returns the inventory of current vLLM and LMCache, with our launcher
+// and our exporter or dcgm-exporter.
 func Expected() *Inventory {
-	inv := &Inventory{names: map[string]bool{catalog.GPUEngine: true}, edges: map[*catalog.Signal]map[string][]float64{}}
+	inv := &Inventory{names: map[string]bool{catalog.GPUEngine: true, catalog.LauncherState: true}, edges: map[*catalog.Signal]map[string][]float64{}}
 	for _, signal := range inventoried() {
 		taken := false
 		for _, source := range signal.Sources {
@@ -79,7 +79,7 @@ func (c *Client) Inventory(ctx context.Context, scope Scope, span Span) (*Invent
 		series model.Fingerprint
 	}
 	edges, models := map[histogram][]float64{}, map[string]bool{}
-	for _, selector := range []Selector{scope.Engines.Without(catalog.IsOwnLabel).Named(engineNames...), scope.GPUs.Named(gpuNames...)} {
+	for _, selector := range []Selector{scope.Engines.Without(catalog.IsOwnLabel).Named(engineNames...), scope.GPUs.Named(gpuNames...), scope.Launchers().Named(catalog.LauncherState)} {
 		found, err := c.LabelSets(ctx, selector, span)
 		if err != nil {
 			return nil, err

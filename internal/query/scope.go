@@ -34,9 +34,18 @@ func ScopeOf(cfg *config.Config) (s Scope, err error) {
 		return s, cfg.Blame(cfg.GPUs.Selector, err)
 	}
 	if s.GPUs == nil && cfg.GPUs.GPULabel == "" {
-		s.GPUs = s.Engines.Without(func(l model.LabelName) bool {
-			return l == model.InstanceLabel || l == "model" || catalog.IsScraperLabel(l) || catalog.IsOwnLabel(l)
-		})
+		s.GPUs = s.Engines.Without(isEnginesAlone)
 	}
 	return s, nil
+}
+
+// Launchers is what of the engines' selector can also hold for their launchers,
+// which are targets of their own and name the model.
+func (s Scope) Launchers() Selector {
+	return s.Engines.Without(func(l model.LabelName) bool { return l != catalog.ModelLabel && isEnginesAlone(l) })
+}
+
+// isEnginesAlone reports whether a label differs between an engine and another target beside it.
+func isEnginesAlone(l model.LabelName) bool {
+	return l == model.InstanceLabel || l == "model" || catalog.IsScraperLabel(l) || catalog.IsOwnLabel(l)
 }

@@ -1,0 +1,52 @@
+package rules
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
+)
+
+// engineSlowStart also holds across restarts, since the two states alternate.
+func (g *generator) engineSlowStart() {
+	const name = "EngineSlowStart"
+	if !g.HasMetric(catalog.LauncherState) {
+		g.silence(name, "the server has no metrics of booster-launch")
+		return
+	}
+	starting := func(l source, values curve) source {
+		l.with(catalog.StateLabel, model.LabelValue(catalog.StateStarting)).own(catalog.LauncherState, values)
+		return l
+	}
+	unready := g.ofLaunchers(catalog.LauncherState).OneOf(catalog.StateLabel, string(catalog.StateStarting), string(catalog.StateRestarting))
+	g.add(alert{
+		name: name, group: healthGroup, severity: warning, component: "launcher",
+		expr:        perReplica(unready.String()) + " > 0",
+		wait:        25 * time.Minute,
+		summary:     "A replica of " + theModel + " does not finish starting",
+		description: "The launcher at " + theTarget + " has been starting its engine for over 25 minutes.",
+		fires: func(s *story) firing {
+			return firing{replica{starting(s.launcher("An engine loads for half an hour"), steady(1))}.identity(), 1}
+		},
+		quiet: func(s *story) { starting(s.launcher("An engine loads for 20 minutes"), steady(1).until(20, steady(0))) },
+	})
+}
+
+func (g *generator) ofLaunchers(metric string) query.Selector {
+	return slices.Concat(query.Selector{}.Named(metric), g.Launchers())
+}
+
+// launcher returns the launcher of the model, and titles the story.
+func (s *story) launcher(title string) source {
+	return source{s.titled(title), s.fit(s.w.Launchers(), model.LabelSet{
+		model.JobLabel: "launcher", model.InstanceLabel: "engine-0:9411", catalog.EngineLabel: "127.0.0.1:8000", catalog.ModelLabel: "example",
+	})}
+}
+
+// own writes a metric of ours that is no signal.
+func (s source) own(metric string, values curve) {
+	s.story.series = append(s.story.series, series{s.with(model.MetricNameLabel, model.LabelValue(metric)).labels, values})
+}
