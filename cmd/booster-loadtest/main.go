@@ -11,7 +11,12 @@ type grammar struct {
 	cli.Globals
 	Config string `help:"Configuration file with the objectives. Default: booster.yaml, if there is one." placeholder:"FILE" env:"BOOSTER_CONFIG"`
 
-	Run runCommand `cmd:"" help:"Put load on a server and measure what its clients get."`
+	Run      runCommand      `cmd:"" help:"Put load on a server and measure what its clients get."`
+	Report   reportCommand   `cmd:"" help:"Show runs, ours or another tool's, against the objectives."`
+	Gate     gateCommand     `cmd:"" help:"Fail on a missed objective or a regression, for CI."`
+	Recipes  recipesCommand  `cmd:"" help:"Turn a TensorRT-LLM recipe database into regression tests."`
+	Policies policiesCommand `cmd:"" help:"Compare the routing policies of a sweep."`
+	Cache    cacheCommand    `cmd:"" help:"Show the hit ratio that a trace would get at each cache size."`
 }
 
 const description = `Load-test an OpenAI-compatible server, and analyze benchmark results.
