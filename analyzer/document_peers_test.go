@@ -24,7 +24,7 @@ func TestPeerChromiumShowsTheDemo(t *testing.T) {
 		}
 	}
 	if *screenshot != "" {
-		if err := os.WriteFile(*screenshot, page.Screenshot(1120, 1500), 0o644); err != nil {
+		if err := os.WriteFile(*screenshot, page.Screenshot(1120, 1220), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -109,6 +109,8 @@ type HeatRow struct {
 	Values []*float64
 }
 
+var _ = []Chart{Plot{}, Bars{}, HeatMap{}}
+
 func (Plot) block()    {}
 func (Bars) block()    {}
 func (HeatMap) block() {}

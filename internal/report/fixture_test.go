@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"pgregory.net/rapid"
+
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
@@ -41,7 +43,7 @@ func everything(name string) report.Document {
 	}
 }
 
-func write(t interface{ Fatal(...any) }, format report.Format, d report.Document) string {
+func write(t rapid.TB, format report.Format, d report.Document) string {
 	var out strings.Builder
 	if err := report.Write(&out, format, d); err != nil {
 		t.Fatal(err)

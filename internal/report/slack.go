@@ -134,7 +134,11 @@ func slackLinesOf(block Block) (lines [][]span) {
 	case Stats:
 		return slackLinesOf(b.facts())
 	case Finding:
-		lines = [][]span{{{text: b.Title.Tone.icon()}, {b.Title.Text, "*"}}, {{text: b.Evidence}}, {{b.Change, "`"}}, {{text: b.Advice}}}
+		lines = [][]span{{{text: b.Title.Tone.icon()}, {b.Title.Text, "*"}}, {{text: b.Evidence}}}
+		if b.Change != "" {
+			lines = append(lines, []span{{text: "Change "}, {b.Change, "`"}})
+		}
+		lines = append(lines, []span{{text: b.Advice}})
 	}
 	return lines
 }

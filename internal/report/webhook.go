@@ -78,7 +78,7 @@ func (h *Webhook) Post(ctx context.Context, d Document) error {
 }
 
 // slackReason matches a cause as Slack names it. A proxy's page could quote the URL.
-var slackReason = regexp.MustCompile(`^[a-z_]{1,64}$`)
+var slackReason = regexp.MustCompile(`^[a-z_]+$`)
 
 // send returns, with its error, how long Slack asks to wait.
 func (h *Webhook) send(ctx context.Context, message []byte) (wait time.Duration, err error) {
