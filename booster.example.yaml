@@ -32,6 +32,7 @@ objectives:
 
 # gpus:
 #   selector: exported_namespace="prod"   # Which GPUs count.
+#   hourly_price: 2.50                    # Of one GPU, for the cost per million tokens.
 #   engine_label: pod                     # A replica owns the GPUs whose gpu_label
 #   gpu_label: exported_pod               # has the value of its engine_label.
 #   reserved_memory: 95%                  # What engines take at start. Default: as vLLM says, or 92%.

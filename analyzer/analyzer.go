@@ -4,8 +4,6 @@ package analyzer
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,7 +34,7 @@ func New(cfg *config.Config) (*Analyzer, error) {
 func (a *Analyzer) Analyze(ctx context.Context, span query.Span) (*Result, error) {
 	request := a.request
 	request.Span = span
-	request.Watch = slices.Concat(append(slices.Collect(maps.Values(a.config.Models)), a.config.Objectives)...)
+	request.Watch = a.config.All()
 	m, err := measure.Measure(ctx, a.client, request)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 // its objectives.
 func timeSeries() []catalog.Figure {
 	figures := []catalog.Figure{
-		catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate(), catalog.RequestErrorRatio,
+		catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate(), catalog.RequestErrorRatio, catalog.RequestAbandonedRatio,
 		catalog.CacheHitRatio, catalog.GPUCacheHitRatio, catalog.ExternalCacheHits, catalog.LMCacheOwnHitRatio,
 		catalog.LMCacheEvictions.Total(), catalog.Preemptions.Total(), catalog.KVUsage.Mean(),
 		catalog.RunningRequests.Mean(), catalog.WaitingRequests.Mean(),
@@ -70,7 +70,7 @@ func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objectiv
 		State: w.state(), Coverage: float64(scraped) / float64(length),
 		DownSeconds: down.Seconds(), UnmeasuredSeconds: (length - scraped - down).Seconds(),
 		Objectives: []Outcome{}, Figures: map[string]slo.Estimate{}, Missing: map[string]measure.Absence{}, Series: map[string][]*slo.Estimate{},
-		GPUsFleetWide: !g.GPUsJoined && len(g.GPUs) > 0,
+		Tap: tapOf(g), GPUsFleetWide: !g.GPUsJoined && len(g.GPUs) > 0,
 	}
 	var judged []catalog.Figure
 	for _, o := range objectives {

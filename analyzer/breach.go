@@ -32,6 +32,9 @@ func breachOf(t *tally.Tally, o slo.Objective) breach {
 	switch ratio, hasErrors := t.Errors.Ratio(); {
 	case o.Figure.Stat == catalog.ErrorRatio && hasErrors:
 		b = breach{bad: t.Errors.AtLeast, all: t.Errors.Attempts, verdict: o.Judge(ratio)}
+	case o.Figure.Stat == catalog.AbandonedRatio && t.Counters[catalog.TapRequests] > 0:
+		b = breach{bad: t.Counters[catalog.TapAbandoned], all: t.Counters[catalog.TapRequests]}
+		b.verdict = o.Judge(slo.Exactly(b.bad / b.all))
 	case o.Figure.Stat == catalog.Quantile && h.Count > 0:
 		b = breach{bad: h.Above(o.Target).Lower * h.Count, all: h.Count, verdict: o.Judge(h.Quantile(o.Figure.Quantile))}
 	case o.Figure.Stat == catalog.Mean && hasMean:

@@ -263,7 +263,8 @@ func (s *Scope) trafficFacts(span Range) report.Facts {
 		{Label: "With prompts", Value: s.say(phrase{"%s prompt tokens", catalog.PromptTokens.Total()}, phrase{"mean %s", catalog.TotalThroughput},
 			phrase{"peak %s", catalog.PeakTotalThroughput}, phrase{"low %s", catalog.LowTotalThroughput})},
 		{Label: "Requests", Value: s.say(phrase{"%s finished", catalog.Requests.Total()}, phrase{"%s", catalog.Requests.Rate()}, phrase{"%s failed", catalog.RequestErrorRatio},
-			phrase{"%s running", catalog.RunningRequests.Mean()}, phrase{"%s waiting on average", catalog.WaitingRequests.Mean()})},
+			phrase{"%s abandoned", catalog.RequestAbandonedRatio}, phrase{"%s running", catalog.RunningRequests.Mean()}, phrase{"%s waiting on average", catalog.WaitingRequests.Mean()})},
+		{Label: "Tap", Value: s.Tap.String()},
 	}
 }
 
@@ -355,9 +356,9 @@ func (r *Result) sourceSection() report.Section {
 	}
 	facts = append(facts, report.Fact{
 		Label: "Charts", Value: "times are UTC, and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap has no samples",
-	}, report.Fact{
-		Label: "Not seen by an engine's metrics",
-		Value: "clients that gave up, and streams that failed after their headers",
 	})
+	if r.Tap == nil || len(r.Tap.UsedFor) == 0 {
+		facts = append(facts, report.Fact{Label: "Not seen without the tap", Value: "clients that gave up, and streams that failed after their headers"})
+	}
 	return report.Section{Title: "About this report", Blocks: []report.Block{facts}}
 }

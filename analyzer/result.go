@@ -88,6 +88,7 @@ type Scope struct {
 	// GPUsFleetWide says that GPU figures are not limited to this scope's GPUs.
 	GPUsFleetWide bool  `json:"gpus_fleet_wide"`
 	Cost          *Cost `json:"cost,omitempty"`
+	Tap           *Tap  `json:"tap,omitempty"`
 }
 
 // A Model is the analysis of one served model.

@@ -109,7 +109,7 @@ func (w window) trafficWith(f catalog.Figure) float64 {
 			with += tokens
 		}
 	}
-	if all == 0 || !f.IsService() || w.M.Recorded { // Recorded replicas are alike.
+	if all == 0 || !f.IsService() || w.Group.FromTap(f) || w.M.Recorded { // Recorded replicas are alike.
 		return 1
 	}
 	return with / all
@@ -132,7 +132,11 @@ func (w window) explainBounds(o *Outcome) {
 		if len(exact) > 0 {
 			o.Reason += ". Exact at the nearest edges: " + strings.Join(exact, ", ")
 		}
-		o.Reason += ". Put the target on an edge, or add one with vLLM's --custom-histogram-buckets"
+		if w.Group.FromTap(o.Figure) {
+			o.Reason += ". Restart the tap with this configuration file, and it adds that edge"
+		} else {
+			o.Reason += ". Put the target on an edge, add one with vLLM's --custom-histogram-buckets, or send all traffic through the exporter's tap (--tap.listen-address)"
+		}
 	case catalog.ErrorRatio:
 		switch counted, _ := w.Sum.Errors.Ratio(); {
 		case o.Judge(counted) == slo.Met:

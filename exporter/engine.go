@@ -87,6 +87,8 @@ type watcher struct {
 	warned bool
 
 	snapshot atomic.Pointer[[]prometheus.Metric]
+	// onlyModel is the last model that the engine was seen to serve alone.
+	onlyModel atomic.Pointer[string]
 }
 
 type modelState struct {
@@ -153,6 +155,9 @@ func (w *watcher) advance(tallies map[string]*tally.Tally, now time.Time, own []
 	for name, t := range tallies {
 		if w.models[name] == nil {
 			w.models[name] = &modelState{}
+		}
+		if len(tallies) == 1 {
+			w.onlyModel.Store(&name)
 		}
 		m := w.models[name]
 		m.latest = t

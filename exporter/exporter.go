@@ -33,6 +33,8 @@ type Options struct {
 	Logger  *slog.Logger
 	// QuietPages leaves it to someone else to log which pages answer.
 	QuietPages bool
+	// Tap, unless nil, leads to the only one of Engines.
+	Tap *Tapped
 }
 
 // An Exporter is a prometheus.Collector of the results of its last polls.
@@ -40,6 +42,7 @@ type Exporter struct {
 	monitor    *gpus.Monitor
 	watchers   []*watcher
 	collectors []*collector
+	tap        *Tapped
 }
 
 // A collector is something that is polled on its own, so that no failure or
@@ -60,7 +63,7 @@ func (c *collector) run(ctx context.Context, now time.Time) {
 
 // New returns an exporter that has read nothing yet.
 func New(opts Options) *Exporter {
-	e := &Exporter{}
+	e := &Exporter{tap: opts.Tap}
 	if opts.GPUs.Open != nil {
 		opts.GPUs.Timeout, opts.GPUs.Logger = opts.Timeout, opts.Logger
 		e.monitor = gpus.New(opts.GPUs)
@@ -158,6 +161,9 @@ func (e *Exporter) Collect(ch chan<- prometheus.Metric) {
 	}
 	if e.monitor != nil {
 		e.monitor.Collect(ch)
+	}
+	if e.tap != nil {
+		e.collectTap(ch)
 	}
 	for _, w := range e.watchers {
 		send(w.snapshot.Load())

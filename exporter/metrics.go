@@ -5,10 +5,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"gpubooster/exporter/gpus"
 	"gpubooster/exporter/metric"
+	"gpubooster/exporter/tap"
 	"gpubooster/internal/catalog"
 )
 
@@ -65,6 +64,7 @@ func Metrics() []Group {
 		{"GPUs", gpus.Metrics()},
 		{"Engines and caches", []*metric.Def{engineUp, lmcacheUp, promptTokens, outputTokens, hitRatio, tierHitRatio, hitBound, lmcacheHitRatio, kvCapacity, stalled}},
 		{"Efficiency", []*metric.Def{gpuEngine, joulesPerToken, tokensPerGPU}},
+		{"The tap, each also with engine and model_name", tap.Metrics()},
 		{"The exporter", []*metric.Def{collectorSuccess, collectorDuration}},
 	}
 }
@@ -77,11 +77,7 @@ func WriteReference(w io.Writer) error {
 	for _, g := range Metrics() {
 		fmt.Fprintf(&b, "\n## %s\n\n| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n", g.Title)
 		for _, d := range g.Metrics {
-			kind := "gauge"
-			if d.Type == prometheus.CounterValue {
-				kind = "counter"
-			}
-			fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", d.Name, kind, strings.Join(d.Labels, ", "), d.Help)
+			fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", d.Name, strings.ToLower(d.Type.String()), strings.Join(d.Labels, ", "), d.Help)
 		}
 	}
 	_, err := io.WriteString(w, b.String())

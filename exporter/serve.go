@@ -3,25 +3,36 @@ package exporter
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"gpubooster/internal/listen"
 )
 
-// Serve polls at every interval and answers on server, until ctx ends or the
-// server fails. It closes the server.
+// Serve polls at every interval and answers on server, until ctx ends or a
+// server fails. Any tap then drains, while its metrics can still be read. Serve
+// closes both servers.
 func (e *Exporter) Serve(ctx context.Context, server *listen.Server, interval time.Duration, log *slog.Logger) error {
 	defer server.Close()
 	handler, err := e.Handler()
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	var polling sync.WaitGroup
-	defer polling.Wait()
-	defer stop()
-	polling.Go(func() { e.Run(ctx, interval) })
 	server.Serve(handler, log)
-	return server.Wait(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return server.Wait(ctx) })
+	group.Go(func() error {
+		e.Run(ctx, interval)
+		return nil
+	})
+	if e.tap != nil {
+		group.Go(func() error {
+			defer e.tap.Close()
+			err := e.tap.Wait(ctx)
+			e.tap.Drain(e.tap.drain)
+			return err
+		})
+	}
+	return group.Wait()
 }

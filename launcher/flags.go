@@ -4,10 +4,12 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/enginepage"
 	"gpubooster/launcher/plan"
 	"gpubooster/launcher/preflight"
 )
@@ -78,6 +80,21 @@ func (f *Flags) plan(ctx context.Context, log *slog.Logger) (*plan.Plan, error) 
 		return nil, err
 	}
 	return settings.Build(release)
+}
+
+// serveAt takes the host and port from --engine-url, unless their own flags are given.
+func (f *Flags) serveAt(engineURL string) error {
+	if engineURL == "" {
+		return nil
+	}
+	e, err := enginepage.ParseEndpoint(engineURL)
+	if f.Host = cmp.Or(f.Host, e.URL.Hostname()); err == nil && f.Port == 0 {
+		err = f.Port.UnmarshalText([]byte(e.URL.Port()))
+	}
+	if err != nil {
+		return fmt.Errorf("--engine-url: %w", err)
+	}
+	return nil
 }
 
 func (f *Flags) engine() config.Engine {

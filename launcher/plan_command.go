@@ -20,10 +20,11 @@ type PlanCommand struct {
 	Config string `placeholder:"FILE" env:"BOOSTER_CONFIG" help:"Configuration file. Default: booster.yaml, if there is one."`
 	Flags
 
-	Format   string       `enum:"text,json" default:"text" help:"Output format: text or json."`
-	GPUType  string       `name:"gpu-type" placeholder:"TYPE" help:"Plan for another host with these GPUs: a name like H100, or a size like 48GiB."`
-	GPUCount config.Count `name:"gpu-count" placeholder:"N" help:"How many GPUs that host has. Default: as many as the plan needs."`
-	Further  []string     `arg:"" optional:"" name:"vllm-flag" help:"Further flags of vllm serve, after --."`
+	EngineURL string       `name:"engine-url" placeholder:"URL" help:"Sets vLLM's host and port."`
+	Format    string       `enum:"text,json" default:"text" help:"Output format: text or json."`
+	GPUType   string       `name:"gpu-type" placeholder:"TYPE" help:"Plan for another host with these GPUs: a name like H100, or a size like 48GiB."`
+	GPUCount  config.Count `name:"gpu-count" placeholder:"N" help:"How many GPUs that host has. Default: as many as the plan needs."`
+	Further   []string     `arg:"" optional:"" name:"vllm-flag" help:"Further flags of vllm serve, after --."`
 }
 
 // Run returns a cli.CheckError if a check fails.
@@ -32,6 +33,9 @@ func (c *PlanCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 		return errors.New("--gpu-count needs --gpu-type")
 	}
 	c.ConfigPath, c.VLLMArgs = c.Config, append(c.VLLMArgs, c.Further...)
+	if err := c.serveAt(c.EngineURL); err != nil {
+		return err
+	}
 	p, err := c.plan(ctx, log)
 	if err != nil {
 		return err

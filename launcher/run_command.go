@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/prometheus/common/promslog"
@@ -46,10 +45,7 @@ func (c *RunCommand) Run(ctx context.Context, streams cli.Streams) error {
 	if err := c.Check(); err != nil {
 		return err
 	}
-	// The runtime keeps caches for each processor, and a GPU host has hundreds.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
-	}
+	cli.LimitProcessors(1)
 	hurry := takeSignals()
 	stdout, stderr := enginelog.NewOutlet(streams.Out), enginelog.NewOutlet(streams.Err)
 	defer stdout.Close()

@@ -1,7 +1,6 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -43,11 +42,9 @@ func (c *RunCommand) job(ctx context.Context, log *slog.Logger) (j *job, err err
 		return j, err
 	}
 
-	c.ConfigPath, c.VLLMArgs, c.Host = c.Config, append(c.VLLMArgs, c.Command...), cmp.Or(c.Host, j.engine.URL.Hostname())
-	if c.Port == 0 {
-		if err := c.Port.UnmarshalText([]byte(j.engine.URL.Port())); err != nil {
-			return nil, fmt.Errorf("the port of --engine-url: %w", err)
-		}
+	c.ConfigPath, c.VLLMArgs = c.Config, append(c.VLLMArgs, c.Command...)
+	if err := c.serveAt(c.EngineURL); err != nil {
+		return nil, err
 	}
 	if j.Plan, err = c.plan(ctx, log); err != nil {
 		return nil, err

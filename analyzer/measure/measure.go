@@ -150,6 +150,7 @@ func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*M
 	if err := r.dropProbes(ctx, m); err != nil {
 		return nil, err
 	}
+	m.preferTaps()
 	if err := r.watch(ctx, m); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 // one-token probes, so that it counts as idle there and they earn it no verdict.
 func (r *run) dropProbes(ctx context.Context, m *Measurement) error {
 	// The launcher is another target, scraped at other moments than the engine.
-	selector := r.Engines.Without(catalog.IsScraperLabel).Named(catalog.LauncherProbeTokens).OneOf(catalog.KindLabel, catalog.ProbeOutput)
+	selector := r.Launchers().Named(catalog.LauncherProbeTokens).OneOf(catalog.KindLabel, catalog.ProbeOutput)
 	found, err := r.client.Tiles(ctx, r.grid, func(w time.Duration) parser.Expr {
 		return query.Call("increase", selector.Over(w+lookback))
 	})

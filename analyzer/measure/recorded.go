@@ -38,7 +38,7 @@ func (r *run) isRecorded(ctx context.Context, targets []*target) (bool, error) {
 	first, scraped := map[string]*target{}, query.Spans{}
 	for _, t := range targets {
 		for name := range t.models() {
-			if first[name] == nil {
+			if first[name] == nil && t.isEngine() {
 				first[name] = t
 			}
 			if t.isEngine() && !slices.Equal(t.signals, first[name].signals) || (t.interval-targets[0].interval).Abs() > t.interval/100 {

@@ -54,6 +54,8 @@ type Group struct {
 	GPUs        []*GPU
 	// GPUsJoined says that GPUs are this group's own and not the whole fleet's.
 	GPUsJoined bool
+	// Tap is nil if the group has none.
+	Tap *Tap
 }
 
 // Presence tells apart the times when engines were seen, were down and were not

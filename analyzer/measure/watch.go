@@ -89,9 +89,13 @@ func (r *run) scans(m *Measurement, w query.Writer) (all []scan) {
 	}
 	growth := query.Over("increase", window)
 	for _, signal := range catalog.EngineSignals {
-		edges, mean := r.watchedEdges(m, w.Inventory, signal)
+		source := signal
+		if m.Total.FromTap(signal.Mean()) {
+			source = catalog.AtTap[signal]
+		}
+		edges, mean := r.watchedEdges(m, w.Inventory, signal, source)
 		if len(edges) > 0 {
-			all = append(all, scan{read(w.Buckets(signal, growth, edges...), signal, catalog.BucketIncrease, query.AtEdges(edges...)), signal, func(t *tally.Tally, edge, v float64) {
+			all = append(all, scan{read(w.Buckets(source, growth, edges...), source, catalog.BucketIncrease, query.AtEdges(edges...)), source, func(t *tally.Tally, edge, v float64) {
 				amend(t, signal, func(h *tally.Histogram) {
 					if i, _ := slices.BinarySearch(h.Edges, edge); math.IsInf(edge, 1) {
 						h.Count, h.Summed = v, v
@@ -102,15 +106,25 @@ func (r *run) scans(m *Measurement, w query.Writer) (all []scan) {
 			}})
 		}
 		if mean {
-			all = append(all, scan{read(w.Sum(signal, growth), signal, catalog.SumIncrease, nil), nil, func(t *tally.Tally, _, v float64) {
+			all = append(all, scan{read(w.Sum(source, growth), source, catalog.SumIncrease, nil), nil, func(t *tally.Tally, _, v float64) {
 				amend(t, signal, func(h *tally.Histogram) { h.Sum = v })
 			}})
 		}
 	}
 	failed, attempts := w.Errors(growth)
+	failures, requests := catalog.HTTPErrors, catalog.HTTPRequests
+	if m.Total.FromTap(catalog.RequestErrorRatio) {
+		failures, requests = catalog.TapErrors, catalog.TapRequests
+		failed, attempts = w.Series(failures, growth), w.Series(requests, growth)
+		for _, signal := range []*catalog.Signal{catalog.TapAbandoned, catalog.TapRequests} {
+			all = append(all, scan{read(w.Series(signal, growth), signal, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) {
+				t.Add(tally.Tally{Counters: map[*catalog.Signal]float64{signal: v}})
+			}})
+		}
+	}
 	all = append(all,
-		scan{read(failed, catalog.HTTPErrors, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.AtLeast, t.Errors.AtMost = v, v }},
-		scan{read(attempts, catalog.HTTPRequests, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.Attempts = v }})
+		scan{read(failed, failures, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.AtLeast, t.Errors.AtMost = v, v }},
+		scan{read(attempts, requests, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.Attempts = v }})
 
 	// Only a step without tokens can be a stall.
 	if slices.ContainsFunc(m.Models, func(g *Group) bool {
@@ -126,15 +140,15 @@ func (r *run) scans(m *Measurement, w query.Writer) (all []scan) {
 }
 
 // watchedEdges returns the edges around the targets on a histogram, with +Inf,
-// and whether its mean has a target.
-func (r *run) watchedEdges(m *Measurement, inventory *query.Inventory, signal *catalog.Signal) (edges []float64, mean bool) {
+// and whether its mean has a target. source is the histogram that is read for it.
+func (r *run) watchedEdges(m *Measurement, inventory *query.Inventory, signal, source *catalog.Signal) (edges []float64, mean bool) {
 	for _, o := range r.Watch {
 		if o.Figure.Signal != signal || signal.Kind != catalog.Histogram || !o.Figure.IsService() {
 			continue
 		}
 		edges, mean = append(edges, math.Inf(1)), mean || o.Figure.Stat == catalog.Mean
 		for _, g := range m.Models {
-			around := tally.Histogram{Edges: inventory.Edges(signal, g.Model)}.Around(o.Target)
+			around := tally.Histogram{Edges: inventory.Edges(source, g.Model)}.Around(o.Target)
 			if slices.Contains(around, o.Target) {
 				around = []float64{o.Target}
 			}

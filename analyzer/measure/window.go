@@ -52,6 +52,7 @@ type Absence string
 const (
 	noRequests Absence = "no requests in this range"
 	noTokens   Absence = "no prompt tokens were looked up in a cache"
+	noTap      Absence = "only the exporter's tap can see this; turn it on with --tap.listen-address"
 	tooShort   Absence = "too little of the range was measured"
 )
 
@@ -63,6 +64,8 @@ func (w *Window) Figure(f catalog.Figure) (slo.Estimate, Absence) {
 		return w.hitRatio(f)
 	case catalog.ErrorRatio:
 		return w.errorRatio()
+	case catalog.AbandonedRatio:
+		return w.abandonedRatio()
 	default:
 		if !t.Has(f.Signal) {
 			return slo.Estimate{}, w.notExported(f.Signal)
@@ -212,10 +215,23 @@ func (w *Window) errorRatio() (slo.Estimate, Absence) {
 			ratio.Upper = 1 - (1-ratio.Upper)*(1-down)
 		}
 		return ratio, ""
-	case t.Has(catalog.HTTPRequests) || t.Has(catalog.Requests) && t.Counters[catalog.Requests] == 0:
+	case t.Has(catalog.HTTPRequests) || w.Group.FromTap(catalog.RequestErrorRatio) || t.Has(catalog.Requests) && t.Counters[catalog.Requests] == 0:
 		return slo.Estimate{}, noRequests
 	default:
 		return slo.Estimate{}, w.notExported(catalog.HTTPRequests)
+	}
+}
+
+func (w *Window) abandonedRatio() (slo.Estimate, Absence) {
+	switch ratio, ok := w.Sum.Ratio(catalog.TapAbandoned, catalog.TapRequests); {
+	case w.Group.Tap == nil:
+		return slo.Estimate{}, noTap
+	case !w.Group.Tap.Errors:
+		return slo.Estimate{}, "the tap sees only a part of the traffic"
+	case !ok:
+		return slo.Estimate{}, noRequests
+	default:
+		return slo.Exactly(ratio), ""
 	}
 }
 
@@ -242,6 +258,9 @@ func (w *Window) notExported(s *catalog.Signal) Absence {
 	if w.Group.Scraped.Inside(w.Span).Duration() == 0 && w.DownShare() > 0 {
 		return "the engine was down"
 	}
+	if s.Sources[0][0].Dialect == catalog.Tap {
+		return noTap
+	}
 	if s.Sources[0][0].Dialect == catalog.LMCache {
 		return "LMCache's metrics are not exposed; if it runs, set PROMETHEUS_MULTIPROC_DIR before vLLM starts, or scrape LMCache's own port"
 	}
@@ -256,5 +275,9 @@ func (w *Window) notExported(s *catalog.Signal) Absence {
 			}
 		}
 	}
-	return Absence(fmt.Sprintf("%s does not export it", w.Group.Replicas[0].Dialect))
+	reason := fmt.Sprintf("%s does not export it", w.Group.Replicas[0].Dialect)
+	if catalog.AtTap[s] != nil || s == catalog.HTTPRequests {
+		reason += "; the exporter's tap (--tap.listen-address) can measure it"
+	}
+	return Absence(reason)
 }

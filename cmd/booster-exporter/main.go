@@ -3,9 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
-	"runtime"
 
 	"gpubooster/exporter"
 	"gpubooster/internal/cli"
@@ -15,6 +15,8 @@ import (
 type grammar struct {
 	cli.Globals
 	exporter.Flags
+	exporter.TapFlags
+	Config string `placeholder:"FILE" env:"BOOSTER_CONFIG" help:"Configuration file whose targets become bucket edges of the tap. Default: booster.yaml, if there is one."`
 
 	ListenAddress string `name:"web.listen-address" default:"127.0.0.1:9410" help:"Address of the metrics page. Use :9410 for every interface."`
 	WebConfigFile string `name:"web.config.file" placeholder:"FILE" help:"Prometheus web configuration file that turns on TLS or basic auth."`
@@ -28,7 +30,7 @@ const description = `Export GPU readings, cache hit ratios and energy per token 
 
 // Run serves until a signal stops it.
 func (g *grammar) Run(ctx context.Context, log *slog.Logger) error {
-	opts, _, err := g.Options(log)
+	opts, pages, err := g.Options(log)
 	if err != nil {
 		return err
 	}
@@ -36,11 +38,18 @@ func (g *grammar) Run(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	// The runtime keeps caches for each processor, and a GPU host has hundreds.
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(1)
+	if opts.Tap, err = g.Open(ctx, pages, g.Config, log); err != nil {
+		return errors.Join(err, server.Close())
+	}
+	if opts.Tap == nil {
+		cli.LimitProcessors(1)
+	} else {
+		cli.LimitProcessors(4)
 	}
 	log.Info("Serving metrics", "url", server.URL()+"/metrics")
+	if opts.Tap != nil {
+		log.Info("Forwarding to the engine", "from", opts.Tap.URL(), "to", pages.Engines[0].Name)
+	}
 	return exporter.New(opts).Serve(ctx, server, g.PollInterval, log)
 }
 

@@ -25,6 +25,9 @@ type upCommand struct {
 	Exporter   exporter.Flags `embed:"" group:"Monitoring"`
 	ScrapeURLs []string       `name:"scrape-url" sep:" " group:"Monitoring" placeholder:"URL" help:"Another metrics page to record, such as that of a GPU exporter on the engine's host. Repeat for each one."`
 
+	Tap               exporter.TapFlags `embed:"" group:"Latency tap"`
+	TapMetricsAddress string            `name:"tap.metrics-address" default:"127.0.0.1:9413" group:"Latency tap" help:"Address of the tap's own metrics."`
+
 	Launch          launcher.Flags            `embed:"" group:"Starting a model"`
 	Supervision     launcher.SupervisionFlags `embed:"" group:"Starting a model"`
 	LauncherAddress string                    `name:"launcher.listen-address" default:"127.0.0.1:9411" group:"Starting a model" help:"Address of the launcher's metrics and readiness."`
@@ -48,8 +51,11 @@ type upCommand struct {
 
 // Run returns nil when a signal stops it.
 func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
-	if c.Role == launcherRole {
+	switch c.Role {
+	case launcherRole:
 		return c.launchCommand().Run(ctx, streams)
+	case tapRole:
+		return c.runTap(ctx, log)
 	}
 	deployment, err := c.deployment(ctx)
 	if err != nil {
@@ -62,24 +68,33 @@ func (c *upCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logg
 	} else if err != nil {
 		return err
 	}
+	tap, err := c.startTap(ctx, monitoring.pages, log)
+	if err == nil && deployment != nil {
+		err = deployment.start(log)
+	}
+	if err != nil {
+		return errors.Join(err, tap.stop(), monitoring.stop())
+	}
 	monitoring.announce(streams.Err)
-	if deployment == nil {
+	if deployment == nil && tap == nil {
 		return errors.Join(c.attend(ctx, monitoring, streams, log), monitoring.stop())
 	}
 
-	if err := deployment.start(log); err != nil {
-		return errors.Join(err, monitoring.stop())
-	}
 	group, gctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return deployment.watch(gctx, log) })
+	if deployment != nil {
+		group.Go(func() error { return deployment.watch(gctx, log) })
+	}
+	if tap != nil {
+		group.Go(func() error { return tap.keep(gctx, log) })
+	}
 	group.Go(func() error {
 		if err := c.attend(gctx, monitoring, streams, log); err != nil {
 			log.Error("Monitoring has stopped, and the model goes on serving", "err", err)
 		}
 		return nil
 	})
-	// Monitoring stops last, so that it records the drain.
-	return errors.Join(group.Wait(), deployment.stop(log), monitoring.stop())
+	// The stop follows the way of a request, and monitoring records it.
+	return errors.Join(group.Wait(), tap.stop(), deployment.stop(log), monitoring.stop())
 }
 
 // attend runs any benchmark and returns when ctx ends or monitoring fails.

@@ -21,6 +21,13 @@ func (m *monitoring) benchmark(ctx context.Context, streams cli.Streams, log *sl
 	if err != nil {
 		return err
 	}
+	if m.Tap.TapAddress != "" && m.Tap.TapConfig == "" {
+		// Requests that bypassed the tap would keep it from speaking for the model.
+		tap, err := enginepage.ParseEndpoint(localURL(m.Tap.TapAddress))
+		if opts.Endpoints = []enginepage.Endpoint{tap}; err != nil {
+			return err
+		}
+	}
 	opts.Exporters = []enginepage.Endpoint{sidecar}
 	if d := m.deployment; d != nil {
 		for opts.APIKey = d.APIKey; !answers(ctx, d.url+"/-/ready"); time.Sleep(launcherPoll) {

@@ -62,10 +62,7 @@ func (c *upCommand) deployment(ctx context.Context) (*deployment, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &deployment{Plan: outline, stateDir: c.Supervision.StateDir, url: "http://" + c.LauncherAddress}
-	if strings.HasPrefix(c.LauncherAddress, ":") {
-		d.url = "http://127.0.0.1" + c.LauncherAddress
-	}
+	d := &deployment{Plan: outline, stateDir: c.Supervision.StateDir, url: localURL(c.LauncherAddress)}
 	if owner, found, err := launcher.FindOwner(ctx, d.stateDir, d.Engine.URL); err != nil {
 		return nil, err
 	} else if found {
@@ -124,7 +121,7 @@ func (d *deployment) isAlive() bool {
 
 // stop has the launcher drain the engine, and waits for it.
 func (d *deployment) stop(log *slog.Logger) error {
-	if !d.isAlive() {
+	if d == nil || !d.isAlive() {
 		return nil
 	}
 	log.Info("Stopping the model")
@@ -142,6 +139,14 @@ func (d *deployment) stop(log *slog.Logger) error {
 		time.Sleep(launcherPoll)
 	}
 	return nil
+}
+
+// localURL returns the URL at which this host reaches a listen address.
+func localURL(address string) string {
+	if strings.HasPrefix(address, ":") {
+		return "http://127.0.0.1" + address
+	}
+	return "http://" + address
 }
 
 func answers(ctx context.Context, url string) bool {

@@ -116,3 +116,18 @@ func TestUpEndsIfTheModelNeverStarts(t *testing.T) {
 	}
 	said(`(?s)CUDA out of memory.*the model did not start`)
 }
+
+func TestUpRunsTheTapApartAndDrainsIt(t *testing.T) {
+	t.Parallel()
+	s, tap := newStack(t, simulated), fmt.Sprint("127.0.0.1:", freePort(t))
+	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", fmt.Sprint("127.0.0.1:", freePort(t)), "--poll-interval=50ms")
+	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_tap_requests_total{model_name="sim-32b"} and on () booster_launcher_state{state="ready"} == 1`)
+	resp, err := http.Post("http://"+tap+"/v1/completions", "application/json", strings.NewReader(`{"model":"sim-32b","prompt":"a","max_tokens":200,"ignore_eos":true,"stream":true}`))
+	if err != nil || cmd.Process.Signal(os.Interrupt) != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	if body, err := io.ReadAll(resp.Body); err != nil || !strings.HasSuffix(string(body), "data: [DONE]\n\n") || cmd.Wait() != nil || answers(t.Context(), "http://"+tap+"/health") {
+		t.Errorf("%v, %s, after %d bytes", err, cmd.ProcessState, len(body))
+	}
+}

@@ -61,6 +61,13 @@ func (m *monitoring) prometheusOptions(log *slog.Logger) (embedded.Options, erro
 		}
 		add("launcher", launcher)
 	}
+	if m.Tap.TapAddress != "" {
+		tap, err := enginepage.ParseEndpoint(localURL(m.TapMetricsAddress))
+		if err != nil {
+			return embedded.Options{}, fmt.Errorf("--tap.metrics-address: %w", err)
+		}
+		add("tap", tap)
+	}
 	sidecar, err := enginepage.ParseEndpoint(m.sidecar.URL())
 	sidecar.Name = "localhost" // Its port changes at every start, and its series must not.
 	add("exporter", sidecar)

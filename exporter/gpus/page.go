@@ -69,7 +69,7 @@ func (p *page) newSeries(def *metric.Def, labelValues []string) *series {
 
 func (s *series) at(value float64) *sample {
 	out := &sample{series: s, value: value}
-	if s.def.Type == prometheus.CounterValue {
+	if s.def.IsCounter() {
 		out.counter = &dto.Counter{Value: &out.value}
 	} else {
 		out.gauge = &dto.Gauge{Value: &out.value}

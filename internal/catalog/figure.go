@@ -30,6 +30,7 @@ const (
 	LMCacheHitRatio
 	ErrorRatio
 	GPUMemoryRatio
+	AbandonedRatio
 )
 
 // A Figure is one number that a report can show and an objective can judge.
@@ -46,7 +47,7 @@ type Figure struct {
 // IsService reports whether f describes what a client gets: latency or errors.
 // The other figures fall whenever demand is low.
 func (f Figure) IsService() bool {
-	return f.Stat == ErrorRatio || slices.Contains([]*Signal{TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime}, f.Signal)
+	return f.Stat == ErrorRatio || f.Stat == AbandonedRatio || slices.Contains([]*Signal{TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime}, f.Signal)
 }
 
 // Percent returns a quantile as the percentage that it was named by.
@@ -57,17 +58,19 @@ func (f Figure) IsGPU() bool { return f.Signal.IsGPU() }
 
 // Figures that combine signals.
 var (
-	TotalThroughput      = Figure{Name: "total_tokens_per_second", Title: "Total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: TotalRate}
-	PeakThroughput       = Figure{Name: "peak_output_tokens_per_second", Title: "Peak throughput", Unit: TokensPerSecond, Signal: OutputTokens, Stat: PeakOutputRate}
-	LowThroughput        = Figure{Name: "low_output_tokens_per_second", Title: "Lowest throughput", Unit: TokensPerSecond, Signal: OutputTokens, Stat: LowOutputRate}
-	PeakTotalThroughput  = Figure{Name: "peak_total_tokens_per_second", Title: "Peak total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: PeakTotalRate}
-	LowTotalThroughput   = Figure{Name: "low_total_tokens_per_second", Title: "Lowest total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: LowTotalRate}
-	CacheHitRatio        = Figure{Name: "cache_hit_ratio", Title: "Cache hit ratio", Unit: Ratio, Signal: CachedTokens, Stat: HitRatio}
-	GPUCacheHitRatio     = Figure{Name: "gpu_cache_hit_ratio", Title: "GPU cache hit ratio", Unit: Ratio, Signal: GPUCachedTokens, Stat: GPUHitRatio}
-	ExternalCacheHits    = Figure{Name: "external_cache_hit_ratio", Title: "External cache hit ratio", Unit: Ratio, Signal: ExternalCachedTokens, Stat: ExternalHitRatio}
-	LMCacheOwnHitRatio   = Figure{Name: "lmcache_hit_ratio", Title: "LMCache's own hit ratio", Unit: Ratio, Signal: LMCacheLookups, Stat: LMCacheHitRatio}
-	RequestErrorRatio    = Figure{Name: "error_ratio", Title: "Error ratio", Unit: Ratio, Signal: HTTPRequests, Stat: ErrorRatio}
-	GPUMemoryUtilization = Figure{Name: "gpu_memory_ratio", Title: "GPU memory", Unit: Ratio, Signal: GPUMemoryUsed, Stat: GPUMemoryRatio}
+	TotalThroughput     = Figure{Name: "total_tokens_per_second", Title: "Total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: TotalRate}
+	PeakThroughput      = Figure{Name: "peak_output_tokens_per_second", Title: "Peak throughput", Unit: TokensPerSecond, Signal: OutputTokens, Stat: PeakOutputRate}
+	LowThroughput       = Figure{Name: "low_output_tokens_per_second", Title: "Lowest throughput", Unit: TokensPerSecond, Signal: OutputTokens, Stat: LowOutputRate}
+	PeakTotalThroughput = Figure{Name: "peak_total_tokens_per_second", Title: "Peak total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: PeakTotalRate}
+	LowTotalThroughput  = Figure{Name: "low_total_tokens_per_second", Title: "Lowest total throughput", Unit: TokensPerSecond, Signal: PromptTokens, Stat: LowTotalRate}
+	CacheHitRatio       = Figure{Name: "cache_hit_ratio", Title: "Cache hit ratio", Unit: Ratio, Signal: CachedTokens, Stat: HitRatio}
+	GPUCacheHitRatio    = Figure{Name: "gpu_cache_hit_ratio", Title: "GPU cache hit ratio", Unit: Ratio, Signal: GPUCachedTokens, Stat: GPUHitRatio}
+	ExternalCacheHits   = Figure{Name: "external_cache_hit_ratio", Title: "External cache hit ratio", Unit: Ratio, Signal: ExternalCachedTokens, Stat: ExternalHitRatio}
+	LMCacheOwnHitRatio  = Figure{Name: "lmcache_hit_ratio", Title: "LMCache's own hit ratio", Unit: Ratio, Signal: LMCacheLookups, Stat: LMCacheHitRatio}
+	RequestErrorRatio   = Figure{Name: "error_ratio", Title: "Error ratio", Unit: Ratio, Signal: HTTPRequests, Stat: ErrorRatio}
+	// RequestAbandonedRatio is the share of requests whose client gave up, as at a timeout.
+	RequestAbandonedRatio = Figure{Name: "abandoned_ratio", Title: "Abandoned requests", Unit: Ratio, Signal: TapRequests, Stat: AbandonedRatio}
+	GPUMemoryUtilization  = Figure{Name: "gpu_memory_ratio", Title: "GPU memory", Unit: Ratio, Signal: GPUMemoryUsed, Stat: GPUMemoryRatio}
 )
 
 // Total returns the figure for a counter's growth.
@@ -120,7 +123,7 @@ var Percentiles = []float64{50, 90, 95, 99}
 func Figures() []Figure {
 	all := []Figure{
 		TotalThroughput, PeakThroughput, LowThroughput, PeakTotalThroughput, LowTotalThroughput,
-		CacheHitRatio, GPUCacheHitRatio, ExternalCacheHits, LMCacheOwnHitRatio, RequestErrorRatio, GPUMemoryUtilization,
+		CacheHitRatio, GPUCacheHitRatio, ExternalCacheHits, LMCacheOwnHitRatio, RequestErrorRatio, RequestAbandonedRatio, GPUMemoryUtilization,
 	}
 	for _, s := range EngineSignals {
 		switch s.Kind {

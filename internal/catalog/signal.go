@@ -54,6 +54,7 @@ const (
 	NvidiaSMI Dialect = "nvidia_gpu_exporter"
 	// Exporter is our own. Its token counters repeat those of an engine.
 	Exporter Dialect = "booster-exporter"
+	Tap      Dialect = "the tap"
 )
 
 // IsEngine reports whether a target that speaks d serves a model, or speaks for

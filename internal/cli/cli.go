@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -68,6 +69,14 @@ func Main[G any](name, description string, grammar *G) int {
 		return ExitCheckFailed
 	}
 	return ExitError
+}
+
+// LimitProcessors keeps a small process small on a GPU host: the runtime has caches
+// for each processor, and there may be hundreds. GOMAXPROCS overrides it.
+func LimitProcessors(n int) {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(min(n, runtime.GOMAXPROCS(0)))
+	}
 }
 
 // Quiet returns a logger that passes on only log's warnings and errors.

@@ -115,6 +115,11 @@ func (c *Config) For(model string) []slo.Objective {
 	return c.Objectives
 }
 
+// All returns the objectives of the fleet and of every model, with repeats.
+func (c *Config) All() []slo.Objective {
+	return slices.Concat(append(slices.Collect(maps.Values(c.Models)), c.Objectives)...)
+}
+
 // Default returns the configuration of an empty file.
 func Default() *Config {
 	return &Config{Prometheus: Prometheus{URL: DefaultPrometheusURL, HTTP: promconfig.DefaultHTTPClientConfig}, Objectives: slo.Defaults()}

@@ -23,7 +23,9 @@ import (
 
 const (
 	readHeaderTimeout = 30 * time.Second
-	shutdownTimeout   = 10 * time.Second
+	// idleTimeout is longer than any client keeps a connection that it does not use.
+	idleTimeout     = 15 * time.Minute
+	shutdownTimeout = 10 * time.Second
 )
 
 // A Server holds a port from Open until Close, and answers on it from Serve on.
@@ -112,6 +114,7 @@ func (w *Server) Serve(handler http.Handler, log *slog.Logger) {
 	w.server = &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: readHeaderTimeout,
+		IdleTimeout:       idleTimeout,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 	}
 	go func() {
@@ -131,6 +134,13 @@ func (w *Server) Wait(ctx context.Context) error {
 	case err := <-w.failed:
 		return err
 	}
+}
+
+// Drain refuses new connections and gives running requests some time to end.
+func (w *Server) Drain(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	_ = w.server.Shutdown(ctx) // Close ends what is left.
 }
 
 // Close cancels the contexts of running requests, waits for their handlers and

@@ -117,7 +117,7 @@ func (o Objective) Budget() float64 {
 		return 0
 	case o.Figure.Stat == catalog.Quantile:
 		return 1 - o.Figure.Quantile
-	case o.Figure.Stat == catalog.ErrorRatio:
+	case o.Figure.Stat == catalog.ErrorRatio, o.Figure.Stat == catalog.AbandonedRatio:
 		return o.Target
 	default:
 		return 0
