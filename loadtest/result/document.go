@@ -122,7 +122,7 @@ func latencyTable(runs []*Run, objectives []slo.Objective) report.Table {
 
 // Measurable reports whether a client can measure an objective's figure at all.
 func Measurable(o slo.Objective) bool {
-	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime
+	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure.Stat != catalog.AbandonedRatio
 }
 
 // ServiceVerdict sums up the latency and error objectives. Only Good passes.

@@ -25,7 +25,10 @@ type Fold struct {
 
 // Add counts a record. gaps are the times between its chunks, if they are known.
 func (f *Fold) Add(r *Record, gaps []time.Duration) {
-	f.first, f.last = min(cmp.Or(f.first, r.Dispatch), r.Dispatch), max(f.last, r.Finish)
+	if f.isEmpty() {
+		f.first = r.Dispatch
+	}
+	f.first, f.last = min(f.first, r.Dispatch), max(f.last, r.Finish)
 	if r.DispatchDelay != nil {
 		f.lastSend = max(f.lastSend, r.Dispatch)
 	}
@@ -41,6 +44,8 @@ func (f *Fold) Add(r *Record, gaps []time.Duration) {
 		f.addSuccess(r, gaps)
 	}
 }
+
+func (f *Fold) isEmpty() bool { return f.requests.OK+f.failed+f.requests.Cut == 0 }
 
 // AddUnsent counts a request that had been due for so long at the end of the run.
 func (f *Fold) AddUnsent(waited time.Duration) {
@@ -142,7 +147,7 @@ func (f *Fold) Into(r *Run) {
 	if f.silence > max(stallSeconds, stallFactor*f.ttft.longest(), stallFactor*f.itl.longest()) {
 		r.StalledSeconds = f.silence
 	}
-	if f.requests.OK+f.failed+f.requests.Cut == 0 {
+	if f.isEmpty() {
 		return
 	}
 	r.Start, r.End = fromUnix(f.first), fromUnix(f.last)

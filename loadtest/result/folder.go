@@ -1,7 +1,6 @@
 package result
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,51 +87,51 @@ func writeJSON[T summary | Window](path string, v T) error {
 	})
 }
 
-// Load reads the run in a folder. One that was killed is summed from its records.
+// Load reads the run in a folder.
 func Load(dir string) (*Run, error) {
 	path := filepath.Join(dir, SummaryFile)
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	s := summary{Run: &Run{}}
-	if err := json.Unmarshal(text, &s); err != nil {
+	run, err := DecodeSummary(text, dir)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	if s.Schema != Schema {
-		return nil, fmt.Errorf("%s has schema %d, and this release reads %d", path, s.Schema, Schema)
-	}
-	if s.Path = dir; s.Finished {
-		if err := s.restore(s.Histograms); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		return s.Run, nil
-	}
-	var fold Fold
-	if err := ReadRecords(filepath.Join(dir, RecordsFile), func(r *Record) { fold.Add(r, nil) }); err != nil {
-		return nil, err
-	}
-	fold.Into(s.Run)
-	s.Interrupted = true
-	s.Warnings = append(s.Warnings, "The run did not finish. Its records give every figure but ITL.")
-	return s.Run, nil
+	return run, nil
 }
 
-// ReadRecords calls each for every line of a records file.
-func ReadRecords(path string, each func(*Record)) error {
-	file, err := os.Open(path)
+// DecodeSummary reads the text of a SummaryFile. A run that was killed is summed
+// from the records in dir.
+func DecodeSummary(text []byte, dir string) (*Run, error) {
+	s := summary{Run: &Run{}}
+	if err := json.Unmarshal(text, &s); err != nil {
+		return nil, err
+	}
+	if s.Schema != Schema {
+		return nil, fmt.Errorf("it has schema %d, and this release reads %d", s.Schema, Schema)
+	}
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
+	if s.Path = dir; s.Finished {
+		s.DivideByGPUs()
+		return s.Run, s.restore(s.Histograms)
+	}
+	s.Interrupted = true
+	s.Warnings = append(s.Warnings, "The run did not finish. Its records give every figure but ITL.")
+	return s.Run, s.SumRecords(filepath.Join(dir, RecordsFile))
+}
+
+// SumRecords sets the run's figures from a records file.
+func (r *Run) SumRecords(path string) error {
+	var fold Fold
+	skipped, err := ReadRecords(path, RefuseBadLines, func(r *Record) { fold.Add(r, nil) })
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	lines := bufio.NewScanner(file)
-	lines.Buffer(nil, 16<<20)
-	for n := 1; lines.Scan(); n++ {
-		var r Record
-		if err := json.Unmarshal(lines.Bytes(), &r); err != nil {
-			return fmt.Errorf("%s:%d: expected a request's record: %w", path, n, err)
-		}
-		each(&r)
+	if fold.Into(r); skipped.Lines > 0 {
+		r.Warnings = append(r.Warnings, "The last line of "+path+" is cut short, and was left out.")
 	}
-	return lines.Err()
+	return nil
 }

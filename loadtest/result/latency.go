@@ -20,6 +20,8 @@ import (
 // "p95" for each known percentile.
 type Latency struct {
 	Mean *float64
+	// Deviation is the standard deviation, where another tool gives it.
+	Deviation *float64
 	// Percentiles maps a percentage to its value.
 	Percentiles map[float64]float64
 
@@ -46,7 +48,7 @@ func (l *Latency) Percentile(p float64) (slo.Estimate, bool) {
 			upper = min(upper, v)
 		}
 	}
-	return slo.Between(lower, lower, upper), len(l.Percentiles) > 0
+	return slo.Between(lower, lower, max(lower, upper)), len(l.Percentiles) > 0
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -54,6 +56,9 @@ func (l *Latency) MarshalJSON() ([]byte, error) {
 	fields := map[string]float64{}
 	if l.Mean != nil {
 		fields["mean"] = *l.Mean
+	}
+	if l.Deviation != nil {
+		fields["std"] = *l.Deviation
 	}
 	for p, v := range l.Percentiles {
 		fields[fmt.Sprintf("p%g", p)] = v
@@ -69,10 +74,12 @@ func (l *Latency) UnmarshalJSON(text []byte) error {
 	}
 	*l = Latency{Percentiles: map[float64]float64{}}
 	for key, v := range fields {
-		if p, err := strconv.ParseFloat(strings.TrimPrefix(key, "p"), 64); err == nil {
+		if p, err := strconv.ParseFloat(strings.TrimPrefix(key, "p"), 64); err == nil && p >= 0 && p <= 100 {
 			l.Percentiles[p] = v
 		} else if key == "mean" {
 			l.Mean = &v
+		} else if key == "std" {
+			l.Deviation = &v
 		}
 	}
 	return nil

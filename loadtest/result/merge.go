@@ -11,7 +11,10 @@ import (
 func MergeShards(runs []*Run) ([]*Run, error) {
 	var groups [][]*Run
 	for _, r := range runs {
-		i := slices.IndexFunc(groups, func(g []*Run) bool { return isSibling(g[0], r) })
+		i := -1
+		if r.Shard != nil {
+			i = slices.IndexFunc(groups, func(g []*Run) bool { return isSibling(g[0], r) })
+		}
 		if i < 0 {
 			groups = append(groups, []*Run{r})
 			continue
@@ -31,7 +34,7 @@ func MergeShards(runs []*Run) ([]*Run, error) {
 }
 
 func isSibling(a, b *Run) bool {
-	return a.Shard != nil && b.Shard != nil && a.Shard.Count == b.Shard.Count && a.Shard.StartAt.Equal(b.Shard.StartAt) &&
+	return a.Shard != nil && a.Shard.Count == b.Shard.Count && a.Shard.StartAt.Equal(b.Shard.StartAt) &&
 		a.Name == b.Name && a.Scenario.Model == b.Scenario.Model
 }
 

@@ -190,7 +190,7 @@ func TestReadsSchema1(t *testing.T) {
 		t.Fatal(err)
 	}
 	var fold result.Fold
-	if err := result.ReadRecords(filepath.Join(run.Path, result.RecordsFile), func(r *result.Record) { fold.Add(r, nil) }); err != nil {
+	if _, err := result.ReadRecords(filepath.Join(run.Path, result.RecordsFile), result.RefuseBadLines, func(r *result.Record) { fold.Add(r, nil) }); err != nil {
 		t.Fatal(err)
 	}
 	var again result.Run

@@ -3,6 +3,8 @@
 package result
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"gpubooster/internal/slo"
@@ -38,7 +40,8 @@ type Run struct {
 	End             time.Time `json:"end,omitzero"`
 	DurationSeconds *float64  `json:"duration_seconds,omitempty"`
 
-	Requests Requests            `json:"requests"`
+	// Requests is zero if a file has no counts.
+	Requests Requests            `json:"requests,omitzero"`
 	Failures map[string]*Failure `json:"failures,omitempty"`
 
 	// Token counts cover successful requests and those cut by the end of the run.
@@ -54,6 +57,13 @@ type Run struct {
 	// SendRate is the rate that an open loop achieved. Like the scenario's, it
 	// counts a conversation once.
 	SendRate *float64 `json:"sent_requests_per_second,omitempty"`
+
+	// PerGPU is in tokens a second: input over the prefill GPUs, output over the
+	// decode GPUs, and total over all.
+	PerGPU ByTokens `json:"per_gpu,omitzero"`
+	// Cost is that of a million tokens. Each kind bears the whole price of its
+	// GPUs, so they do not add up.
+	Cost ByTokens `json:"cost_per_million_tokens,omitzero"`
 
 	Latencies
 	Server *Server `json:"server,omitempty"`
@@ -92,13 +102,33 @@ type Scenario struct {
 	Arrivals     string  `json:"arrivals,omitempty"`
 	InputTokens  int     `json:"input_tokens,omitempty"`
 	OutputTokens int     `json:"output_tokens,omitempty"`
+	// LengthsMeasured says that a length was not stated, and is the run's mean.
+	LengthsMeasured bool `json:"lengths_measured,omitempty"`
 	// BlockTokens is the size of the blocks in the records' trace_hash_ids.
 	BlockTokens int      `json:"block_tokens,omitempty"`
 	Seed        uint64   `json:"seed,omitempty"`
 	URLs        []string `json:"urls,omitempty"`
 	Routing     string   `json:"routing,omitempty"`
 	GPU         string   `json:"gpu,omitempty"`
-	GPUs        int      `json:"gpus,omitempty"`
+	// GPUs counts all of them. PrefillGPUs and DecodeGPUs are set only where
+	// those phases run apart.
+	GPUs        int    `json:"gpus,omitempty"`
+	PrefillGPUs int    `json:"prefill_gpus,omitempty"`
+	DecodeGPUs  int    `json:"decode_gpus,omitempty"`
+	Engine      Engine `json:"engine,omitzero"`
+}
+
+// An Engine says how the model was served. Only InferenceMAX's files tell.
+type Engine struct {
+	Framework string `json:"framework,omitempty"`
+	Image     string `json:"image,omitempty"`
+	Precision string `json:"precision,omitempty"`
+	// Family is the model's short name, such as "dsr1".
+	Family         string `json:"family,omitempty"`
+	Speculation    string `json:"speculation,omitempty"`
+	ExpertParallel int    `json:"expert_parallel,omitempty"`
+	// DPAttention is "true" or "false".
+	DPAttention string `json:"dp_attention,omitempty"`
 }
 
 // A Shard is one machine's part of a run. The scenario is that of the whole.
@@ -143,13 +173,27 @@ type Server struct {
 	JoulesPerToken *float64      `json:"joules_per_output_token,omitempty"`
 }
 
+// Check refuses what no run has, and only an edit of its JSON can give it.
+func (r *Run) Check() error {
+	for cause, f := range r.Failures {
+		if f == nil {
+			return fmt.Errorf("expected a count for the failure %q", cause)
+		}
+	}
+	if r.SendRate != nil && (r.DispatchDelay == nil || r.DispatchDelay.Mean == nil) {
+		return errors.New("expected dispatch_delay_seconds beside sent_requests_per_second")
+	}
+	return nil
+}
+
 // setRates divides the counts by the time from Start to End.
 func (r *Run) setRates() {
 	seconds := r.End.Sub(r.Start).Seconds()
-	if seconds <= 0 {
+	if seconds <= 0 || r.InputTokens == nil || r.OutputTokens == nil {
 		return
 	}
 	r.DurationSeconds = &seconds
 	r.RequestRate, r.Goodput = new(float64(r.Requests.OK)/seconds), new(float64(r.Requests.Good)/seconds)
 	r.OutputRate, r.TotalRate = new(float64(*r.OutputTokens)/seconds), new(float64(*r.InputTokens+*r.OutputTokens)/seconds)
+	r.DivideByGPUs()
 }
