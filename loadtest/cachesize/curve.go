@@ -1,0 +1,129 @@
+package cachesize
+
+import (
+	"slices"
+	"sort"
+
+	"gpubooster/loadtest/trace"
+)
+
+// prompts are those of a trace, with their blocks numbered from 0. The limit on
+// a trace's size keeps every count of blocks within 31 bits.
+type prompts struct {
+	all                  []prompt
+	blockTokens          int
+	distinct, blockCount int
+	tokens               int64
+	withoutBlocks        int // Prompts of a whole block or more that name none.
+}
+
+type prompt struct {
+	tokens int
+	blocks []int32
+}
+
+// number gives two blocks one number if an engine could reuse one for the other.
+// A Mooncake id stands for the whole prefix up to its block. Other ids may stand
+// for the block's own text only, so the block before it is part of the key.
+func number(t *trace.Trace) prompts {
+	type key struct{ before, id int64 }
+	p := prompts{all: make([]prompt, len(t.Requests)), blockTokens: t.BlockTokens}
+	numbers := map[key]int32{}
+	for i, r := range t.Requests {
+		blocks, before := make([]int32, len(r.Blocks)), int64(-1)
+		for j, id := range r.Blocks {
+			n, known := numbers[key{before, id}]
+			if !known {
+				n = int32(len(numbers))
+				numbers[key{before, id}] = n
+			}
+			if blocks[j] = n; t.Format != trace.Mooncake {
+				before = int64(n)
+			}
+		}
+		p.all[i] = prompt{r.InputTokens, blocks}
+		p.blockCount += len(blocks)
+		p.tokens += int64(r.InputTokens)
+		if len(blocks) == 0 && r.InputTokens >= t.BlockTokens {
+			p.withoutBlocks++
+		}
+	}
+	p.distinct = len(numbers)
+	return p
+}
+
+// chunked returns the prompts as a cache of whole chunks sees them. A chunk is
+// known by its last block, and what fills no chunk is not stored.
+func (p prompts) chunked(chunkTokens int) prompts {
+	each := chunkTokens / p.blockTokens
+	c := prompts{all: make([]prompt, len(p.all)), blockTokens: chunkTokens, distinct: p.distinct, tokens: p.tokens}
+	for i, r := range p.all {
+		chunks := make([]int32, min(r.tokens/chunkTokens, len(r.blocks)/each))
+		for j := range chunks {
+			chunks[j] = r.blocks[(j+1)*each-1]
+		}
+		c.all[i] = prompt{r.tokens, chunks}
+		c.blockCount += len(chunks)
+	}
+	return c
+}
+
+type hits struct{ blocks, tokens int64 }
+
+// A curve has the hits at each capacity in blocks, from 0 up to the least that
+// gets every hit.
+type curve []hits
+
+// curve plays the prompts in order. A prompt's hits are its leading blocks that
+// are cached. Then its blocks are used from last to first, so that a prefix
+// outlives its continuations, as in vLLM.
+func (p prompts) curve() curve {
+	c, full := make(curve, p.distinct+1), 0
+	s := newStack(p.distinct, p.blockCount)
+	for _, r := range p.all {
+		need := 0
+		for i, block := range r.blocks {
+			depth, used := s.depth(block)
+			if !used {
+				break
+			}
+			need = max(need, depth)
+			c[need].blocks++
+			c[need].tokens += int64(min(p.blockTokens, r.tokens-i*p.blockTokens))
+		}
+		full = max(full, need)
+		for _, block := range slices.Backward(r.blocks) {
+			s.touch(block)
+		}
+	}
+	for i := 1; i <= full; i++ {
+		c[i].blocks += c[i-1].blocks
+		c[i].tokens += c[i-1].tokens
+	}
+	return c[:full+1]
+}
+
+// full returns the least capacity that gets every hit.
+func (c curve) full() int64 { return int64(len(c) - 1) }
+
+func (c curve) at(capacity int64) hits { return c[min(capacity, c.full())] }
+
+// reaching returns the least capacity at which hit tokens are a share of some whole.
+func (c curve) reaching(share float64, whole int64) (capacity int64, reached bool) {
+	i := sort.Search(len(c), func(i int) bool { return float64(c[i].tokens)/float64(whole) >= share })
+	return int64(i), i < len(c)
+}
+
+// knee returns the capacity at which the curve lies furthest above the straight
+// line between its ends: no more cache gains as much a block as the whole does
+// on average.
+func (c curve) knee() int64 {
+	knee, furthest := c.full(), 0.0
+	for i, h := range c {
+		above := float64(h.tokens)*float64(c.full()) - float64(i)*float64(c[c.full()].tokens)
+		if above > furthest {
+			knee, furthest = int64(i), above
+		}
+	}
+	return knee
+}
