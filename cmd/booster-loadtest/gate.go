@@ -1,3 +1,89 @@
 package main
 
-type gateCommand struct{}
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/report"
+	"gpubooster/loadtest/gate"
+	"gpubooster/loadtest/resultfile"
+)
+
+type gateCommand struct {
+	Paths         []string     `arg:"" name:"path" help:"Runs to judge: folders or result files, ours or another tool's."`
+	Baseline      []string     `sep:"none" placeholder:"PATH" help:"Runs to compare with, matched by scenario. Repeatable."`
+	MaxRegression []gate.Limit `sep:"none" placeholder:"[FIGURE=]PERCENT" help:"How much worse than its baseline a figure may be, as in 10%, ttft_p95=8%, '*_p99=20%' or itl_mean=off. Repeatable. Default: 5%."`
+	AllowNew      bool         `help:"Let a scenario that no baseline matches pass on its objectives alone."`
+	SkipObjective []string     `placeholder:"NAME" help:"Objectives to leave out, such as one that a tool's files cannot settle."`
+
+	Hardware resultfile.Flags `embed:"" group:"Hardware"`
+
+	Format           report.Format `default:"text" enum:"text,json,markdown" help:"Format of the verdict on standard output: ${enum}."`
+	Commit           string        `env:"GITHUB_SHA" help:"The commit that was measured, to show with the verdict."`
+	StepSummary      string        `env:"GITHUB_STEP_SUMMARY" placeholder:"FILE" help:"Append the verdict to this file as Markdown."`
+	Slack            bool          `help:"Also post the verdict to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
+	SlackWebhookFile string        `help:"Also post the verdict to the Slack webhook whose URL is in this file." placeholder:"FILE"`
+}
+
+// Run publishes every verdict, even that the runs could not be read: a
+// benchmark that crashed must not look like a quiet day.
+func (c *gateCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+	verdict, err := c.judge(g)
+	if err != nil {
+		verdict = gate.Refused(err)
+	} else if verdict.Verdict == gate.Failed {
+		err = cli.CheckError(verdict.Headline().Text)
+	} else if verdict.Verdict == gate.NotJudged {
+		err = errors.New(verdict.Headline().Text)
+	}
+	verdict.Commit = c.Commit
+	return errors.Join(err, report.Write(streams.Out, c.Format, verdict), c.summarize(verdict.Document()), c.post(ctx, verdict.Document()))
+}
+
+func (c *gateCommand) judge(g *grammar) (*gate.Result, error) {
+	if len(c.Baseline) == 0 && (len(c.MaxRegression) > 0 || c.AllowNew) {
+		return nil, errors.New("--max-regression and --allow-new need a --baseline")
+	}
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return nil, err
+	}
+	runs, err := c.Hardware.Load(c.Paths)
+	if err != nil {
+		return nil, err
+	}
+	opts := gate.Options{Objectives: cfg.For, Skip: c.SkipObjective, AllowNew: c.AllowNew, Limits: c.MaxRegression}
+	if len(c.Baseline) > 0 {
+		if opts.Baselines, err = c.Hardware.Load(c.Baseline); err != nil {
+			return nil, fmt.Errorf("--baseline: %w", err)
+		}
+	}
+	return gate.Judge(runs, opts), nil
+}
+
+func (c *gateCommand) summarize(d report.Document) error {
+	if c.StepSummary == "" {
+		return nil
+	}
+	file, err := os.OpenFile(c.StepSummary, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		return fmt.Errorf("writing the step summary: %w", err)
+	}
+	fmt.Fprint(file, "\n") // What is there may end in the middle of a line.
+	return errors.Join(report.WriteMarkdown(file, d), file.Close())
+}
+
+func (c *gateCommand) post(ctx context.Context, d report.Document) error {
+	if !c.Slack && c.SlackWebhookFile == "" {
+		return nil
+	}
+	webhook, err := report.LoadWebhook(c.SlackWebhookFile)
+	if err != nil {
+		return err
+	}
+	return webhook.Post(ctx, d)
+}
