@@ -11,8 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/common/model"
+
+	"gpubooster/analyzer/diagnose"
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/peertest"
+	"gpubooster/internal/query"
 )
 
 var firstSeed = flag.Uint64("diagnosis-seed", 1_000_000, "first seed of the diagnosis' scenarios")
@@ -74,4 +80,25 @@ func TestSpeedDiagnosisOfFleetIncidents(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSpeedDiagnosisOf640GPUs(t *testing.T) {
+	f, cfg := fleetSpec{days: 1, replicas: 80, seed: 1}.load(t), config.Default()
+	cfg.Prometheus.URL = peertest.Prometheus3(t, f.blocks)
+	client, scope, err := query.Connect(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	end := model.Time(f.End.UnixMilli())
+	m, err := measure.Measure(t.Context(), client, measure.Request{Span: query.Span{From: end.Add(-24 * time.Hour), To: end}, Scope: scope})
+	if err != nil {
+		t.Fatal(err)
+	}
+	whole, best := m.Whole(m.Models[0]), time.Hour
+	for range timedRuns {
+		start := time.Now()
+		diagnose.Diagnose(diagnose.Case{Window: whole, Whole: whole, Objectives: cfg.Objectives, Config: cfg})
+		best = min(best, time.Since(start))
+	}
+	t.Logf("a day of %d GPUs is diagnosed in %v", len(m.Total.GPUs), best.Round(time.Millisecond))
 }

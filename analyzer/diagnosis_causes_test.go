@@ -208,13 +208,13 @@ var causes = []cause{
 	{"hits_fall_with_load", catalog.CacheHitRatio, func(t *trial) {
 		t.engine.TensorParallelSize, t.engine.GPUMemoryUtilization, t.replicas = 1, 0.6, oneOf(t, 2, 3)
 		t.Workload = sim.Workload{
-			Prompt: sim.Lengths{Median: 20}, Output: sim.Lengths{Median: 900, Spread: 0.2}, SharedShare: 1, Prefixes: t.tokens(90, 120), PrefixTokens: 400,
+			Prompt: sim.Lengths{Median: 20}, Output: sim.Lengths{Median: 40, Spread: 0.2}, SharedShare: 1, Prefixes: t.tokens(90, 120), PrefixTokens: 400,
 		}
 		peak := t.between(1.7, 2) * float64(t.replicas)
 		t.Duration = 40 * time.Minute
 		t.Load = func(at time.Duration) float64 { return peak * (1 - 0.85*float64(at)/float64(40*time.Minute)) }
-		t.Workload.Output.Median = 40
-		t.Surges = []sim.Surge{{Window: sim.Window{For: 14 * time.Minute}, Rate: peak / 2, Workload: sim.Workload{Prompt: sim.Lengths{Median: 100}, Output: sim.Lengths{Median: 900}}}}
+		// Long replies at the peak push the prefixes out.
+		t.Surges = []sim.Surge{{Window: sim.Window{For: 14 * time.Minute}, Rate: peak / 2, Workload: sim.Workload{Prompt: sim.Lengths{Median: 10}, Output: sim.Lengths{Median: 1200}}}}
 		t.limit(catalog.CacheHitRatio, slo.AtLeast, 0.9)
 	}},
 	{"lmcache_never_hits", catalog.LMCacheOwnHitRatio, func(t *trial) {

@@ -7,7 +7,6 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 	"gpubooster/internal/report"
-	"gpubooster/internal/tally"
 )
 
 const idEngineStalled = "engine_stalled"
@@ -37,9 +36,11 @@ func engineStalled(s *scene) *lead {
 // stalls returns the runs of tiles with work and no tokens that are longer than a compilation.
 func (s *scene) stalls() *stretch {
 	const shortestStall = 4 * time.Minute
-	still := s.where(func(t *tally.Tally) bool {
+	still := s.pick(func(i int) bool {
+		t := &s.Group.Tiles[i]
+		pending := t.Gauges[catalog.RunningRequests].Integral + t.Gauges[catalog.WaitingRequests].Integral
 		return t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens]+t.Counters[catalog.PromptTokens] == 0 &&
-			(meanOf(t, catalog.RunningRequests) >= 0.9 || meanOf(t, catalog.WaitingRequests) >= 0.9)
+			pending >= 0.9*s.M.Grid.Tile(i).Duration().Seconds()
 	})
 	return s.during(slices.DeleteFunc(still.spans, func(span query.Span) bool { return span.Duration() < shortestStall }))
 }

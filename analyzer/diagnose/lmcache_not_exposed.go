@@ -1,12 +1,19 @@
 package diagnose
 
-import "gpubooster/internal/catalog"
+import (
+	"slices"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/tally"
+)
 
 const idLMCacheNotExposed = "lmcache_not_exposed"
 
 // lmcacheNotExposed finds a configured LMCache that has no series.
 func lmcacheNotExposed(s *scene) *lead {
-	if !s.wantsLMCache || s.all.Has(catalog.LMCacheLookups) || !(s.all.requests() >= enoughRequests) {
+	// LMCache's series count only in the total if they name no served model.
+	isExposed := func(t tally.Tally) bool { return t.Has(catalog.LMCacheLookups) }
+	if !s.wantsLMCache || slices.ContainsFunc(s.M.Total.Tiles, isExposed) || !(s.all.requests() >= enoughRequests) {
 		return nil
 	}
 	return newLead(Finding{

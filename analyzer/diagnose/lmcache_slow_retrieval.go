@@ -24,7 +24,7 @@ func lmcacheSlowRetrieval(s *scene) *lead {
 		ID: idLMCacheSlowRetrieval, Title: "Hits in LMCache are slow to load",
 		Evidence: fmt.Sprintf("It supplied %s of prompt tokens, and a retrieval took %s on average. The mean prompt had %s tokens, and %s.",
 			report.Bounded(r.External, catalog.Ratio), seconds(took), whole(st.promptLength()), words),
-		Change:   s.change(keyMinRetrieve, plain(4*chunk)),
+		Change:   s.change(keyMinRetrieve, plain(8*chunk)),
 		Advice:   "Compute small hits again rather than load them.",
 		TradeOff: "A lower hit ratio.",
 		Confirm:  "The time to retrieve and TTFT both fall.",

@@ -86,7 +86,7 @@ var latencyPatterns = []string{
 // blurs reports whether f is the whole range's coarser reading of times that
 // incidents have explained otherwise.
 func (f Finding) blurs(incidents []Finding) bool {
-	if f.InIncident || !slices.Contains(latencyPatterns, f.ID) {
+	if f.InIncident || len(f.When) == 0 || !slices.Contains(latencyPatterns, f.ID) {
 		return false
 	}
 	unexplained := slices.DeleteFunc(f.spans(), func(span query.Span) bool {

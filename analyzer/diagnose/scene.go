@@ -59,7 +59,10 @@ type lead struct {
 
 func newScene(c Case) *scene {
 	s := &scene{Case: c, settings: settingsOf(c)}
-	s.all = s.pick(func(int) bool { return true })
+	s.all = &stretch{Tally: s.Sum, spans: query.Spans{s.Span}}
+	for i := s.First; i < s.End; i++ {
+		s.all.tiles = append(s.all.tiles, i)
+	}
 	for _, o := range c.Objectives {
 		if bad, _ := badEvents(&s.Sum, o); o.Figure.IsService() && o.Comparison == slo.AtMost && bad >= enoughBadEvents {
 			s.missed = append(s.missed, o)
@@ -85,7 +88,7 @@ func badEvents(t *tally.Tally, o slo.Objective) (bad, all float64) {
 	h := t.Histograms[o.Figure.Signal]
 	switch {
 	case o.Figure.Stat == catalog.ErrorRatio:
-		bad, all = t.Errors.AtLeast, t.Errors.Attempts
+		bad, all = min(t.Errors.AtLeast, t.Errors.Attempts), t.Errors.Attempts
 	case o.Figure.Stat == catalog.Quantile && h.Count > 0:
 		bad, all = h.Above(o.Target).Lower*h.Count, h.Count
 	case o.Figure.Stat == catalog.Mean && meanOf(t, o.Figure.Signal) > o.Target:
@@ -183,10 +186,13 @@ func (s *scene) describeMisses(st *stretch, of trouble) string {
 		if bad, _ := badEvents(&st.Tally, o); bad == 0 || s.troubleOf(o)&of == 0 {
 			continue
 		}
-		value, _ := st.Errors.Ratio()
-		if o.Figure.Stat == catalog.Quantile {
+		var value slo.Estimate
+		switch o.Figure.Stat {
+		case catalog.ErrorRatio:
+			value, _ = st.Errors.Ratio()
+		case catalog.Quantile:
 			value = st.quantile(o.Figure.Signal, o.Figure.Quantile)
-		} else if o.Figure.Stat == catalog.Mean {
+		default:
 			value = slo.Exactly(st.mean(o.Figure.Signal))
 		}
 		parts = append(parts, describeObjective(o, value))
