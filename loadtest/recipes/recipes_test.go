@@ -179,6 +179,7 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{recipe(4, "") + recipe(8, "")[:45], "line 8: this recipe has no isl"},
 		{with("  isl", "\tisl"), "indented with spaces"},
 		{with("1024", "1,024"), `line 3: isl is "1,024"`},
+		{recipe(4, "  arch:\n    a:\u00a01"), "no-break space; type"},
 		{with("1024", "010"), `line 3: isl is "010"`},
 		{recipe(0, ""), `line 5: concurrency is "0"`},
 		{recipe(4, "  isl: 1\n"), `line 8: "isl" is already set on line 3`},

@@ -47,7 +47,7 @@ func readYAML(r io.Reader, limit limits) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return (&expansion{left: limit}).plain(root, 0)
 		case err != nil:
-			return nil, fmt.Errorf("%s (expected YAML in UTF-8, indented with spaces)", strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("%s (expected YAML in UTF-8, indented with spaces, with no tabs, no-break spaces or ``` lines)", strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(document.Content[0]):
 		case root != nil:
 			return nil, faultAt(document.Line, "a second YAML document starts here; remove the \"---\" line")
@@ -72,6 +72,8 @@ func (e *expansion) plain(n *yaml.Node, depth int) (*yaml.Node, error) {
 	switch {
 	case e.left.bytes < 0 || e.left.values < 0 || depth > maxDepth:
 		return nil, faultAt(n.Line, "the file holds too many or too deeply nested values, counting those that its aliases repeat")
+	case n.Style == 0 && strings.Contains(n.Value, "\u00a0"): // It turns "key: value" into one string.
+		return nil, faultAt(n.Line, "%q has a no-break space; type an ordinary one, or quote the value", n.Value)
 	case !slices.Contains(standardTags, n.Tag):
 		return nil, faultAt(n.Line, "the tag %q is not plain YAML; remove it", n.Tag)
 	}
