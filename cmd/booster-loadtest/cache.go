@@ -1,3 +1,117 @@
 package main
 
-type cacheCommand struct{}
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/modelspec"
+	"gpubooster/internal/report"
+	"gpubooster/internal/slo"
+	"gpubooster/loadtest/cachesize"
+	"gpubooster/loadtest/trace"
+)
+
+type cacheCommand struct {
+	Trace string `arg:"" help:"A Mooncake or Bailian trace, with block ids."`
+
+	CapacityBlocks []wholeNumber `placeholder:"N" help:"Capacities to show, in the trace's blocks. Default: round ones that span the curve."`
+	CapacityTokens []wholeNumber `placeholder:"N" help:"Capacities to show, in tokens."`
+	CapacityGiB    []float64     `name:"capacity-gib" placeholder:"N" help:"Capacities to show, in GiB. Needs --model."`
+	ChunkTokens    []wholeNumber `placeholder:"N" help:"Chunk sizes to compare: multiples of the trace's block."`
+	Model          string        `placeholder:"CONFIG" help:"A model's config.json or its folder, for sizes in GiB."`
+	KVCacheDType   string        `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8,fp8_e4m3,fp8_e5m2" help:"As in vLLM: ${enum}. With auto, a number has 16 bits."`
+
+	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format on standard output: ${enum}."`
+	OutDir string        `placeholder:"DIR" help:"Also write cache.html, cache.json and cache.md with its chart there."`
+}
+
+// A wholeNumber is an item of a list, in which 10,000 must not pass for 10 and 0.
+type wholeNumber int64
+
+func (n *wholeNumber) UnmarshalText(text []byte) error {
+	digits := strings.TrimSpace(string(text))
+	v, err := strconv.ParseUint(digits, 10, 63)
+	if err != nil || len(digits) > 1 && digits[0] == '0' {
+		return fmt.Errorf("expected whole numbers in digits only, like 1000,10000, but found %q", text)
+	}
+	*n = wholeNumber(v)
+	return nil
+}
+
+func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return err
+	}
+	var (
+		opts     cachesize.Options
+		warnings []string
+	)
+	for _, o := range cfg.For(c.Model) {
+		if o.Figure == catalog.CacheHitRatio && o.Comparison == slo.AtLeast {
+			opts.Target = o.Target
+		}
+	}
+	if c.Model != "" {
+		spec, err := modelspec.Load(c.Model, "")
+		if err != nil {
+			return fmt.Errorf("--model needs a config.json or its folder: %w", err)
+		}
+		size, even := spec.KVBytesPerToken(modelspec.KVElementBytes(c.KVCacheDType, ""))
+		if even {
+			opts.BytesPerToken = size
+		} else {
+			warnings = append(warnings, "No sizes in GiB: the model has sliding-window or recurrent layers, so its cache has no fixed size a token.")
+		}
+	}
+	t, err := trace.Read(c.Trace)
+	if err != nil {
+		return err
+	}
+	if err := c.sizes(&opts, int64(max(t.BlockTokens, 1))); err != nil {
+		return err
+	}
+	r, err := cachesize.Analyze(filepath.Base(c.Trace), t, opts)
+	if err != nil {
+		return err
+	}
+	r.Warnings = append(r.Warnings, warnings...)
+	if c.OutDir != "" {
+		paths, err := report.Save(c.OutDir, "cache", r)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
+	}
+	return report.Write(streams.Out, c.Format, r)
+}
+
+// sizes sets the chunk sizes, and the capacities in whole blocks.
+func (c *cacheCommand) sizes(o *cachesize.Options, blockTokens int64) error {
+	for _, size := range c.ChunkTokens {
+		o.ChunkTokens = append(o.ChunkTokens, int64(size))
+	}
+	for _, blocks := range c.CapacityBlocks {
+		o.Capacities = append(o.Capacities, int64(blocks))
+	}
+	for _, tokens := range c.CapacityTokens {
+		o.Capacities = append(o.Capacities, int64(tokens)/blockTokens)
+	}
+	for _, size := range c.CapacityGiB {
+		if o.BytesPerToken == 0 {
+			return errors.New("--capacity-gib needs --model, with the config.json of a model that has full attention in every layer")
+		}
+		blocks := size * cachesize.GiB / float64(o.BytesPerToken) / float64(blockTokens)
+		if valid := size > 0 && blocks <= cachesize.MaxCapacity; !valid {
+			return fmt.Errorf("--capacity-gib %g is out of range; give sizes like 40,80.5", size)
+		}
+		o.Capacities = append(o.Capacities, int64(blocks))
+	}
+	return nil
+}
