@@ -33,11 +33,12 @@ type gateCommand struct {
 // benchmark that crashed must not look like a quiet day.
 func (c *gateCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
 	verdict, err := c.judge(g)
-	if err != nil {
+	switch {
+	case err != nil:
 		verdict = gate.Refused(err)
-	} else if verdict.Verdict == gate.Failed {
+	case verdict.Verdict == gate.Failed:
 		err = cli.CheckError(verdict.Headline().Text)
-	} else if verdict.Verdict == gate.NotJudged {
+	case verdict.Verdict == gate.NotJudged:
 		err = errors.New(verdict.Headline().Text)
 	}
 	verdict.Commit = c.Commit
