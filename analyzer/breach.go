@@ -29,23 +29,19 @@ func breachOf(t *tally.Tally, o slo.Objective) breach {
 	}
 	h := t.Histograms[o.Figure.Signal]
 	mean, hasMean := h.Mean()
+	b.bad, b.all = t.BadEvents(o)
 	switch ratio, hasErrors := t.Errors.Ratio(); {
+	case b.all == 0:
 	case o.Figure.Stat == catalog.ErrorRatio && hasErrors:
-		b = breach{bad: t.Errors.AtLeast, all: t.Errors.Attempts, verdict: o.Judge(ratio)}
-	case o.Figure.Stat == catalog.AbandonedRatio && t.Counters[catalog.TapRequests] > 0:
-		b = breach{bad: t.Counters[catalog.TapAbandoned], all: t.Counters[catalog.TapRequests]}
+		b.verdict = o.Judge(ratio)
+	case o.Figure.Stat == catalog.AbandonedRatio:
 		b.verdict = o.Judge(slo.Exactly(b.bad / b.all))
-	case o.Figure.Stat == catalog.Quantile && h.Count > 0:
-		b = breach{bad: h.Above(o.Target).Lower * h.Count, all: h.Count, verdict: o.Judge(h.Quantile(o.Figure.Quantile))}
+	case o.Figure.Stat == catalog.Quantile:
+		b.verdict = o.Judge(h.Quantile(o.Figure.Quantile))
 	case o.Figure.Stat == catalog.Mean && hasMean:
-		return breach{all: h.Count, verdict: o.Judge(slo.Exactly(mean)), clear: mean > clearMean*o.Target && h.Count >= enoughEvents}
+		b.verdict, b.clear = o.Judge(slo.Exactly(mean)), mean > clearMean*o.Target && h.Count >= enoughEvents
+		return b
 	}
 	b.clear = b.bad > 0 && b.bad >= b.all*min(clearBurn*o.Budget(), (1+o.Budget())/2)
 	return b
-}
-
-// isStalled reports whether a tally of so many seconds had work and no tokens.
-func isStalled(t *tally.Tally, seconds float64) bool {
-	pending := t.Gauges[catalog.RunningRequests].Integral + t.Gauges[catalog.WaitingRequests].Integral
-	return t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens]+t.Counters[catalog.PromptTokens] == 0 && pending >= mostly*seconds
 }

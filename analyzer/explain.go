@@ -34,4 +34,10 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 	}
 	slices.SortStableFunc(r.Incidents, func(a, b Incident) int { return a.Start.Compare(b.Start) })
 	r.Findings = append(r.Findings, diagnose.Rank(findings)...)
+	for i, in := range r.Incidents {
+		// Ranking drops a finding whose opposite did more harm.
+		r.Incidents[i].Findings = slices.DeleteFunc(in.Findings, func(id string) bool {
+			return !slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Model == in.Model })
+		})
+	}
 }

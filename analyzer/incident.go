@@ -47,9 +47,6 @@ const (
 	longestLull = 5 * time.Minute
 	// shortestDown is more than a failed scrape or two.
 	shortestDown = time.Minute
-	// shortestStall is longer than a compilation, or most replies of an engine
-	// that counts tokens only at their end.
-	shortestStall = 4 * time.Minute
 
 	closeUpMargin = 10 * time.Minute
 	mostCloseUps  = 8
@@ -76,7 +73,7 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 	var broken, stalled []query.Span
 	for i := range steps {
 		tile := grid.Tile(i)
-		if isStalled(&steps[i], tile.Duration().Seconds()) {
+		if steps[i].IsStalled(tile.Duration()) {
 			stalled = append(stalled, tile)
 		}
 		if slices.ContainsFunc(objectives, func(o slo.Objective) bool { return breachOf(&steps[i], o).clear }) {
@@ -86,7 +83,7 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 	shorter := func(limit time.Duration) func(query.Span) bool {
 		return func(s query.Span) bool { return s.Duration() < limit }
 	}
-	stalls := slices.DeleteFunc(query.Join(stalled, 0), shorter(shortestStall))
+	stalls := slices.DeleteFunc(query.Join(stalled, 0), shorter(tally.ShortestStall))
 	outages := stalls.Plus(slices.DeleteFunc(slices.Clone(g.Down), shorter(shortestDown)))
 
 	var whole *measure.Window

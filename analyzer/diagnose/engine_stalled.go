@@ -2,11 +2,10 @@ package diagnose
 
 import (
 	"slices"
-	"time"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/query"
 	"gpubooster/internal/report"
+	"gpubooster/internal/tally"
 )
 
 const idEngineStalled = "engine_stalled"
@@ -35,12 +34,6 @@ func engineStalled(s *scene) *lead {
 
 // stalls returns the runs of tiles with work and no tokens that are longer than a compilation.
 func (s *scene) stalls() *stretch {
-	const shortestStall = 4 * time.Minute
-	still := s.pick(func(i int) bool {
-		t := &s.Group.Tiles[i]
-		pending := t.Gauges[catalog.RunningRequests].Integral + t.Gauges[catalog.WaitingRequests].Integral
-		return t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens]+t.Counters[catalog.PromptTokens] == 0 &&
-			pending >= 0.9*s.M.Grid.Tile(i).Duration().Seconds()
-	})
-	return s.during(slices.DeleteFunc(still.spans, func(span query.Span) bool { return span.Duration() < shortestStall }))
+	still := s.pick(func(i int) bool { return s.Group.Tiles[i].IsStalled(s.M.Grid.Tile(i).Duration()) })
+	return s.during(slices.DeleteFunc(still.spans, func(span query.Span) bool { return span.Duration() < tally.ShortestStall }))
 }

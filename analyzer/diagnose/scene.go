@@ -85,16 +85,8 @@ func (s *scene) troubled(of trouble) *stretch {
 // badEvents returns how many of all events certainly broke a service objective,
 // or none unless t misses it. All the events of a missed mean are bad.
 func badEvents(t *tally.Tally, o slo.Objective) (bad, all float64) {
-	h := t.Histograms[o.Figure.Signal]
-	switch {
-	case o.Figure.Stat == catalog.ErrorRatio:
-		bad, all = min(t.Errors.AtLeast, t.Errors.Attempts), t.Errors.Attempts
-	case o.Figure.Stat == catalog.Quantile && h.Count > 0:
-		bad, all = h.Above(o.Target).Lower*h.Count, h.Count
-	case o.Figure.Stat == catalog.Mean && meanOf(t, o.Figure.Signal) > o.Target:
-		bad, all = h.Count, h.Count
-	default:
-		all = h.Count
+	if bad, all = t.BadEvents(o); o.Figure.Stat == catalog.Mean && meanOf(t, o.Figure.Signal) > o.Target {
+		bad = all
 	}
 	if bad <= o.Budget()*all {
 		return 0, all
