@@ -86,7 +86,7 @@ func plainLRU(t *trace.Trace, size, capacity int, wholeOnly bool) (h hits) {
 
 func agreesWithPlainLRU(t *rapid.T) {
 	tr := &trace.Trace{Format: rapid.SampledFrom([]trace.Format{trace.Mooncake, trace.Bailian}).Draw(t, "format"), BlockTokens: 16}
-	ids := rapid.SliceOfN(rapid.Int64Range(0, rapid.Int64Range(1, 30).Draw(t, "ids")), 1, 12)
+	ids := rapid.SliceOfN(rapid.Int64Range(-2, rapid.Int64Range(1, 30).Draw(t, "ids")), 1, 12)
 	for range rapid.IntRange(1, 80).Draw(t, "requests") {
 		blocks := ids.Draw(t, "blocks")
 		tr.Requests = append(tr.Requests, trace.Request{InputTokens: 16*len(blocks) - rapid.IntRange(0, 15).Draw(t, "short"), Blocks: blocks})

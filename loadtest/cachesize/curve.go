@@ -24,31 +24,28 @@ type prompt struct {
 
 // number gives two blocks one number if an engine could reuse one for the other.
 // A Mooncake id stands for the whole prefix up to its block. Other ids may stand
-// for the block's own text only, so the block before it is part of the key.
+// for the block's own text only, so the blocks before it must be the same too.
 func number(t *trace.Trace) prompts {
-	type key struct{ before, id int64 }
 	p := prompts{all: make([]prompt, len(t.Requests)), blockTokens: t.BlockTokens}
-	numbers := map[key]int32{}
-	for i, r := range t.Requests {
-		blocks, before := make([]int32, len(r.Blocks)), int64(-1)
-		for j, id := range r.Blocks {
-			n, known := numbers[key{before, id}]
-			if !known {
-				n = int32(len(numbers))
-				numbers[key{before, id}] = n
-			}
-			if blocks[j] = n; t.Format != trace.Mooncake {
-				before = int64(n)
-			}
-		}
-		p.all[i] = prompt{r.InputTokens, blocks}
-		p.blockCount += len(blocks)
+	for _, r := range t.Requests {
+		p.blockCount += len(r.Blocks)
 		p.tokens += int64(r.InputTokens)
-		if len(blocks) == 0 && r.InputTokens >= t.BlockTokens {
+		if len(r.Blocks) == 0 && r.InputTokens >= t.BlockTokens {
 			p.withoutBlocks++
 		}
 	}
-	p.distinct = len(numbers)
+	var numbers numbering = &byPrefix{branches: map[branch]int32{}}
+	if t.Format == trace.Mooncake {
+		numbers = &byID{small: make([]int32, 4*p.blockCount), others: map[int64]int32{}}
+	}
+	for i, r := range t.Requests {
+		blocks, before := make([]int32, len(r.Blocks)), int32(none)
+		for j, id := range r.Blocks {
+			before = numbers.of(id, before)
+			blocks[j], p.distinct = before, max(p.distinct, int(before)+1)
+		}
+		p.all[i] = prompt{r.InputTokens, blocks}
+	}
 	return p
 }
 

@@ -22,13 +22,19 @@ func TestSpeedCurve(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	for _, copies := range []int{1, 10, 30} {
+	for _, c := range []struct {
+		copies int
+		hashed bool
+	}{{1, false}, {10, false}, {30, false}, {10, true}} {
+		copies := c.copies
 		var text bytes.Buffer
 		for n := range copies {
 			for _, r := range one.Requests {
 				ids := slices.Clone(r.Blocks)
 				for i := range ids {
-					ids[i] += int64(n) << 20
+					if ids[i] += int64(n) << 20; c.hashed {
+						ids[i] *= 0x5851f42d4c957f2d
+					}
 				}
 				list, _ := json.Marshal(ids)
 				fmt.Fprintf(&text, `{"timestamp": %d, "input_length": %d, "output_length": %d, "hash_ids": %s}`+"\n",
@@ -49,6 +55,6 @@ func TestSpeedCurve(t *testing.T) {
 		if r.Unlimited.HitBlocks != int64(copies)*105710 {
 			t.Errorf("%+v", r.Unlimited)
 		}
-		t.Logf("Mooncake %d times, %d blocks: %v, of which reading %v", copies, r.Trace.Blocks, time.Since(start).Round(time.Millisecond), read.Round(time.Millisecond))
+		t.Logf("Mooncake %d times, hashed ids %t, %d blocks: %v, of which reading %v", copies, c.hashed, r.Trace.Blocks, time.Since(start).Round(time.Millisecond), read.Round(time.Millisecond))
 	}
 }
