@@ -1,3 +1,91 @@
 package main
 
-type reportCommand struct{}
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/files"
+	"gpubooster/internal/report"
+	"gpubooster/loadtest/result"
+	"gpubooster/loadtest/resultfile"
+)
+
+const (
+	reportName                       = "benchmark_report"
+	formatInferenceMAX report.Format = "inferencemax"
+)
+
+type reportCommand struct {
+	Paths    []string         `arg:"" name:"path" help:"Result files, or folders to search: ours, EvalScope's, vllm bench serve's, InferenceMAX's, GuideLLM's or AIPerf's."`
+	Hardware resultfile.Flags `embed:"" group:"Hardware"`
+
+	Format           report.Format `default:"text" enum:"text,json,csv,markdown,html,slack,inferencemax" help:"Format of the report on standard output: ${enum}."`
+	OutDir           string        `placeholder:"DIR" help:"Also write benchmark_report.html, .md, .json and .csv here."`
+	AggDir           string        `placeholder:"DIR" help:"Also write each run here, as an agg_ file of InferenceMAX."`
+	Slack            bool          `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
+	SlackWebhookFile string        `placeholder:"FILE" help:"Also post a summary to the Slack webhook whose URL is in this file."`
+}
+
+func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return err
+	}
+	var webhook *report.Webhook
+	if c.Slack || c.SlackWebhookFile != "" {
+		if webhook, err = report.LoadWebhook(c.SlackWebhookFile); err != nil {
+			return err
+		}
+	}
+	if c.Hardware.GPUHourPrice == nil && cfg.GPUs.HourlyPrice > 0 {
+		c.Hardware.GPUHourPrice = new(float64(cfg.GPUs.HourlyPrice))
+	}
+	runs, err := c.Hardware.Load(c.Paths)
+	if err != nil {
+		return err
+	}
+
+	output := result.NewReport(runs, cfg.For)
+	if c.Format == formatInferenceMAX {
+		err = resultfile.WriteInferenceMAX(streams.Out, runs)
+	} else {
+		err = output.Write(streams.Out, c.Format)
+	}
+	if err != nil {
+		return err
+	}
+	if err := c.save(streams, runs, output); err != nil || webhook == nil {
+		return err
+	}
+	if err := webhook.Post(ctx, output.Document()); err != nil {
+		return err
+	}
+	fmt.Fprintln(streams.Err, "Posted to Slack")
+	return nil
+}
+
+func (c *reportCommand) save(streams cli.Streams, runs []*result.Run, output *result.Report) error {
+	if c.OutDir != "" {
+		paths, err := report.Save(c.OutDir, reportName, output)
+		if err != nil {
+			return err
+		}
+		table := filepath.Join(c.OutDir, reportName+".csv")
+		if err := files.Replace(table, output.WriteCSV); err != nil {
+			return err
+		}
+		fmt.Fprintln(streams.Err, "Wrote", strings.Join(append(paths, table), ", "))
+	}
+	if c.AggDir != "" {
+		paths, err := resultfile.SaveInferenceMAX(c.AggDir, runs)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(streams.Err, "Wrote", report.List(paths, 3))
+	}
+	return nil
+}

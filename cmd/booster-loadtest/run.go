@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +12,7 @@ import (
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
 	"gpubooster/internal/report"
+	"gpubooster/internal/slo"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
 	"gpubooster/loadtest/workload"
@@ -35,21 +35,16 @@ type runCommand struct {
 	Load     loadFlags     `embed:"" group:"Load"`
 	Workload workloadFlags `embed:"" group:"Workload"`
 
-	OutDir string `default:"results" placeholder:"DIR" help:"Where each level gets a new folder. Default: ${default}."`
-	Format string `default:"text" enum:"text,json,markdown" help:"Format of the results on standard output: ${enum}."`
+	OutDir string        `default:"results" placeholder:"DIR" help:"Where each level gets a new folder. Default: ${default}."`
+	Format report.Format `default:"text" enum:"text,json,csv,markdown,html,slack" help:"Format of the results on standard output: ${enum}."`
 }
 
-func (c *runCommand) options(g *grammar, log *slog.Logger) (loadtest.Options, error) {
+func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
 	w := c.Workload
-	opts := loadtest.Options{OutDir: c.OutDir, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
+	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.For, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
 		InputTokens: w.InputTokens, OutputTokens: w.OutputTokens, SharedPrefix: w.SharedPrefix, Prefixes: w.Prefixes, Turns: w.Turns,
 		PromptFile: w.PromptFile, TraceFile: w.Trace, Seed: w.Seed, Shards: 1,
 	}}
-	cfg, err := config.Load(g.Config)
-	if err != nil {
-		return opts, err
-	}
-	opts.Objectives = cfg.For
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
 		opts.Workload.Shard, opts.Workload.Shards = opts.Shard.Index, opts.Shard.Count
 	}
@@ -63,7 +58,11 @@ func (c *runCommand) options(g *grammar, log *slog.Logger) (loadtest.Options, er
 var errStop = errors.New("stop")
 
 func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, log *slog.Logger) error {
-	opts, err := c.options(g, log)
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return err
+	}
+	opts, err := c.options(cfg, log)
 	if err != nil {
 		return err
 	}
@@ -82,7 +81,9 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 		if run == nil {
 			return false, err
 		}
-		runs = append(runs, run)
+		if runs = append(runs, run); cfg.GPUs.HourlyPrice > 0 {
+			run.Price(float64(cfg.GPUs.HourlyPrice))
+		}
 		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
 		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
 			err = errStop
@@ -108,26 +109,11 @@ func isBarren(r *result.Run) bool { return r.Requests.OK == 0 && *r.OutputTokens
 
 // conclude prints the runs and turns the reason that they ended into the command's result.
 func (c *runCommand) conclude(streams cli.Streams, runs []*result.Run, tester *loadtest.Tester, best *loadtest.Level, ended error) error {
-	document, output := result.Document(runs, tester.Objectives()), struct {
-		Runs []*result.Run `json:"runs"`
-		Best string        `json:"highest_passing_run,omitempty"`
-	}{Runs: runs}
+	output := result.NewReport(runs, func(string) []slo.Objective { return tester.Objectives() })
 	if best != nil {
-		output.Best = best.String()
-		document.Headline = report.Text{Text: "The highest load that met the service objectives is " + output.Best + ".", Tone: report.Good}
-		if ended != nil {
-			document.Headline.Text += " The search was cut short, so a higher one may too."
-		}
+		output.Best, output.SearchCut = best.String(), ended != nil
 	}
-	var err error
-	switch c.Format {
-	case "json":
-		err = json.NewEncoder(streams.Out).Encode(output)
-	case "markdown":
-		err = report.WriteMarkdown(streams.Out, document)
-	default:
-		err = report.WriteText(streams.Out, document)
-	}
+	err := output.Write(streams.Out, c.Format)
 	switch first := runs[0]; {
 	case err != nil:
 		return err

@@ -22,6 +22,7 @@ import (
 	"github.com/prometheus/common/promslog"
 
 	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
 	"gpubooster/internal/sim"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
@@ -93,7 +94,7 @@ func TestFlagsHaveThePackagesDefaults(t *testing.T) {
 	if _, err := kong.Must(&g, kong.Vars{"version": ""}).Parse([]string{"run", "--url=a:1"}); err != nil {
 		t.Fatal(err)
 	}
-	got, err := g.Run.options(&g, nil)
+	got, err := g.Run.options(config.Default(), nil)
 	got.Endpoints, got.Metrics, got.Header, got.TLS, got.Objectives, got.Progress, got.APIKey = nil, nil, nil, nil, nil, nil, ""
 	if err != nil || !reflect.DeepEqual(got, loadtest.Defaults()) {
 		t.Errorf("%+v, %v", got, err)

@@ -2,177 +2,180 @@ package result
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
-// Caveats returns what qualifies the run's figures, as sentences.
-func (r *Run) Caveats() (notes []string) {
-	if r.ClientLimited != "" {
-		notes = append(notes, "The load tester was the limit, not the server: "+r.ClientLimited+".")
+// Document lays out the report for people.
+func (rep *Report) Document() report.Document {
+	runs := make([]*Run, len(rep.Runs))
+	for i, j := range rep.Runs {
+		runs[i] = j.Run
 	}
-	if r.Interrupted {
-		notes = append(notes, "Stopped before its end.")
+	var charts []report.Block
+	for _, c := range rep.comparisons {
+		charts = append(charts, c.plot())
 	}
-	if r.StalledSeconds > 0 {
-		notes = append(notes, fmt.Sprintf("The server may have stalled: at the end it had sent nothing on an open request for %s.", report.Quantity(r.StalledSeconds, catalog.Seconds)))
-	} else if r.Requests.OK == 0 && r.Requests.Cut > 0 && !r.Interrupted {
-		notes = append(notes, "No reply was complete at the end. Lengthen --duration.")
+	return report.Document{
+		Title: "Load test", Subtitle: subtitle(runs), Headline: rep.headline(), Warnings: warnings(runs),
+		Sections: []report.Section{
+			{Title: "Throughput against speed", Blocks: charts},
+			{Title: "Throughput", Blocks: filled(throughputTable(runs))},
+			{Title: "Latency", Blocks: filled(latencyTable(runs))},
+			{Title: "Per GPU", Blocks: perGPUBlocks(runs)},
+			{Title: "Objectives", Blocks: rep.objectiveBlocks()},
+			{Title: "What to try", Blocks: rep.findings()},
+			{Title: "Sources", Detail: true, Folded: true, Blocks: filled(sourceTable(runs))},
+		},
 	}
-	if n := r.Requests.Unsent; n > 0 {
-		notes = append(notes, fmt.Sprintf("At the end %s had fallen due and not been sent. The wait counts against the objectives.", report.Plural(n, "request")))
-	}
-	for _, cause := range slices.Sorted(maps.Keys(r.Failures)) {
-		f := r.Failures[cause]
-		notes = append(notes, fmt.Sprintf("%s failed (%s), such as: %s", report.Plural(f.Count, "request"), cause, f.Example))
-	}
-	if n := r.Requests.Short; n > 0 {
-		notes = append(notes, fmt.Sprintf("%d of %d replies were shorter than asked.", n, r.Requests.OK))
-	}
-	if n := r.Requests.Estimated; n > 0 {
-		notes = append(notes, fmt.Sprintf("The tokens of %s are estimates: the server sent no count.", report.Plural(n, "request")))
-	}
-	if r.SendRate != nil && *r.SendRate < 0.9*r.Scenario.Rate && r.Shard == nil && *r.DispatchDelay.Mean > 1/r.Scenario.Rate {
-		notes = append(notes, fmt.Sprintf("Only %s of %s requests a second could be sent. Latencies include the wait, %s on average.",
-			report.Number(*r.SendRate), report.Number(r.Scenario.Rate), report.Quantity(*r.DispatchDelay.Mean, catalog.Seconds)))
-	}
-	return append(notes, r.Warnings...)
 }
 
-// A column words one figure of a run, or gives "" if it is unknown.
-type column struct {
-	title string
-	cell  func(*Run) string
+// filled leaves out a table that has nothing but names.
+func filled(t report.Table) []report.Block {
+	if len(t.Columns) == 1 {
+		return nil
+	}
+	return []report.Block{t}
 }
 
-func figure(title string, f catalog.Figure) column {
-	return column{title, func(r *Run) string {
-		if value, known := r.Figure(f); known {
-			return report.Bounded(value, f.Unit)
+func (rep *Report) headline() report.Text {
+	if rep.Best != "" {
+		text := "The highest load that met the service objectives is " + rep.Best + "."
+		if rep.SearchCut {
+			text += " The search was cut short, so a higher one may too."
 		}
-		return ""
-	}}
-}
-
-func number(title string, unit catalog.Unit, of func(*Run) *float64) column {
-	return column{title, func(r *Run) string {
-		if v := of(r); v != nil {
-			return report.Quantity(*v, unit)
-		}
-		return ""
-	}}
-}
-
-// table has a row for each run, and the columns that any of them fills.
-func table(runs []*Run, columns ...column) report.Table {
-	columns = slices.DeleteFunc(columns, func(c column) bool { return !slices.ContainsFunc(runs, func(r *Run) bool { return c.cell(r) != "" }) })
-	t := report.Table{Columns: []report.Column{{Title: "Run"}}}
-	for _, c := range columns {
-		t.Columns = append(t.Columns, report.Column{Title: c.title, Numeric: true})
+		return report.Text{Text: text, Tone: report.Good}
 	}
-	for _, r := range runs {
-		row := report.Cells(r.Name)
-		for _, c := range columns {
-			row = append(row, report.Text{Text: c.cell(r)})
-		}
-		t.Rows = append(t.Rows, row)
+	tones := map[report.Tone]int{}
+	for _, j := range rep.Runs {
+		tones[j.ServiceVerdict(j.objectives).Tone]++
 	}
-	return t
+	headline := report.Text{Text: fmt.Sprintf("%d of %s met the service objectives.", tones[report.Good], report.Plural(len(rep.Runs), "run")), Tone: report.Good}
+	if n := tones[report.Unsure]; n > 0 {
+		headline = report.Text{Text: fmt.Sprintf("%s %d could not be judged.", headline.Text, n), Tone: report.Unsure}
+	}
+	if tones[report.Bad] > 0 {
+		headline.Tone = report.Bad
+	}
+	return headline
 }
 
-func throughputTable(runs []*Run) report.Table {
-	return table(runs,
-		column{"OK", func(r *Run) string { return report.Number(float64(r.Requests.OK)) }},
-		column{"Failed", func(r *Run) string {
-			if r.Requests.Failed == nil {
-				return ""
-			}
-			return report.Number(float64(*r.Requests.Failed))
-		}},
-		column{"Cut", func(r *Run) string { return strings.TrimPrefix(report.Number(float64(r.Requests.Cut)), "0") }},
-		number("Req/s", catalog.Count, func(r *Run) *float64 { return r.RequestRate }),
-		number("Goodput", catalog.Count, func(r *Run) *float64 { return r.Goodput }),
-		number("Output tok/s", catalog.Count, func(r *Run) *float64 { return r.OutputRate }),
-		number("Total tok/s", catalog.Count, func(r *Run) *float64 { return r.TotalRate }),
-		figure("Cached", catalog.CacheHitRatio), figure("Preempted", catalog.Preemptions.Total()), figure("GPU busy", catalog.GPUUtilization.Mean()),
-		number("J/token", catalog.Count, func(r *Run) *float64 {
-			if r.Server == nil {
-				return nil
-			}
-			return r.Server.JoulesPerToken
-		}))
+func subtitle(runs []*Run) string {
+	var parts []string
+	models := groupBy(runs, func(r *Run) string { return shortModel(r.Scenario.Model) })
+	if names := slices.DeleteFunc(models.keys, func(name string) bool { return name == "" }); len(names) > 0 {
+		parts = append(parts, report.List(names, 3))
+	}
+	if lengths := groupBy(runs, func(r *Run) string { return r.Scenario.lengths() }).keys; len(lengths) == 1 && lengths[0] != "" {
+		parts = append(parts, lengths[0])
+	}
+	return strings.Join(parts, ", ")
 }
 
-func latencyTable(runs []*Run, objectives []slo.Objective) report.Table {
-	t := table(runs,
-		figure("TTFT p50", catalog.TTFT.Percentile(50)), figure("TTFT p95", catalog.TTFT.Percentile(95)), figure("TTFT p99", catalog.TTFT.Percentile(99)),
-		figure("ITL p50", catalog.ITL.Percentile(50)), figure("ITL p95", catalog.ITL.Percentile(95)),
-		figure("TPOT p50", catalog.TPOT.Percentile(50)), figure("E2E p50", catalog.E2E.Percentile(50)))
-	t.Columns = append(t.Columns, report.Column{Title: "Service objectives"})
-	for i, r := range runs {
-		t.Rows[i] = append(t.Rows[i], r.ServiceVerdict(objectives))
-	}
-	return t
-}
+const simulatedWarning = "Simulated data: these figures describe no real server."
 
-// Measurable reports whether a client can measure an objective's figure at all.
-func Measurable(o slo.Objective) bool {
-	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure.Stat != catalog.AbandonedRatio
-}
-
-// ServiceVerdict sums up the latency and error objectives. Only Good passes.
-func (r *Run) ServiceVerdict(objectives []slo.Objective) report.Text {
-	var missed, open []string
-	for _, o := range objectives {
-		switch verdict := r.Judge(o); {
-		case !o.Figure.IsService() || !Measurable(o) || verdict == slo.Met:
-		case verdict == slo.Missed:
-			missed = append(missed, o.Name())
-		default:
-			open = append(open, o.Name())
-		}
-	}
-	switch {
-	case len(missed) > 0:
-		return report.Text{Text: "missed " + strings.Join(missed, ", "), Tone: report.Bad}
-	case len(open) > 0:
-		return report.Text{Text: "not judged: " + strings.Join(open, ", "), Tone: report.Unsure}
-	default:
-		return report.Text{Text: "met", Tone: report.Good}
-	}
-}
-
-// Document lays out runs for people.
-func Document(runs []*Run, objectives []slo.Objective) report.Document {
-	d := report.Document{Title: "Load test", Sections: []report.Section{
-		{Blocks: []report.Block{throughputTable(runs)}}, {Blocks: []report.Block{latencyTable(runs, objectives)}},
-	}}
-	met, models := 0, map[string]bool{}
-	for _, r := range runs {
-		if models[r.Scenario.Model] = true; r.ServiceVerdict(objectives).Tone == report.Good {
-			met++
-		}
-		for _, note := range r.Caveats() {
-			d.Warnings = append(d.Warnings, r.Name+": "+note)
-		}
-	}
+// warnings gives each caveat once, with the runs that have it.
+func warnings(runs []*Run) (all []string) {
 	if slices.ContainsFunc(runs, func(r *Run) bool { return r.Simulated }) {
-		d.Warnings = slices.Insert(d.Warnings, 0, "Simulated data: these figures describe no real server.")
+		all = append(all, simulatedWarning)
 	}
-	d.Headline = report.Text{Text: fmt.Sprintf("%d of %s met the service objectives.", met, report.Plural(len(runs), "run")), Tone: report.Good}
-	if met < len(runs) {
-		d.Headline.Tone = report.Bad
+	var names groups[string, string]
+	for _, r := range runs {
+		for _, note := range r.Caveats() {
+			names.add(note, r.Name)
+		}
 	}
-	d.Subtitle = report.List(slices.Sorted(maps.Keys(models)), 3)
-	if s := runs[0].Scenario; s.InputTokens > 0 && !slices.ContainsFunc(runs, func(r *Run) bool {
-		return r.Scenario.InputTokens != s.InputTokens || r.Scenario.OutputTokens != s.OutputTokens
-	}) {
-		d.Subtitle += fmt.Sprintf(", %d tokens in and %d out", s.InputTokens, s.OutputTokens)
+	for _, note := range names.keys {
+		all = append(all, report.List(names.members[note], 3)+": "+note)
 	}
-	return d
+	return all
+}
+
+func perGPUBlocks(runs []*Run) []report.Block {
+	known := slices.DeleteFunc(slices.Clone(runs), func(r *Run) bool { return r.PerGPU == ByTokens{} })
+	if len(known) == 0 {
+		return []report.Block{report.Detail{report.Notes{"Give --gpus for per-GPU figures."}}}
+	}
+	var notes report.Notes
+	if slices.ContainsFunc(known, func(r *Run) bool { return r.Scenario.IsDisaggregated() }) {
+		notes = append(notes, "Where GPUs are split, input is per prefill GPU and output per decode GPU. Only the total compares with other runs.")
+	}
+	if slices.ContainsFunc(known, func(r *Run) bool { return r.Cost != ByTokens{} }) {
+		notes = append(notes, "Cost is per million tokens. Each kind bears the whole price of its GPUs, so they do not add up.")
+	}
+	if n := len(runs) - len(known); n > 0 {
+		notes = append(notes, "There is no count of GPUs for "+report.Plural(n, "run")+".")
+	}
+	return withNotes(perGPUTable(known), notes)
+}
+
+func withNotes(t report.Table, notes report.Notes) []report.Block {
+	if len(notes) == 0 {
+		return filled(t)
+	}
+	return append(filled(t), notes)
+}
+
+// objectiveBlocks has a table for the runs of each set of objectives.
+func (rep *Report) objectiveBlocks() (blocks []report.Block) {
+	sets := groupBy(rep.Runs, func(j Judged) string { return fmt.Sprint(j.objectives) })
+	for _, set := range sets.keys {
+		blocks = append(blocks, objectiveTable(sets.members[set])...)
+	}
+	return blocks
+}
+
+func objectiveTable(runs []Judged) []report.Block {
+	t := report.Table{Columns: []report.Column{{Title: "Run"}}}
+	for _, j := range runs {
+		t.Rows = append(t.Rows, report.Cells(j.Name))
+	}
+	var absent []string
+	for i, o := range runs[0].objectives {
+		if !slices.ContainsFunc(runs, func(j Judged) bool { return j.Outcomes[i].Verdict != slo.NoData }) {
+			absent = append(absent, o.Name())
+			continue
+		}
+		t.Columns = append(t.Columns, report.Column{Title: o.Name() + " " + report.Target(o), Numeric: true})
+		for row, j := range runs {
+			t.Rows[row] = append(t.Rows[row], report.Verdict(j.Outcomes[i].Verdict))
+		}
+	}
+	if len(absent) == 0 {
+		return filled(t)
+	}
+	return withNotes(t, report.Notes{"No data for " + strings.Join(absent, ", ") + "."})
+}
+
+// findings gives each piece of advice once, with the runs that it is for.
+func (rep *Report) findings() (blocks []report.Block) {
+	type miss struct {
+		objective slo.Objective
+		advice    string
+	}
+	var evidence groups[miss, string]
+	for _, j := range rep.Runs {
+		for i, o := range j.objectives {
+			if j.Outcomes[i].Verdict != slo.Missed {
+				continue
+			}
+			text := j.Name
+			if value, known := j.Figure(o.Figure); known {
+				text += " (" + report.Against(value, o.Target, o.Figure.Unit) + ")"
+			}
+			evidence.add(miss{o, j.Outcomes[i].Advice}, text)
+		}
+	}
+	for _, service := range []bool{true, false} {
+		for _, m := range evidence.keys {
+			if runs := evidence.members[m]; m.objective.Figure.IsService() == service {
+				title := fmt.Sprintf("%s %s is missed in %s", m.objective.Name(), report.Target(m.objective), report.Plural(len(runs), "run"))
+				blocks = append(blocks, report.Finding{Title: report.Text{Text: title, Tone: report.Bad}, Evidence: report.List(runs, 3) + ".", Advice: m.advice})
+			}
+		}
+	}
+	return blocks
 }

@@ -2,8 +2,10 @@ package result
 
 import (
 	"cmp"
+	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
@@ -58,11 +60,18 @@ func (r *Run) Judge(o slo.Objective) slo.Verdict {
 	switch {
 	case o.Comparison == slo.AtMost && r.withUnfinished(o.Figure.Signal).judgeFigure(o) == slo.Missed:
 		return slo.Missed
-	case verdict == slo.Met && r.StalledSeconds > 0 && o.Figure.IsService():
+	case verdict == slo.Met && (r.StalledSeconds > 0 && o.Figure.IsService() || r.mayHideAMiss(o)):
 		return slo.Undetermined
 	default:
 		return verdict
 	}
+}
+
+// mayHideAMiss reports whether unfinished requests were over a limit in a run
+// that was read back from its printed form, which has no samples to weigh them by.
+func (r *Run) mayHideAMiss(o slo.Objective) bool {
+	unfinished := map[*catalog.Signal]*Latency{catalog.TTFT: r.UnfinishedTTFT, catalog.E2E: r.UnfinishedE2E}[o.Figure.Signal]
+	return unfinished != nil && unfinished.samples == nil && o.Comparison == slo.AtMost && unfinished.Percentiles[99] > o.Target
 }
 
 // withUnfinished returns a run with only a lower bound of one latency over all
@@ -105,4 +114,31 @@ func IsGood(r *Record, objectives []slo.Objective) bool {
 		}
 	}
 	return true
+}
+
+// Measurable reports whether a client can measure an objective's figure at all.
+func Measurable(o slo.Objective) bool {
+	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure.Stat != catalog.AbandonedRatio
+}
+
+// ServiceVerdict sums up the latency and error objectives. Only Good passes.
+func (r *Run) ServiceVerdict(objectives []slo.Objective) report.Text {
+	var missed, open []string
+	for _, o := range objectives {
+		switch verdict := r.Judge(o); {
+		case !o.Figure.IsService() || !Measurable(o) || verdict == slo.Met:
+		case verdict == slo.Missed:
+			missed = append(missed, o.Name())
+		default:
+			open = append(open, o.Name())
+		}
+	}
+	switch {
+	case len(missed) > 0:
+		return report.Text{Text: "missed " + strings.Join(missed, ", "), Tone: report.Bad}
+	case len(open) > 0:
+		return report.Text{Text: "not judged: " + strings.Join(open, ", "), Tone: report.Unsure}
+	default:
+		return report.Text{Text: "met", Tone: report.Good}
+	}
 }

@@ -27,7 +27,7 @@ func readEvalScope(o object) *result.Run {
 	o.require("Success Requests", "Succeed requests")
 	r := newRun("evalscope", o.file.path)
 	r.Requests = result.Requests{OK: orZero(o.count("Success Requests", "Succeed requests")), Failed: o.count("Failed Requests")}
-	r.DurationSeconds = o.number("Test Duration (s)", "Time taken for tests (s)")
+	r.DurationSeconds = o.number("Test Duration (s)", "Time taken for tests (s)", "Time taken for tests (senconds)") // Sic.
 	r.RequestRate = o.number("Req Throughput (req/s)", "Request throughput (req/s)", "Average QPS")
 	r.OutputRate = o.number("Output Throughput (tok/s)", "Output token throughput (tok/s)", "Throughput(average tokens/s)")
 	r.TotalRate = o.number("Total Throughput (tok/s)", "Total token throughput (tok/s)")

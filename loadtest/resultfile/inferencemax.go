@@ -29,8 +29,9 @@ func readInferenceMAX(o object) *result.Run {
 	if mtp := o.text("mtp"); mtp == "on" || mtp == "true" {
 		s.Engine.Speculation = "mtp"
 	}
-	s.GPUs = cmp.Or(s.PrefillGPUs+s.DecodeGPUs, int(min(o.setting("tp")*cmp.Or(o.setting("pp"), 1)*cmp.Or(o.setting("pcp_size"), 1), largest)))
+	s.GPUs = cmp.Or(int(min(o.setting("tp")*cmp.Or(o.setting("pp"), 1)*cmp.Or(o.setting("pcp_size"), 1), largest)), s.PrefillGPUs+s.DecodeGPUs)
 	describeFromName(s, filepath.Base(r.Path))
+	s.Engine.Family = cmp.Or(s.Engine.Family, part(family, filepath.Base(r.Path)))
 	r.Name = cmp.Or(label(*s), r.Name)
 
 	r.TTFT = new(distribution).addStatistics(o, "_ttft", seconds).latency()
@@ -43,7 +44,9 @@ func readInferenceMAX(o object) *result.Run {
 	switch {
 	case p.Total == nil || p.Output == nil:
 	case p.Input == nil: // Rows this old divide output by all GPUs.
-		outputGPUs = s.GPUs
+		if outputGPUs = s.GPUs; strings.HasPrefix(s.Engine.Framework, "dynamo") && s.DecodeGPUs == 0 {
+			r.Warnings = append(r.Warnings, "The file does not count prefill and decode GPUs, so input and output are over all GPUs.")
+		}
 		if s.PrefillGPUs+s.DecodeGPUs == 0 && *p.Total >= *p.Output {
 			p.Input = new(*p.Total - *p.Output)
 		}
@@ -68,6 +71,7 @@ var (
 	prefillGPUs = regexp.MustCompile(`.*_ctx_(\d{1,6})(?:\D|$)`)
 	decodeGPUs  = regexp.MustCompile(`.*_gen_(\d{1,6})(?:\D|$)`)
 	lengths     = regexp.MustCompile(`_(\d{1,4})k(\d{1,4})k[_.]`)
+	family      = regexp.MustCompile(`agg_([^_]+)_\d+k\d+k[_.]`)
 	singleNode  = regexp.MustCompile(`^(?:agg_)?([^_]+)_(?:.*_)?([^_]+)_([^_]+)_tp(\d{1,4})([-_].*)?_conc\d+`)
 	pipeline    = regexp.MustCompile(`[-_]pp(\d{1,4})`)
 	context     = regexp.MustCompile(`[-_]pcp(\d{1,4})`)
@@ -109,7 +113,12 @@ func whole(digits string) int {
 // label names a run after its scenario, as in "h200 vllm fp8 8gpu c64".
 func label(s result.Scenario) string {
 	words := []string{s.GPU, s.Engine.Framework, s.Engine.Precision}
-	if s.GPUs > 0 {
+	if s.Engine.Speculation != "none" {
+		words = append(words, s.Engine.Speculation)
+	}
+	if s.PrefillGPUs > 0 && s.DecodeGPUs > 0 {
+		words = append(words, fmt.Sprintf("%d+%dgpu", s.PrefillGPUs, s.DecodeGPUs))
+	} else if s.GPUs > 0 {
 		words = append(words, fmt.Sprintf("%dgpu", s.GPUs))
 	}
 	if s.Concurrency > 0 {

@@ -104,14 +104,21 @@ func (f *file) content() (c content, err error) {
 	return c, nil
 }
 
-// newRun starts the run of another tool, named after its file or, where the tool
-// gives every file the same name, after its folder.
 func newRun(tool, path string) *result.Run {
-	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
+	return &result.Run{Name: stem(path), Tool: tool, Path: path}
+}
+
+// stem returns a file's name without its extension or, where a tool gives every
+// file the same name, that of its folder.
+func stem(path string) string {
+	name := filepath.Base(path)
+	if extension := filepath.Ext(name); strings.HasPrefix(strings.ToLower(extension), ".json") {
+		name = strings.TrimSuffix(name, extension)
+	}
 	if slices.Contains([]string{"benchmark_summary", "benchmarks", "profile_export_aiperf", "profile_export", "metrics"}, name) {
 		name = filepath.Base(filepath.Dir(absolute(path)))
 	}
-	return &result.Run{Name: name, Tool: tool, Path: path}
+	return name
 }
 
 // countsTolerance is how far a tool's rate may be from its own counts without a
@@ -130,7 +137,7 @@ func complete(r *result.Run) *result.Run {
 		r.Latencies = result.Latencies{} // Tools write zeros.
 	}
 	s := &r.Scenario
-	if describeFromName(s, filepath.Base(r.Path)); s.Engine.Framework != "" {
+	if describeFromName(s, filepath.Base(r.Path)); s.Engine.Framework != "" || s.IsDisaggregated() {
 		r.Name = label(*s) // InferenceMAX's names are too long for a table.
 	}
 	for length, tokens := range map[*int]*int64{&s.InputTokens: r.InputTokens, &s.OutputTokens: r.OutputTokens} {

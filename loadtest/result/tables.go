@@ -1,0 +1,132 @@
+package result
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/report"
+)
+
+// A column words one figure of a run, or gives "" if it is unknown.
+type column struct {
+	title string
+	cell  func(*Run) string
+}
+
+func figure(title string, f catalog.Figure) column {
+	return column{title, func(r *Run) string {
+		if value, known := r.Figure(f); known {
+			return report.Bounded(value, f.Unit)
+		}
+		return ""
+	}}
+}
+
+func number(title string, unit catalog.Unit, of func(*Run) *float64) column {
+	return column{title, func(r *Run) string {
+		if v := of(r); v != nil {
+			return report.Quantity(*v, unit)
+		}
+		return ""
+	}}
+}
+
+// table has a row for each run, and the columns that any of them fills.
+func table(runs []*Run, columns ...column) report.Table {
+	columns = slices.DeleteFunc(columns, func(c column) bool { return !slices.ContainsFunc(runs, func(r *Run) bool { return c.cell(r) != "" }) })
+	t := report.Table{Columns: []report.Column{{Title: "Run"}}}
+	for _, c := range columns {
+		t.Columns = append(t.Columns, report.Column{Title: c.title, Numeric: true})
+	}
+	for _, r := range runs {
+		row := report.Cells(r.Name)
+		for _, c := range columns {
+			row = append(row, report.Text{Text: c.cell(r)})
+		}
+		t.Rows = append(t.Rows, row)
+	}
+	return t
+}
+
+func throughputTable(runs []*Run) report.Table {
+	return table(runs,
+		column{"OK", func(r *Run) string {
+			if r.Requests == (Requests{}) {
+				return ""
+			}
+			return report.Number(float64(r.Requests.OK))
+		}},
+		column{"Failed", func(r *Run) string {
+			if r.Requests.Failed == nil {
+				return ""
+			}
+			return report.Number(float64(*r.Requests.Failed))
+		}},
+		column{"Cut", func(r *Run) string { return strings.TrimPrefix(report.Number(float64(r.Requests.Cut)), "0") }},
+		number("Req/s", catalog.Count, func(r *Run) *float64 { return r.RequestRate }),
+		number("Goodput", catalog.Count, func(r *Run) *float64 { return r.Goodput }),
+		number("Output tok/s", catalog.Count, func(r *Run) *float64 { return r.OutputRate }),
+		number("Total tok/s", catalog.Count, func(r *Run) *float64 { return r.TotalRate }),
+		figure("Cached", catalog.CacheHitRatio), figure("Preempted", catalog.Preemptions.Total()), figure("GPU busy", catalog.GPUUtilization.Mean()),
+		number("J/token", catalog.Count, func(r *Run) *float64 {
+			if r.Server == nil {
+				return nil
+			}
+			return r.Server.JoulesPerToken
+		}))
+}
+
+func latencyTable(runs []*Run) report.Table {
+	return table(runs,
+		figure("TTFT p50", catalog.TTFT.Percentile(50)), figure("TTFT p95", catalog.TTFT.Percentile(95)), figure("TTFT p99", catalog.TTFT.Percentile(99)),
+		figure("ITL p50", catalog.ITL.Percentile(50)), figure("ITL p95", catalog.ITL.Percentile(95)),
+		figure("TPOT p50", catalog.TPOT.Percentile(50)), number("Tok/s/user", catalog.Count, (*Run).Interactivity), figure("E2E p50", catalog.E2E.Percentile(50)))
+}
+
+func perGPUTable(runs []*Run) report.Table {
+	return table(runs,
+		column{"GPUs", func(r *Run) string { return r.Scenario.gpuCount() }},
+		number("Total tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Total }),
+		number("Input tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Input }),
+		number("Output tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Output }),
+		number("Cost/M total", catalog.Count, func(r *Run) *float64 { return r.Cost.Total }),
+		number("Cost/M input", catalog.Count, func(r *Run) *float64 { return r.Cost.Input }),
+		number("Cost/M output", catalog.Count, func(r *Run) *float64 { return r.Cost.Output }))
+}
+
+func sourceTable(runs []*Run) report.Table {
+	t := report.Table{Columns: []report.Column{{Title: "Run"}, {Title: "Tool"}, {Title: "Model"}, {Title: "Lengths"}, {Title: "Path"}}}
+	for _, r := range runs {
+		t.Rows = append(t.Rows, report.Cells(r.Name, r.Tool, r.Scenario.Model, r.Scenario.lengths(), r.Path))
+	}
+	return t
+}
+
+// IsDisaggregated reports whether prefill and decode had GPUs of their own.
+func (s Scenario) IsDisaggregated() bool {
+	return s.PrefillGPUs > 0 && s.PrefillGPUs < s.GPUs || s.DecodeGPUs > 0 && s.DecodeGPUs < s.GPUs
+}
+
+func (s Scenario) gpuCount() string {
+	switch {
+	case s.GPUs == 0:
+		return ""
+	case s.PrefillGPUs > 0 && s.DecodeGPUs > 0 && s.PrefillGPUs+s.DecodeGPUs == s.GPUs:
+		return fmt.Sprintf("%d + %d", s.PrefillGPUs, s.DecodeGPUs)
+	default:
+		return report.Number(float64(s.GPUs))
+	}
+}
+
+func (s Scenario) lengths() string {
+	switch {
+	case s.InputTokens == 0:
+		return ""
+	case s.LengthsMeasured:
+		return fmt.Sprintf("%d tokens in and %d out on average", s.InputTokens, s.OutputTokens)
+	default:
+		return fmt.Sprintf("%d tokens in and %d out", s.InputTokens, s.OutputTokens)
+	}
+}
