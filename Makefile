@@ -2,6 +2,16 @@
 
 YARDSTICK ?= ../shared/yardstick
 
+PREFIX ?= /usr/local
+
+# Linux needs cgo to read GPUs, so another architecture needs its compiler in CC.
+PLATFORMS  ?= linux/$(shell go env GOHOSTARCH) darwin/amd64 darwin/arm64 windows/amd64
+DIST       ?= dist
+DIST_FLAGS ?= -trimpath
+
+COMMANDS := $(notdir $(wildcard cmd/*))
+PORTABLE := booster-analyze booster-loadtest
+
 VERSION_PACKAGE := github.com/prometheus/common/version
 VERSION  ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),dev)
 REVISION ?= $(shell git rev-parse HEAD 2>/dev/null)
@@ -16,6 +26,8 @@ PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
 VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
 LLAMA_SERVER     := .cache/llama/bin/llama-server
 CHROMIUM         := .cache/bin/chromium
+SYSTEMD_ANALYZE  := .cache/bin/systemd-analyze
+VALIDATORS       := .cache/validators/bin/fish
 
 VLLM := .cache/vllm/bin/vllm
 
@@ -24,11 +36,21 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build demo screenshot test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: build ## Install the commands, completions, systemd units and manual under DESTDIR and PREFIX.
+	mkdir -p '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 $(COMMANDS:%=bin/%) '$(DESTDIR)$(PREFIX)/bin'
+	$(call install-manual,$(DESTDIR)$(PREFIX))
+	$(call install-completions,$(DESTDIR)$(PREFIX),$(COMMANDS))
+	$(call install-units,$(DESTDIR)$(PREFIX))
+
+dist: $(subst /,-,$(PLATFORMS:%=archive-%)) ## Write an archive for each of PLATFORMS, and their checksums, into dist/.
+	cd '$(DIST)' && sha256sum gpu-booster-$(VERSION)-*.* > SHA256SUMS
 
 demo: build ## Analyze a simulated day and leave the reports in out/.
 	bin/booster demo
@@ -36,7 +58,7 @@ demo: build ## Analyze a simulated day and leave the reports in out/.
 test: ## Run the tests that need only Go.
 	go test ./...
 
-test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) $(CHROMIUM) ## Test against real servers and a browser; needs Debian 12 and micromamba.
+test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) $(CHROMIUM) $(SYSTEMD_ANALYZE) $(VALIDATORS) ## Test against real servers and a browser; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
 test-vllm: $(VLLM) ## Give launch plans to the argument parser of vLLM 0.10.2; needs micromamba and 4 GB.
@@ -68,6 +90,49 @@ bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) ## Measure speed agains
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Each of these takes a prefix. The manual keeps the checkout's layout, so that its links hold.
+install-manual = find README.md CHANGELOG.md booster.example.yaml docs deploy dashboards/json .github -type f ! -name '.*' | \
+	while read -r file; do mkdir -p '$(1)/share/doc/gpu-booster/'"$$(dirname "$$file")" && \
+	install -m 644 "$$file" '$(1)/share/doc/gpu-booster/'"$$file" || exit; done
+
+install-units = mkdir -p '$(1)/lib/systemd/system' && install -m 644 deploy/systemd/*.service '$(1)/lib/systemd/system'
+
+# Bash and fish look for a file by the command's name, and zsh by the file's first line.
+define install-completions
+mkdir -p '$(1)/share/bash-completion/completions' '$(1)/share/fish/vendor_completions.d' '$(1)/share/zsh/site-functions'
+install -m 644 deploy/completions/_booster '$(1)/share/zsh/site-functions'
+for name in $(2); do \
+	install -m 644 deploy/completions/booster.bash '$(1)/share/bash-completion/completions/'$$name && \
+	install -m 644 deploy/completions/booster.fish '$(1)/share/fish/vendor_completions.d/'$$name.fish || exit; done
+endef
+
+# An archive holds one folder that is laid out like a prefix. The stem is the architecture.
+archive = $(@:archive-%=gpu-booster-$(VERSION)-%)
+staged  = $(DIST)/$(archive)
+tarball = cd '$(DIST)' && tar --owner=0 --group=0 --mode=go=rX -czf $(archive).tar.gz $(archive) && rm -r $(archive)
+
+# Takes the system, whether to use cgo, and the commands.
+define stage
+rm -rf '$(staged)' '$(staged).zip'
+GOOS=$(1) GOARCH=$* CGO_ENABLED=$(2) go build $(DIST_FLAGS) -ldflags '-s $(LDFLAGS)' -o '$(staged)/bin/' $(3:%=./cmd/%)
+$(call install-manual,$(staged))
+endef
+
+archive-linux-%:
+	$(call stage,linux,1,$(COMMANDS))
+	$(call install-completions,$(staged),$(COMMANDS))
+	$(call install-units,$(staged))
+	$(tarball)
+
+archive-darwin-%:
+	$(call stage,darwin,0,$(PORTABLE))
+	$(call install-completions,$(staged),$(PORTABLE))
+	$(tarball)
+
+archive-windows-%:
+	$(call stage,windows,0,$(PORTABLE))
+	cd '$(DIST)' && zip -qr $(archive).zip $(archive) && rm -r $(archive)
+
 # Builds promtool too. Go leaves an up-to-date binary's time alone, hence the touch.
 $(PROMETHEUS): tools/go.mod tools/go.sum
 	cd tools && go build -tags remove_all_sd -o ../.cache/bin/ \
@@ -84,6 +149,14 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 $(CHROMIUM):
 	command -v chromium || { apt-get update && apt-get install -y --no-install-recommends chromium fonts-liberation; }
 	mkdir -p $(@D) && ln -sf "$$(command -v chromium)" $@
+
+# It needs systemd's own library and units, so it too is installed if absent.
+$(SYSTEMD_ANALYZE):
+	command -v systemd-analyze || { apt-get update && apt-get install -y --no-install-recommends systemd; }
+	mkdir -p $(@D) && ln -sf "$$(command -v systemd-analyze)" $@
+
+$(VALIDATORS):
+	micromamba create -q -y -p '$(CURDIR)/.cache/validators' -c conda-forge actionlint shellcheck docker-compose kustomize zsh fish
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'

@@ -1,5 +1,5 @@
 // Package cli gives every command the same flag parsing, version flag, signal
-// handling, logging and exit status.
+// handling, logging, shell completion and exit status.
 package cli
 
 import (
@@ -36,7 +36,17 @@ type Streams struct{ Out, Err io.Writer }
 
 // Globals holds the flags of every command. Embed it in the root of a grammar.
 type Globals struct {
-	Version kong.VersionFlag `help:"Print the version and exit."`
+	Version   kong.VersionFlag `help:"Print the version and exit."`
+	ParseOnly parseOnlyFlag    `hidden:"" help:"Exit once the command line has been parsed."`
+}
+
+// parseOnlyFlag lets a test try a command line without starting anything.
+type parseOnlyFlag bool
+
+// AfterApply is kong's last hook, which only a valid command line reaches.
+func (parseOnlyFlag) AfterApply(parser *kong.Kong) error {
+	parser.Exit(ExitDone)
+	return nil
 }
 
 // Main runs the command that os.Args selects in grammar and returns the exit
@@ -56,6 +66,12 @@ func Main[G any](name, description string, grammar *G) int {
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(grammar, Streams{Out: os.Stdout, Err: os.Stderr}, promslog.New(&promslog.Config{})),
 	)
+	if len(os.Args) == 3 && os.Args[1] == completeCommand {
+		for _, word := range complete(parser.Model.Node, os.Args[2]) {
+			fmt.Println(word)
+		}
+		return ExitDone
+	}
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\nRun %q for usage.\n", name, err, name+" --help")

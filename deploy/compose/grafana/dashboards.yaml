@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: GPU Booster
+    folder: GPU Booster
+    type: file
+    options:
+      path: /etc/grafana/gpu-booster
