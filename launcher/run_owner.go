@@ -3,7 +3,9 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -29,6 +31,30 @@ func FindOwner(ctx context.Context, dir, engineURL string) (owner Owner, found b
 		return owner, false, err
 	}
 	return proctree.FindOwner(ctx, dir, claimName(engine))
+}
+
+// EndLeftovers ends what a killed launcher of the engine at a URL left running.
+// It leaves alone an engine that has a launcher again.
+func (f *SupervisionFlags) EndLeftovers(ctx context.Context, engineURL string, log *slog.Logger) error {
+	engine, err := enginepage.ParseEndpoint(engineURL)
+	if err != nil {
+		return err
+	}
+	dir, err := stateDir(f.StateDir)
+	if err != nil {
+		return err
+	}
+	claim, err := proctree.Acquire(ctx, dir, claimName(engine), log)
+	if _, owned := errors.AsType[*proctree.OwnedError](err); owned {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	ended, err := claim.EndLeftovers(ctx, f.StopTimeout)
+	if ended > 0 {
+		log.Warn("Ended what a killed launcher had left", "processes", ended)
+	}
+	return errors.Join(err, claim.Close())
 }
 
 func stateDir(flag string) (string, error) {

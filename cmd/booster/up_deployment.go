@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"gpubooster/exporter"
+	"gpubooster/internal/listen"
 	"gpubooster/launcher"
 	"gpubooster/launcher/plan"
 )
@@ -25,7 +26,7 @@ const (
 // A deployment is a model under a launcher.
 type deployment struct {
 	*plan.Plan
-	stateDir string
+	supervision launcher.SupervisionFlags
 	// url is the launcher's.
 	url string
 	// child is nil if the launcher was there before, with the pid owner.
@@ -62,13 +63,19 @@ func (c *upCommand) deployment(ctx context.Context) (*deployment, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &deployment{Plan: outline, stateDir: c.Supervision.StateDir, url: localURL(c.LauncherAddress)}
-	if owner, found, err := launcher.FindOwner(ctx, d.stateDir, d.Engine.URL); err != nil {
+	d := &deployment{Plan: outline, supervision: c.Supervision, url: localURL(c.LauncherAddress)}
+	if owner, found, err := launcher.FindOwner(ctx, d.supervision.StateDir, d.Engine.URL); err != nil {
 		return nil, err
 	} else if found {
 		d.url, d.owner = owner.URL, owner.PID
+		return d, nil
 	}
-	return d, nil
+	// Another model's launcher on that port would pass for ours, and for ready.
+	server, err := listen.Open(ctx, c.LauncherAddress, "")
+	if err != nil {
+		return nil, listen.Blame(err, "--launcher.listen-address")
+	}
+	return d, server.Close()
 }
 
 // describe tells the exporter what the plan knows and the flags do not say.
@@ -115,14 +122,20 @@ func (d *deployment) isAlive() bool {
 	if d.child != nil {
 		return d.child.isAlive()
 	}
-	owner, found, _ := launcher.FindOwner(context.Background(), d.stateDir, d.Engine.URL)
+	owner, found, _ := launcher.FindOwner(context.Background(), d.supervision.StateDir, d.Engine.URL)
 	return found && owner.PID == d.owner
 }
 
 // stop has the launcher drain the engine, and waits for it.
 func (d *deployment) stop(log *slog.Logger) error {
-	if d == nil || !d.isAlive() {
+	if d == nil {
 		return nil
+	}
+	if !d.isAlive() {
+		if d.child != nil && d.child.cmd.ProcessState.Exited() {
+			return nil // A launcher that exits has ended its engine.
+		}
+		return d.supervision.EndLeftovers(context.Background(), d.Engine.URL, log)
 	}
 	log.Info("Stopping the model")
 	if d.child != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -129,5 +130,31 @@ func TestUpRunsTheTapApartAndDrainsIt(t *testing.T) {
 	defer resp.Body.Close()
 	if body, err := io.ReadAll(resp.Body); err != nil || !strings.HasSuffix(string(body), "data: [DONE]\n\n") || cmd.Wait() != nil || answers(t.Context(), "http://"+tap+"/health") {
 		t.Errorf("%v, %s, after %d bytes", err, cmd.ProcessState, len(body))
+	}
+}
+
+func TestCtrlCEndsTheEngineOfAKilledLauncher(t *testing.T) {
+	t.Parallel()
+	s := newStack(t, simulated)
+	cmd, said := s.start()
+	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_launcher_state{state="ready"} == 1`)
+	owner, found, err := launcher.FindOwner(t.Context(), s.dir, s.engine)
+	if !found || syscall.Kill(owner.PID, syscall.SIGKILL) != nil {
+		t.Fatal(owner, err)
+	}
+	said("The launcher has ended|the model did not start")
+	if _ = cmd.Process.Signal(os.Interrupt); cmd.Wait() != nil && cmd.ProcessState.ExitCode() != cli.ExitError || answers(t.Context(), s.engine+"/health") {
+		t.Errorf("the engine outlived Ctrl-C: %s", cmd.ProcessState)
+	}
+}
+
+func TestUpRefusesTheAddressOfAnotherLauncher(t *testing.T) {
+	t.Parallel()
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer other.Close()
+	cmd, said := newStack(t, simulated).start("--launcher.listen-address", other.Listener.Addr().String())
+	said("choose another with --launcher.listen-address")
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != cli.ExitError {
+		t.Error(cmd.ProcessState)
 	}
 }
