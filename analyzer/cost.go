@@ -32,9 +32,10 @@ type Cost struct {
 	Price *float64 `json:"price_per_million_output_tokens,omitempty"`
 }
 
-// costOf returns nil without tokens, or if other models share the GPUs' figures.
+// costOf returns nil without tokens, if other models share the GPUs' figures, or
+// if some of the tokens came from GPUs that were not read.
 func costOf(w *measure.Window, hourly config.Price) *Cost {
-	if !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1 {
+	if !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1 || w.Group.GPUsLacking {
 		return nil
 	}
 	var tokens, gpuSeconds, poweredTokens, joules float64

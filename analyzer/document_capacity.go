@@ -19,6 +19,8 @@ func (h *Headroom) sentence() string {
 	}
 	var text string
 	switch {
+	case h.HeldUpTo != nil:
+		text = fmt.Sprintf("%s up to %s; one was missed at the peak of %s, which was too brief to prove a limit", held, load(*h.HeldUpTo), load(h.PeakLoad))
 	case !h.Reached:
 		text = fmt.Sprintf("limit not reached: %s at the peak of %s", held, load(h.PeakLoad))
 	case h.Limit == nil:

@@ -161,6 +161,9 @@ func (in Incident) what() string {
 		}
 		parts = append(parts, text)
 	}
+	if in.Ongoing {
+		parts = append(parts, "not over at the end of the range")
+	}
 	return strings.Join(parts, ", ")
 }
 

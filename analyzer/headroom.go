@@ -17,6 +17,9 @@ type Headroom struct {
 	Reached bool `json:"reached"`
 	// Limit is then the highest load at which they mostly held, or nil if none did.
 	Limit *float64 `json:"limit_tokens_per_second,omitempty"`
+	// HeldUpTo is the highest load at which they held, if they were missed at a peak
+	// well above it that was too brief to prove a limit.
+	HeldUpTo *float64 `json:"held_up_to_tokens_per_second,omitempty"`
 	// Unproven names the objectives that, at the limit or else at the peak, were
 	// only not proven missed.
 	Unproven []string `json:"unproven,omitempty"`
@@ -52,6 +55,8 @@ func headroomOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objec
 		if 2*len(held) > n {
 			if h.Unproven = held[len(held)/2].unproven; h.Reached {
 				h.Limit = &held[0].load
+			} else if held[0].load < h.PeakLoad-h.PeakLoad/loadBands {
+				h.HeldUpTo = &held[0].load
 			}
 			break
 		}
@@ -64,6 +69,9 @@ func loadedSteps(m *measure.Measurement, g *measure.Group, objectives []slo.Obje
 	grid, steps := m.Finest(g)
 	for i := range steps {
 		t, tile := &steps[i], grid.Tile(i)
+		if tile.Duration() != grid.Step {
+			continue // An end of the range may hold a scrape more than its length does, which would pass for load.
+		}
 		seconds := g.Scraped.Inside(tile).Duration().Seconds()
 		s, judged := loadedStep{load: (t.Counters[catalog.OutputTokens] + t.Counters[catalog.PromptTokens]) / seconds}, false
 		for _, o := range objectives {

@@ -19,6 +19,8 @@ type Incident struct {
 	Model string    `json:"model"`
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
+	// Ongoing says that it had not ended when the range did.
+	Ongoing bool `json:"ongoing,omitempty"`
 	// StepSeconds is how exact its ends are.
 	StepSeconds    float64 `json:"step_seconds"`
 	DownSeconds    float64 `json:"down_seconds,omitempty"`
@@ -47,6 +49,8 @@ const (
 	longestLull = 5 * time.Minute
 	// shortestDown is more than a failed scrape or two.
 	shortestDown = time.Minute
+	// scrapeLag is how long a scrape that times out takes to be stored.
+	scrapeLag = 15 * time.Second
 
 	closeUpMargin = 10 * time.Minute
 	mostCloseUps  = 8
@@ -174,7 +178,7 @@ func (e *episode) incident() Incident {
 	in := Incident{
 		Model: e.whole.Group.Model, Start: e.span.From.Time().UTC(), End: e.span.To.Time().UTC(), StepSeconds: e.step.Seconds(),
 		DownSeconds: e.whole.Group.Down.Inside(e.span).Duration().Seconds(), StalledSeconds: e.stalled.Seconds(),
-		Broken: append([]Broken{}, e.broken()...), Findings: []string{},
+		Broken: append([]Broken{}, e.broken()...), Findings: []string{}, Ongoing: e.whole.Span.To.Sub(e.span.To) < scrapeLag,
 	}
 	if n := max(e.sum.Errors.Attempts, e.sum.Counters[catalog.Requests], e.sum.Histograms[catalog.TTFT].Count); n > 0 {
 		in.Requests = new(math.Round(n))

@@ -28,6 +28,7 @@ func (r *run) assignGPUs(m *Measurement, gpus []*GPU, claims []*gauge) {
 			g.GPUs, g.GPUsJoined = r.joinByLabel(g, gpus), true
 		case len(byModel[g]) > 0:
 			g.GPUs, g.GPUsJoined = joinByClaims(byModel[g], gpus), true
+			g.GPUsLacking = r.lacksGPUs(g, byModel[g])
 		case g != m.Total && len(claims) > 0:
 			// Whichever GPUs are this model's, they are not those of another.
 			others := joinByClaims(claims, gpus)
@@ -43,6 +44,33 @@ func (r *run) assignGPUs(m *Measurement, gpus []*GPU, claims []*gauge) {
 			}
 		}
 	}
+}
+
+// lacksGPUs reports whether, in the tiles in which any of g's replicas claimed
+// GPUs, over a tenth of them claimed none.
+func (r *run) lacksGPUs(g *Group, claims []*gauge) bool {
+	var had, ran int
+	for i := range r.grid.Len() {
+		n, tile, all := claimants(claims, i), r.grid.Tile(i), 0
+		for _, replica := range g.Replicas {
+			if n > 0 && replica.Scraped.Covers(tile.From+(tile.To-tile.From)/2) {
+				all++
+			}
+		}
+		had, ran = had+min(n, all), ran+all
+	}
+	return 10*had < 9*ran
+}
+
+// claimants counts the engines that claim a GPU in a tile.
+func claimants(claims []*gauge, tile int) int {
+	engines := map[[3]model.LabelValue]bool{}
+	for _, c := range claims {
+		if c.tiles[tile].Present {
+			engines[[3]model.LabelValue{c.labels[model.InstanceLabel], c.labels[catalog.EngineLabel], c.labels[catalog.ModelLabel]}] = true
+		}
+	}
+	return len(engines)
 }
 
 func (r *run) joinByLabel(g *Group, gpus []*GPU) (own []*GPU) {

@@ -147,13 +147,18 @@ func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*M
 		rec.fill(m)
 		peaks.fillPeaks(m)
 	}
-	if err := r.dropProbes(ctx, m); err != nil {
+	if err := r.dropFirstLoads(ctx, m); err != nil {
+		return nil, err
+	}
+	probed, err := r.dropProbes(ctx, m)
+	if err != nil {
 		return nil, err
 	}
 	m.preferTaps()
 	if err := r.watch(ctx, m); err != nil {
 		return nil, err
 	}
+	probed.dropFine(m.Fine)
 	r.assignGPUs(m, gpus, claims)
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil

@@ -12,18 +12,36 @@ import (
 	"gpubooster/internal/tally"
 )
 
+// onlyProbed holds when each group served nothing but probes.
+type onlyProbed map[*Group][]query.Span
+
+// dropFine empties the fine tiles that have probes, which over a long range could
+// add up to an incident. One without a first token may be a stall, and stays.
+func (p onlyProbed) dropFine(fine query.Grid) {
+	for g, spans := range p {
+		for _, span := range query.Join(spans, 0) {
+			for i := fine.Index(span.From + 1); i <= fine.Index(span.To); i++ {
+				t, tile := &g.Fine[i], fine.Tile(i)
+				if tile.Clip(span) == tile && t.Counters[catalog.OutputTokens]+t.Histograms[catalog.TTFT].Count > 0 {
+					makeIdle(t)
+				}
+			}
+		}
+	}
+}
+
 // dropProbes empties the tiles in which a model served only the launcher's
 // one-token probes, so that it counts as idle there and they earn it no verdict.
-func (r *run) dropProbes(ctx context.Context, m *Measurement) error {
+func (r *run) dropProbes(ctx context.Context, m *Measurement) (onlyProbed, error) {
 	// The launcher is another target, scraped at other moments than the engine.
 	selector := r.Launchers().Named(catalog.LauncherProbeTokens).OneOf(catalog.KindLabel, catalog.ProbeOutput)
 	found, err := r.client.Tiles(ctx, r.grid, func(w time.Duration) parser.Expr {
 		return query.Call("increase", selector.Over(w+lookback))
 	})
 	if err != nil || len(found) == 0 {
-		return err
+		return nil, err
 	}
-	probes := map[string][]float64{}
+	probes, probed := map[string][]float64{}, onlyProbed{}
 	for _, s := range found {
 		name := catalog.ModelOf(s.Labels)
 		if probes[name] == nil {
@@ -46,13 +64,15 @@ func (r *run) dropProbes(ctx context.Context, m *Measurement) error {
 				allIdle = false
 			} else if tokens > 0 {
 				makeIdle(&g.Tiles[i])
+				probed[g] = append(probed[g], r.grid.Tile(i))
 			}
 		}
 		if allIdle && m.Total.Tiles[i].Counters[catalog.OutputTokens] > 0 {
 			makeIdle(&m.Total.Tiles[i])
+			probed[m.Total] = append(probed[m.Total], r.grid.Tile(i))
 		}
 	}
-	return nil
+	return probed, nil
 }
 
 func makeIdle(t *tally.Tally) {

@@ -54,6 +54,8 @@ type Group struct {
 	GPUs        []*GPU
 	// GPUsJoined says that GPUs are this group's own and not the whole fleet's.
 	GPUsJoined bool
+	// GPUsLacking says that the exporters' claims show replicas whose GPUs were not read.
+	GPUsLacking bool
 	// Tap is nil if the group has none.
 	Tap *Tap
 }
