@@ -29,8 +29,12 @@ func lowDemand(s *scene) *lead {
 	if len(missed) == 0 || !(share >= 0.75) {
 		return nil
 	}
+	title := "Demand is below the targets: this is spare capacity"
+	if share < 0.999 {
+		title = "Outside the busy stretches, demand is below the targets: that is spare capacity"
+	}
 	return newLead(Finding{
-		ID: idLowDemand, Kind: Note, Title: "Demand is below the targets: this is spare capacity",
+		ID: idLowDemand, Kind: Note, Title: title,
 		Evidence: strings.Join(missed, " ") + " For " + percent(share) + " of the time next to nothing waited, so the engines served all that was asked.",
 		Advice:   "No setting raises these figures. Set targets that fit the demand, or look at the headroom before you change the number of replicas.",
 		Confirm:  "A load test shows what the replicas can serve.",

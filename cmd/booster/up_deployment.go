@@ -47,7 +47,9 @@ func (c *upCommand) launchCommand() *launcher.RunCommand {
 // deployment returns what to launch, or nil if there are only engines to attach to.
 func (c *upCommand) deployment(ctx context.Context) (*deployment, error) {
 	engines := len(c.Exporter.EngineURLs)
-	if engines > 0 && len(c.Command) == 0 {
+	// A model in the file or the environment may be that of the running engine.
+	asked := len(c.Command) > 0 || c.Launch.Profile != "" || c.Launch.Model != os.Getenv("MODEL_NAME")
+	if engines > 0 && !asked {
 		return nil, nil
 	}
 	c.Launch.ConfigPath = c.Config
