@@ -64,8 +64,8 @@ func (r *Result) table(first ...report.Column) report.Table {
 	return t
 }
 
-func (p Point) cells(first ...string) []report.Text {
-	texts := append(first, count(p.CapacityBlocks), count(p.CapacityTokens))
+func (p Point) cells(texts ...string) []report.Text {
+	texts = append(texts, count(p.CapacityBlocks), count(p.CapacityTokens))
 	if p.CapacityBytes != nil {
 		texts = append(texts, report.Number(*p.CapacityBytes/GiB))
 	}
@@ -79,7 +79,7 @@ func (r *Result) needs() []report.Block {
 		t.Rows = append(t.Rows, s.cells(percent(s.Share)+" of all hits"))
 	}
 	t.Rows = append(t.Rows, r.Unlimited.cells("All hits"))
-	notes := report.Notes{"Past the knee, a block gains less than the average block does."}
+	notes := report.Notes{"Past the knee, added cache buys fewer hits than the average over the whole curve."}
 	switch {
 	case r.Target == nil:
 	case r.Target.Point == nil:

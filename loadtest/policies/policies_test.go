@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,11 +89,11 @@ var records = "" +
 	failure
 
 func stepLine(at float64, worker int, prefills, preempted string) string {
-	requests := `{"rid":"any","phase":"decode"}`
+	requests := []string{`{"rid":"any","phase":"decode"}`}
 	for id := range strings.FieldsSeq(prefills) {
-		requests += fmt.Sprintf(`,{"rid":%q,"phase":"prefill"}`, id)
+		requests = append(requests, fmt.Sprintf(`{"rid":%q,"phase":"prefill"}`, id))
 	}
-	return fmt.Sprintf(`{"t_unix":%g,"worker_id":"engine_%d","per_req":[%s],"preempted_ids":[%s]}`+"\n", at, worker, requests, preempted)
+	return fmt.Sprintf(`{"t_unix":%g,"worker_id":"engine_%d","per_req":[%s],"preempted_ids":[%s]}`+"\n", at, worker, strings.Join(requests, ","), preempted)
 }
 
 func logs(dir string) folder {
@@ -178,9 +179,7 @@ func TestFiguresByHand(t *testing.T) {
 func TestStepLogsByHand(t *testing.T) {
 	f := logs("engine_state").withRun("shared", records).withRun("own", records)
 	f["shared/engine_state/engine_0.jsonl"] = ""
-	for name, text := range logs("own/engine_state") {
-		f[name] = text
-	}
+	maps.Copy(f, logs("own/engine_state"))
 	c, dir := compare(t, f)
 	// a1 and a2 are overlapped, for a p90 of .047. The rest have .01 .01 .02 .02 .03 .04.
 	checkFile(t, dir+"/shared/joined/interference_index.json", interference{new(0.047 / 0.035), false, 2, 6, new(0.047), new(0.035)})

@@ -150,6 +150,9 @@ func (r *run) readRecords(path string, o Options, decisions map[string]decision,
 }
 
 func (r *recordReader) warnOfGaps() {
+	if len(r.requests) == 0 {
+		r.warn("Its %s is empty.", result.RecordsFile)
+	}
 	if r.bad.count > 0 {
 		r.warn("Skipped %s. One reason: %v.", report.Plural(r.bad.count, "record"), r.bad.first)
 	}

@@ -26,9 +26,9 @@ func TestSpeedCompare(t *testing.T) {
 		text, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 1))
 		for i := range n {
 			session, turn, at, ttft := i/4, i%4, 1.7e9+float64(i)/20+random.Float64(), random.ExpFloat64()/4
-			ids := "0"
+			ids := []byte("0")
 			for block := range turn + 1 {
-				ids += fmt.Sprint(",", 1+4*session+block)
+				ids = fmt.Appendf(ids, ",%d", 1+4*session+block)
 			}
 			fmt.Fprintf(text, `{"request_id":"%d/%d","session_id":"%[1]d","endpoint_url":"http://127.0.0.1:%[3]d","t_dispatch_unix":%.6f,"t_first_token_unix":%.6f,`+
 				`"t_finish_unix":%.6f,"ttft_s":%.9f,"latency_s":%.9f,"tpot_s":%.9f,"input_length":%d,"cached_tokens":%d,"trace_hash_ids":[%s],"error":null}`+"\n",
