@@ -103,25 +103,44 @@ spec:
                 sum by (namespace, model_name) (rate(booster_tap_requests_total[15m])) > 0
               unless
                 (
-                    sum by (namespace, model_name) (rate(vllm:request_success_total[15m])) > 0
-                  unless
-                      (
-                            sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                          +
-                            (
-                                  sum by (namespace, model_name) (
-                                    rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
-                                  )
-                                <
-                                  sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
-                              or
-                                sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
-                            )
-                        or
-                          sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                      )
-                    >=
-                      0.9 * sum by (namespace, model_name) (rate(vllm:request_success_total[15m]))
+                    (
+                        sum by (namespace, model_name) (rate(vllm:request_success_total[15m])) > 0
+                      unless
+                          (
+                                sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                              +
+                                (
+                                      sum by (namespace, model_name) (
+                                        rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                                      )
+                                    <
+                                      sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
+                                  or
+                                    sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
+                                )
+                            or
+                              sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                          )
+                        >=
+                          0.9 * sum by (namespace, model_name) (rate(vllm:request_success_total[15m]))
+                    )
+                  or
+                    (
+                          sum by (namespace, model_name) (
+                              rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[15m])
+                            * on (job, instance) group_left (model_name)
+                              topk by (job, instance) (
+                                1,
+                                group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                              )
+                          )
+                        -
+                          sum by (namespace, model_name) (
+                            rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                          )
+                      >
+                        (1 - 0.9) * sum by (namespace, model_name) (rate(booster_tap_requests_total[15m]))
+                    )
                 )
             )
         # The models that have TTFT at the tap for their whole traffic.
