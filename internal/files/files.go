@@ -2,7 +2,8 @@
 package files
 
 import (
-	"bytes"
+	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -14,15 +15,24 @@ import (
 // Replace puts what write produces at path, making its folder if need be. On any
 // error an older file stays as it was.
 func Replace(path string, write func(io.Writer) error) error {
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return err
-	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	_, absent := os.Stat(path)
-	if err := atomic.WriteFile(path, &content); err != nil {
+	content, pipe := io.Pipe()
+	stored := make(chan error)
+	go func() {
+		err := atomic.WriteFile(path, content)
+		content.CloseWithError(err)
+		stored <- err
+	}()
+	buffer := bufio.NewWriterSize(pipe, 64<<10)
+	err := write(buffer)
+	if err == nil {
+		err = buffer.Flush()
+	}
+	pipe.CloseWithError(err)
+	if err = cmp.Or(err, <-stored); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	if absent != nil {

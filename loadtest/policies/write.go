@@ -1,17 +1,11 @@
 package policies
 
 import (
-	"bufio"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"math"
-	"os"
 	"path/filepath"
-
-	"github.com/natefinch/atomic"
 
 	"gpubooster/internal/files"
 	"gpubooster/loadtest/result"
@@ -93,28 +87,14 @@ func writeObject[T interference | hotspot | reuse | failures | windowSummary](pa
 	})
 }
 
-// writeLines replaces a file that may be too large for files.Replace to hold in memory.
 func writeLines[T any](path string, items []T, line func(T) joinedLine) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	text, pipe := io.Pipe()
-	defer text.Close()
-	go func() {
-		buffer := bufio.NewWriterSize(pipe, 64<<10)
-		encoder := json.NewEncoder(buffer)
-		var (
-			l   joinedLine
-			err error
-		)
+	return files.Replace(path, func(w io.Writer) (err error) {
+		encoder := json.NewEncoder(w)
+		var l joinedLine
 		for i := 0; i < len(items) && err == nil; i++ {
 			l = line(items[i])
 			err = encoder.Encode(&l)
 		}
-		pipe.CloseWithError(cmp.Or(err, buffer.Flush()))
-	}()
-	if err := atomic.WriteFile(path, text); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return os.Chmod(path, 0o644)
+		return err
+	})
 }
