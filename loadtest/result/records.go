@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
 
 	"gpubooster/loadtest/trace/textfile"
@@ -34,10 +35,15 @@ type Skipped struct {
 // ReadRecords calls each with every record of a file, which it may keep. A last
 // line that is cut short, as a full disk leaves it, is always skipped.
 func ReadRecords(path string, bad BadLines, each func(*Record)) (Skipped, error) {
+	return readRecords(path, bad, func() *recordParser { return &recordParser{} }, each)
+}
+
+// readRecords reads each line into the empty parser that next returns.
+func readRecords(path string, bad BadLines, next func() *recordParser, each func(*Record)) (Skipped, error) {
 	return textfile.Read(path, func(text *bufio.Reader) (skipped Skipped, err error) {
 		anyGood := false
 		err = textfile.Lines(text, func(line []byte) error {
-			record, err := parseRecord(line)
+			record, err := next().parse(line)
 			switch {
 			case err == nil:
 				anyGood = true
@@ -59,7 +65,7 @@ func ReadRecords(path string, bad BadLines, each func(*Record)) (Skipped, error)
 const largest = 1e11
 
 // A recordParser holds a record with the values that it points to, so that they
-// take one allocation. It is three times as fast as encoding/json.
+// take one allocation.
 type recordParser struct {
 	Record
 	seconds               [9]float64
@@ -68,29 +74,29 @@ type recordParser struct {
 	err                   error
 }
 
-func parseRecord(line []byte) (*Record, error) {
+func (p *recordParser) parse(line []byte) (*Record, error) {
 	const want = "expected one request's record a line, as a JSON object"
 	if line[0] != '{' {
 		return nil, errors.New(want)
 	}
-	if !gjson.ValidBytes(line) {
+	if !gjson.ValidBytes(line) { // The parser below, the fastest, does not check.
 		if err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage)); err != nil {
 			return nil, fmt.Errorf("%s: %w", want, err)
 		}
 		return nil, errors.New(want)
 	}
-	p := &recordParser{}
-	gjson.ParseBytes(line).ForEach(func(key, value gjson.Result) bool {
-		if value.Type != gjson.Null {
-			if p.set(strings.ToLower(key.Str), &value); p.err != nil {
-				p.err = fmt.Errorf("%s is %.40s; %w", key.Str, value.Raw, p.err)
-			}
+	err := jsonparser.ObjectEach(line, func(key, raw []byte, kind jsonparser.ValueType, _ int) error {
+		if v := (value{raw, kind}); kind != jsonparser.Null && !p.set(key, v) {
+			p.set(bytes.ToLower(key), v)
 		}
-		return p.err == nil
+		if p.err != nil {
+			return fmt.Errorf("%s is %.40q; %w", key, raw, p.err)
+		}
+		return nil
 	})
 	switch {
-	case p.err != nil:
-		return nil, p.err
+	case err != nil:
+		return nil, err
 	case !p.dispatched:
 		return nil, errors.New("expected a request's record, with t_dispatch_unix")
 	case p.hasFinish:
@@ -104,12 +110,19 @@ func parseRecord(line []byte) (*Record, error) {
 	return &p.Record, nil
 }
 
-func (p *recordParser) set(key string, v *gjson.Result) {
-	switch key {
+// A value is a field as written, without the quotes of a string.
+type value struct {
+	raw  []byte
+	kind jsonparser.ValueType
+}
+
+// set reports whether a record has the key.
+func (p *recordParser) set(key []byte, v value) bool {
+	switch string(key) {
 	case "request_id":
-		p.RequestID = text(v)
+		p.RequestID = v.text()
 	case "session_id":
-		p.SessionID = text(v)
+		p.SessionID = v.text()
 	case "turn_id":
 		p.TurnID = p.count(v)
 	case "trace_timestamp_s":
@@ -119,7 +132,7 @@ func (p *recordParser) set(key string, v *gjson.Result) {
 	case "output_length":
 		p.OutputLength = p.count(v)
 	case "request_type":
-		p.RequestType = text(v)
+		p.RequestType = v.text()
 	case "effective_input_length":
 		p.effective, p.EffectiveInputLength = p.count(v), &p.effective
 	case "cached_tokens":
@@ -135,9 +148,9 @@ func (p *recordParser) set(key string, v *gjson.Result) {
 	case "requested_output_tokens":
 		p.RequestedOutputTokens = p.count(v)
 	case "finish_reason":
-		p.FinishReason = new(text(v))
+		p.FinishReason = new(v.text())
 	case "error":
-		p.Error = new(text(v))
+		p.Error = new(v.text())
 	case "t_dispatch_unix":
 		p.Dispatch, p.dispatched = p.number(v), true
 	case "t_first_token_unix":
@@ -145,13 +158,13 @@ func (p *recordParser) set(key string, v *gjson.Result) {
 	case "t_finish_unix":
 		p.Finish, p.hasFinish = p.number(v), true
 	case "proxy_request_id":
-		p.ProxyID = new(text(v))
+		p.ProxyID = new(v.text())
 	case "endpoint_url":
-		p.EndpointURL = text(v)
+		p.EndpointURL = v.text()
 	case "trace_hash_ids":
 		p.BlockIDs = p.ids(v)
 	case "cause":
-		p.Cause = text(v)
+		p.Cause = v.text()
 	case "requested_input_tokens":
 		p.RequestedInputTokens = p.count(v)
 	case "first_answer_s":
@@ -163,34 +176,39 @@ func (p *recordParser) set(key string, v *gjson.Result) {
 	case "silence_s":
 		p.Silence = p.optional(8, v)
 	case "tokens_estimated":
-		p.Estimated = v.Bool()
+		p.Estimated = string(v.raw) == "true"
 	case "good":
-		p.Good = v.Bool()
+		p.Good = string(v.raw) == "true"
+	default:
+		return false
 	}
+	return true
 }
 
-// text copies a value, which would otherwise keep its whole line in memory.
-func text(v *gjson.Result) string { return strings.Clone(v.String()) }
-
-func (p *recordParser) number(v *gjson.Result) float64 {
-	n, isNumber := v.Num, v.Type == gjson.Number
-	if v.Type == gjson.String {
-		var err error
-		n, err = strconv.ParseFloat(v.Str, 64)
-		isNumber = err == nil
+func (v value) text() string {
+	if v.kind == jsonparser.String && bytes.IndexByte(v.raw, '\\') >= 0 {
+		return gjson.Parse(`"` + string(v.raw) + `"`).Str
 	}
-	if inRange := n >= -1 && n <= largest; !isNumber || !inRange { // A send can be a little early.
+	return string(v.raw)
+}
+
+func (p *recordParser) number(v value) float64 {
+	n, err := jsonparser.ParseFloat(v.raw)
+	if inRange := n >= -1 && n <= largest; err != nil || !inRange { // A send can be a little early.
 		p.err = fmt.Errorf("expected a number from 0 to %g", largest)
 	}
 	return n
 }
 
-func (p *recordParser) optional(slot int, v *gjson.Result) *float64 {
+func (p *recordParser) optional(slot int, v value) *float64 {
 	p.seconds[slot] = p.number(v)
 	return &p.seconds[slot]
 }
 
-func (p *recordParser) count(v *gjson.Result) int {
+func (p *recordParser) count(v value) int {
+	if n, err := jsonparser.ParseInt(v.raw); err == nil && n >= 0 && n <= largest {
+		return int(n)
+	}
 	n := p.number(v)
 	if p.err == nil && (n < 0 || n != float64(int(n))) {
 		p.err = errors.New("expected a count")
@@ -198,13 +216,13 @@ func (p *recordParser) count(v *gjson.Result) int {
 	return int(n)
 }
 
-func (p *recordParser) ids(v *gjson.Result) []int64 {
+func (p *recordParser) ids(v value) []int64 {
 	const want = "expected a list of whole numbers"
-	if !v.IsArray() {
+	if v.kind != jsonparser.Array {
 		p.err = errors.New(want)
 		return nil
 	}
-	items := strings.TrimSpace(v.Raw[1 : len(v.Raw)-1])
+	items := strings.TrimSpace(string(v.raw[1 : len(v.raw)-1]))
 	ids := make([]int64, 0, strings.Count(items, ",")+1)
 	if items == "" {
 		return ids

@@ -24,10 +24,10 @@ func figure(title string, f catalog.Figure) column {
 	}}
 }
 
-func number(title string, unit catalog.Unit, of func(*Run) *float64) column {
+func number(title string, of func(*Run) *float64) column {
 	return column{title, func(r *Run) string {
 		if v := of(r); v != nil {
-			return report.Quantity(*v, unit)
+			return report.Number(*v)
 		}
 		return ""
 	}}
@@ -65,12 +65,12 @@ func throughputTable(runs []*Run) report.Table {
 			return report.Number(float64(*r.Requests.Failed))
 		}},
 		column{"Cut", func(r *Run) string { return strings.TrimPrefix(report.Number(float64(r.Requests.Cut)), "0") }},
-		number("Req/s", catalog.Count, func(r *Run) *float64 { return r.RequestRate }),
-		number("Goodput", catalog.Count, func(r *Run) *float64 { return r.Goodput }),
-		number("Output tok/s", catalog.Count, func(r *Run) *float64 { return r.OutputRate }),
-		number("Total tok/s", catalog.Count, func(r *Run) *float64 { return r.TotalRate }),
+		number("Req/s", func(r *Run) *float64 { return r.RequestRate }),
+		number("Goodput", func(r *Run) *float64 { return r.Goodput }),
+		number("Output tok/s", func(r *Run) *float64 { return r.OutputRate }),
+		number("Total tok/s", func(r *Run) *float64 { return r.TotalRate }),
 		figure("Cached", catalog.CacheHitRatio), figure("Preempted", catalog.Preemptions.Total()), figure("GPU busy", catalog.GPUUtilization.Mean()),
-		number("J/token", catalog.Count, func(r *Run) *float64 {
+		number("J/token", func(r *Run) *float64 {
 			if r.Server == nil {
 				return nil
 			}
@@ -82,18 +82,18 @@ func latencyTable(runs []*Run) report.Table {
 	return table(runs,
 		figure("TTFT p50", catalog.TTFT.Percentile(50)), figure("TTFT p95", catalog.TTFT.Percentile(95)), figure("TTFT p99", catalog.TTFT.Percentile(99)),
 		figure("ITL p50", catalog.ITL.Percentile(50)), figure("ITL p95", catalog.ITL.Percentile(95)),
-		figure("TPOT p50", catalog.TPOT.Percentile(50)), number("Tok/s/user", catalog.Count, (*Run).Interactivity), figure("E2E p50", catalog.E2E.Percentile(50)))
+		figure("TPOT p50", catalog.TPOT.Percentile(50)), number("Tok/s/user", (*Run).Interactivity), figure("E2E p50", catalog.E2E.Percentile(50)))
 }
 
 func perGPUTable(runs []*Run) report.Table {
 	return table(runs,
 		column{"GPUs", func(r *Run) string { return r.Scenario.gpuCount() }},
-		number("Total tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Total }),
-		number("Input tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Input }),
-		number("Output tok/s", catalog.Count, func(r *Run) *float64 { return r.PerGPU.Output }),
-		number("Cost/M total", catalog.Count, func(r *Run) *float64 { return r.Cost.Total }),
-		number("Cost/M input", catalog.Count, func(r *Run) *float64 { return r.Cost.Input }),
-		number("Cost/M output", catalog.Count, func(r *Run) *float64 { return r.Cost.Output }))
+		number("Total tok/s", func(r *Run) *float64 { return r.PerGPU.Total }),
+		number("Input tok/s", func(r *Run) *float64 { return r.PerGPU.Input }),
+		number("Output tok/s", func(r *Run) *float64 { return r.PerGPU.Output }),
+		number("Cost/M total", func(r *Run) *float64 { return r.Cost.Total }),
+		number("Cost/M input", func(r *Run) *float64 { return r.Cost.Input }),
+		number("Cost/M output", func(r *Run) *float64 { return r.Cost.Output }))
 }
 
 func sourceTable(runs []*Run) report.Table {

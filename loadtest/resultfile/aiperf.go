@@ -40,7 +40,7 @@ func readAIPerf(o object) *result.Run {
 	if models := items(config.at("endpoint").fields["model_names"]); len(models) > 0 {
 		r.Scenario.Model = models[0].String()
 	}
-	r.Interrupted = o.fields["was_cancelled"].Bool() //nolint:misspell // AIPerf's key.
+	r.Interrupted = o.fields["was_cancelled"].Bool()
 
 	m.require("request_count", "error_request_count")
 	r.Requests = result.Requests{OK: orZero(m.at("request_count").count("avg")), Failed: m.at("error_request_count").count("avg")}
@@ -97,7 +97,7 @@ func aiperfUnit(metric object) float64 {
 func readAIPerfRecords(path string) (*result.Run, error) {
 	fold, err := textfile.Read(path, func(text *bufio.Reader) (*result.Fold, error) {
 		var fold result.Fold
-		return &fold, textfile.Lines(text, func(line []byte) error { return addAIPerfRecord(&fold, line) })
+		return &fold, textfile.Lines(text, func(line []byte) error { return addAIPerfRecord(&fold, withoutNaN(line)) })
 	})
 	if err != nil {
 		return nil, err
@@ -132,7 +132,7 @@ func addAIPerfRecord(fold *result.Fold, line []byte) error {
 		InputLength: orZero(m.at("input_sequence_length").count("value")), ActualOutputTokens: orZero(m.at("output_sequence_length").count("value")),
 		TTFT: duration(firstOf(m.at("time_to_first_token"), m.at("ttft"))), TPOT: duration(m.at("inter_token_latency")), Latency: duration(m.at("request_latency")),
 	}
-	if o.has("error") || meta.fields["was_cancelled"].Bool() { //nolint:misspell // AIPerf's key.
+	if o.has("error") || meta.fields["was_cancelled"].Bool() {
 		r.Cause, r.Error = o.at("error").text("type"), new(cmp.Or(o.at("error").text("message"), "canceled"))
 	}
 	var gaps []time.Duration

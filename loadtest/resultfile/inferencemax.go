@@ -13,9 +13,10 @@ import (
 )
 
 // isInferenceMAX holds for a row of an agg_ file. Raw files are vLLM's.
-func isInferenceMAX(o object) bool { return o.has("tput_per_gpu") }
+func isInferenceMAX(o object) bool { return o.has("tput_per_gpu", "output_tput_per_gpu") }
 
 func readInferenceMAX(o object) *result.Run {
+	o.require("tput_per_gpu")
 	r := newRun("inferencemax", o.file.path)
 	s := &r.Scenario
 	*s = result.Scenario{
