@@ -43,7 +43,9 @@ func tapOf(t *tally.Tally, enough float64) *Tap {
 	n := t.Counters
 	seen, all := n[catalog.TapTokens], n[catalog.OutputTokens]
 	if t.Has(catalog.Requests) {
-		seen, all = n[catalog.TapServed]+min(n[catalog.TapErrors], n[catalog.FinishErrors]), n[catalog.Requests]
+		// A replica without a tap may answer only with 5xx, and so finish no request.
+		failed := max(n[catalog.FinishErrors], n[catalog.HTTPErrors])
+		seen, all = n[catalog.TapServed]+min(n[catalog.TapErrors], failed), n[catalog.Requests]-n[catalog.FinishErrors]+failed
 	}
 	tap := &Tap{Share: 1}
 	if all > 0 {

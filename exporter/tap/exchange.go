@@ -2,6 +2,7 @@ package tap
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -18,8 +19,9 @@ type exchange struct {
 	meters     *meters
 	began      time.Time
 	generation bool
+	upload     upload
 
-	// status is 0 until the engine answers.
+	// status is 0 until the engine answers, or the upload proves malformed.
 	status int
 	// readable says that the stream reader gets the body, and streamed that it is events.
 	readable, streamed bool
@@ -33,6 +35,7 @@ func (x *exchange) watch(resp *http.Response) {
 	x.status, x.streamed = resp.StatusCode, strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 	x.readable = x.generation && resp.StatusCode == http.StatusOK && resp.Header.Get("Content-Encoding") == ""
 	x.ReadCloser, resp.Body = resp.Body, x
+	x.upload.closeIfUnread(resp.Header)
 }
 
 func (x *exchange) Read(p []byte) (n int, err error) {
@@ -79,7 +82,7 @@ func (x *exchange) isUnderstood() bool {
 func (x *exchange) outcome(clientLeft bool) catalog.Outcome {
 	reply := &x.stream.Reply
 	// Clients hang up on seeing the finish, without waiting for the body to end.
-	finished := reply.FinishReason != "" || x.ended == io.EOF
+	finished := reply.FinishReason != "" || errors.Is(x.ended, io.EOF)
 	left := clientLeft || x.status != 0 && x.ended == nil // The copy stopped at a write.
 	switch {
 	case x.status >= http.StatusInternalServerError || x.status == 0 && !left:

@@ -79,7 +79,7 @@ func New(opts Options) *Tap {
 	if opts.Transport == nil {
 		// A kept connection can be closed just as a request is written to it, as
 		// llama.cpp does after every stream, and that request could not be sent again.
-		opts.Transport = &http.Transport{DisableKeepAlives: true, DisableCompression: true, TLSHandshakeTimeout: 10 * time.Second}
+		opts.Transport = &http.Transport{DialContext: dialPatiently, DisableKeepAlives: true, DisableCompression: true, TLSHandshakeTimeout: 10 * time.Second}
 	}
 	t.proxy = httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
@@ -98,10 +98,8 @@ func New(opts Options) *Tap {
 		FlushInterval:  -1,
 		BufferPool:     &bufferPool{},
 		ModifyResponse: watch,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
-			refuse(w, http.StatusBadGateway, "the engine did not answer")
-		},
-		ErrorLog: slog.NewLogLogger(opts.Logger.Handler(), slog.LevelDebug), // The outcomes count these.
+		ErrorHandler:   fail,
+		ErrorLog:       slog.NewLogLogger(opts.Logger.Handler(), slog.LevelDebug), // The outcomes count these.
 	}
 	return t
 }
@@ -118,20 +116,34 @@ func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Else an early reply would wait for the rest of an upload.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // The server would guess one where the engine gives none.
+	x := &exchange{meters: t.meters, began: time.Now(), generation: route == generation, upload: upload{ReadCloser: r.Body}}
+	x.upload.whole.Store(r.ContentLength == 0)
 	if route != unmeasured {
-		x := &exchange{meters: t.meters, began: time.Now(), generation: route == generation}
 		// The proxy ends a reply that breaks off with a panic.
 		defer x.finish(r.Context())
-		r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	}
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	r.Body = &x.upload
 	t.proxy.ServeHTTP(w, r)
 }
 
+func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
+
 func watch(resp *http.Response) error {
-	if x, measured := resp.Request.Context().Value(exchangeKey{}).(*exchange); measured {
-		x.watch(resp)
-	}
+	exchangeOf(resp.Request).watch(resp)
 	return nil
+}
+
+// fail answers a request to which the engine gave no reply.
+func fail(w http.ResponseWriter, r *http.Request, _ error) {
+	x := exchangeOf(r)
+	x.upload.closeIfUnread(w.Header())
+	if x.upload.broken.Load() && r.Context().Err() == nil {
+		x.status = http.StatusBadRequest
+		refuse(w, x.status, "the request's body is malformed")
+		return
+	}
+	refuse(w, http.StatusBadGateway, "the engine did not answer")
 }
 
 // refuse answers in the shape of an engine's errors. message needs no escaping.
