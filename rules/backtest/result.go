@@ -63,7 +63,8 @@ type Total struct {
 	// Seconds is the time for which at least one of its firings lasted.
 	Seconds float64 `json:"firing_seconds"`
 	// Missing are the selectors, its own or its recording rules', for which the
-	// server had no series.
+	// server had no series. Counters that are born at the first failure are left
+	// out, and so are known alternatives to a series that it had.
 	Missing []string `json:"missing_series,omitempty"`
 }
 
@@ -104,12 +105,8 @@ func (res *Result) add(alert *rule) {
 		i, res.Totals = len(res.Totals), append(res.Totals, Total{Alert: alert.Alert})
 	}
 	total := &res.Totals[i]
-	for _, r := range dependenciesFirst([]*rule{alert}, (*rule).writers) {
-		for _, in := range r.inputs {
-			if in.fetched && !in.found && !slices.ContainsFunc(in.writers, func(w *rule) bool { return w.Record != "" }) {
-				total.Missing = append(total.Missing, in.selector.String())
-			}
-		}
+	for _, selector := range lackOf(alert, nil).selectors {
+		total.Missing = append(total.Missing, selector.String())
 	}
 	slices.Sort(total.Missing)
 	total.Missing = slices.Compact(total.Missing)
