@@ -11,7 +11,8 @@ const (
 	byReplica = "{{instance}} {{model_name}}"
 )
 
-const aboutErrors = "Requests that are known to have failed, over all requests. Nothing counts the requests sent while no replica is up, so an outage keeps this objective from passing."
+const aboutErrors = "Requests that are known to have failed, over all requests. " +
+	"Only the exporter's tap (--tap.listen-address) counts the requests sent while no replica is up, so without it an outage keeps this objective from passing."
 
 // perReplica returns a line for each replica.
 func (v view) perReplica(signal *catalog.Signal, read query.Reading) series {
@@ -54,6 +55,7 @@ func engines(f fleet) page {
 				graph("Time without progress", catalog.Seconds, "How long requests have been pending with no token read or written. From booster-exporter; the instance variable does not apply.",
 					line("{{instance}} {{engine}}", stalled)),
 			),
+			tapRow(f),
 			launcherRow(f),
 		},
 	}

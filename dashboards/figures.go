@@ -28,9 +28,19 @@ func (e estimate) shown(legend string) []series {
 	return []series{line(legend, e.value)}
 }
 
-// figure returns f over the whole range or the recent window. Events are summed
-// over replicas and time before any division.
+// figure returns f over the whole range or the recent window, from the taps
+// where they may speak for it.
 func (v view) figure(f catalog.Figure, window string) estimate {
+	return estimate{
+		value: v.preferTap(f, func(f catalog.Figure) string { return v.estimate(f, window).value }),
+		lower: v.preferTap(f, func(f catalog.Figure) string { return v.estimate(f, window).lower }),
+		upper: v.preferTap(f, func(f catalog.Figure) string { return v.estimate(f, window).upper }),
+	}
+}
+
+// estimate returns f from its own signal. Events are summed over replicas and
+// time before any division.
+func (v view) estimate(f catalog.Figure, window string) estimate {
 	s, perSecond := f.Signal, query.Over("rate", window)
 	switch f.Stat {
 	case catalog.Total:
@@ -59,7 +69,12 @@ func (v view) figure(f catalog.Figure, window string) estimate {
 	case catalog.LMCacheHitRatio:
 		return exactly(share("", v.own(s, v.Series(catalog.LMCacheHits, perSecond)), v.own(s, v.Series(s, perSecond))))
 	case catalog.ErrorRatio:
+		if s == catalog.TapRequests {
+			return exactly(v.ofOutcomes(catalog.TapErrors, window))
+		}
 		return v.errorRatio(window)
+	case catalog.AbandonedRatio:
+		return exactly(v.ofOutcomes(catalog.TapAbandoned, window))
 	case catalog.GPUMemoryRatio:
 		used, total := v.gpu(s, query.Current), v.PerGPU(catalog.GPUMemoryTotal, query.Current)
 		return exactly(ratio(overTime("sum", window, expr("sum(%s and %s)", used, total)), overTime("sum", window, expr("sum(%s and %s)", total, used))))
@@ -168,8 +183,14 @@ var verdicts = []state{{string(slo.Missed), bad}, {string(slo.Undetermined), uns
 // verdict returns what the bounds prove over the whole range, as an index into
 // verdicts. Without data it has no value.
 func (v view) verdict(o slo.Objective) string {
+	return v.preferTap(o.Figure, func(f catalog.Figure) string {
+		return v.judge(slo.Objective{Figure: f, Comparison: o.Comparison, Target: o.Target})
+	})
+}
+
+func (v view) judge(o slo.Objective) string {
 	const slack = 1e-9 // A figure on its target meets it, however its sums were rounded.
-	e := v.figure(o.Figure, wholeRange)
+	e := v.estimate(o.Figure, wholeRange)
 	best, worst, limit := e.upper, e.lower, o.Target*(1-slack)
 	if o.Comparison == slo.AtMost {
 		best, worst, limit = e.lower, e.upper, o.Target*(1+slack)
@@ -196,6 +217,8 @@ func (v view) verdict(o slo.Objective) string {
 func (v view) gaps(f catalog.Figure) string {
 	var present, outage string
 	switch {
+	case f == atTap(f):
+		return v.tapOutage()
 	case f.Stat == catalog.ErrorRatio:
 		_, present = v.Errors(query.Current)
 		outage = expr("%s == 0", overTime("min", wholeRange, expr("max(%s)", v.up(query.Current))))

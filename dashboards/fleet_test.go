@@ -111,6 +111,9 @@ func newFleet(t *testing.T) (f fleet) {
 		f.odd = h.play(t, s, h.exporter)
 		f.other = h.play(t, scenario(otherModel, 0.5, "c"), nil)
 
+		// This tap sees too little to speak for its model.
+		h.tap(map[string]float64{"ok": 0.01, "server_error": 0.01, "abandoned_before_first_token": 0.01}, nil, "instance", "a:9412", "model_name", oddModel)
+
 		for _, host := range []string{"a", "b"} {
 			target := []string{"job", sim.EngineJob, "instance", host + ":8000"}
 			engine := slices.Concat(target, []string{"model_name", oddModel})

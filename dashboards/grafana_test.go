@@ -143,6 +143,8 @@ func (g grafana) interpolate(t *testing.T, b board, text string) string {
 			return ref
 		case "__range":
 			return fmt.Sprintf("%.0fs", g.to.Sub(g.from).Seconds())
+		case "__range_s":
+			return fmt.Sprintf("%.0f", g.to.Sub(g.from).Seconds())
 		case "__rate_interval":
 			return "2m"
 		}

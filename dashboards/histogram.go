@@ -38,20 +38,23 @@ func (v view) mean(histogram *catalog.Signal, by, window string) string {
 	return ratio(sumBy(by, v.own(histogram, v.Sum(histogram, query.Over("rate", window)))), sumBy(by, v.samples(histogram, window)))
 }
 
-// within returns the exact share of samples within the edge at a target, or else
-// within each of its neighbours.
-func (v view) within(histogram *catalog.Signal, target float64, window string, models ...string) (shares []series) {
-	edges := v.Edges(histogram, models...)
-	i, onEdge := slices.BinarySearch(edges, target)
-	if edges = edges[:min(i+1, len(edges))]; !onEdge {
-		i = max(i-1, 0)
-	}
-	for _, edge := range edges[i:] {
-		part := ratio(sum(v.buckets(histogram, window, edge)), sum(v.samples(histogram, window)))
-		// rate() extrapolates each bucket on its own, which can pass the whole by a hair.
-		shares = append(shares, line("within "+report.Quantity(edge, histogram.Unit), expr("clamp_max(%s, 1)", part)))
-	}
-	return shares
+// within returns the exact share of a percentile's samples within the edge at a
+// target, or else within each of its neighbours.
+func (v view) within(f catalog.Figure, target float64, window string, models ...string) series {
+	return line("within {{edge}}", v.preferTap(f, func(f catalog.Figure) string {
+		edges := v.EdgesFor(target, f.Signal, models...)
+		i, onEdge := slices.BinarySearch(edges, target)
+		if edges = edges[:min(i+1, len(edges))]; !onEdge {
+			i = max(i-1, 0)
+		}
+		var shares []string
+		for _, edge := range edges[i:] {
+			part := ratio(sum(v.buckets(f.Signal, window, edge)), sum(v.samples(f.Signal, window)))
+			// rate() extrapolates each bucket on its own, which can pass the whole by a hair.
+			shares = append(shares, expr(`label_replace(clamp_max(%s, 1), "edge", %q, "", "")`, part, report.Quantity(edge, f.Unit)))
+		}
+		return either(shares...)
+	}))
 }
 
 const aboutBounds = "A histogram shows only which bucket holds a percentile, so it lies between \"above\" and \"at most\". " +
@@ -68,11 +71,11 @@ func (v view) histogramRow(histogram *catalog.Signal, about string) row {
 	return newRow(histogram.Title,
 		v.figureGraph(figure, about+" "+aboutBounds),
 		graph(histogram.Title+", mean by replica", histogram.Unit, about+" The mean is exact.",
-			line(byReplica, v.mean(histogram, query.ReplicaLabels, recent))),
+			line(byReplica, v.mean(v.measured(histogram), query.ReplicaLabels, recent))),
 		v.distribution(histogram, about))
 }
 
 func (v view) distribution(histogram *catalog.Signal, about string) panel {
 	return graph(histogram.Title+" distribution", histogram.Unit, about+" The colour is samples per second in each bucket.",
-		line("{{le}}", v.buckets(histogram, recent))).as(bucketsKind)
+		line("{{le}}", v.buckets(v.measured(histogram), recent))).as(bucketsKind)
 }

@@ -68,11 +68,11 @@ func (v view) objectiveRows(title string, objectives []slo.Objective, models ...
 			needed := slo.Objective{Comparison: slo.AtLeast, Target: f.Quantile}
 			about := "The exact share of samples within the bucket edge at the target, or else within its two neighbours. " +
 				"The objective needs " + report.Quantity(f.Quantile, catalog.Ratio) + " within " + report.Quantity(o.Target, f.Unit) + "."
-			shares = append(shares, stat(f.Title+": exact shares", catalog.Ratio, about, v.within(f.Signal, o.Target, wholeRange, models...)...))
-			graphs = append(graphs, graph(f.Title+": exact shares over time", catalog.Ratio, about, v.within(f.Signal, o.Target, recent, models...)...).against(&needed))
+			shares = append(shares, stat(f.Title+": exact shares", catalog.Ratio, about, v.within(f, o.Target, wholeRange, models...)))
+			graphs = append(graphs, graph(f.Title+": exact shares over time", catalog.Ratio, about, v.within(f, o.Target, recent, models...)).against(&needed))
 		}
 	}
-	tiles = append(tiles, shares...)
+	tiles = append(append(tiles, shares...), v.sources(objectives))
 	if len(unmeasured) > 0 {
 		tiles = append(tiles, note("Not measured", "The server had no series for these objectives, so they are not met: "+strings.Join(unmeasured, "; ")+"."))
 	}
@@ -85,7 +85,10 @@ var wholeRangeOnly = []catalog.Stat{catalog.Total, catalog.PeakOutputRate, catal
 func aboutFigure(f catalog.Figure) string {
 	switch {
 	case f.Stat == catalog.Quantile:
-		return aboutBounds + " The verdict is undetermined if the target lies between the two."
+		return aboutBounds + " The verdict is undetermined if the target lies between the two. " +
+			"To decide it, send all traffic through the exporter's tap (--tap.listen-address), or add a bucket edge at the target with vLLM's --custom-histogram-buckets."
+	case f.Stat == catalog.AbandonedRatio:
+		return "Requests whose client hung up, over all requests. It has a value only if all traffic passes through the exporter's tap (--tap.listen-address)."
 	case f.Stat == catalog.ErrorRatio:
 		return aboutErrors
 	case f.Stat == catalog.HitRatio:

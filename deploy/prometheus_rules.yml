@@ -1,35 +1,215 @@
 # Written by "booster-analyze rules". Change booster.yaml and run it again.
-# The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter.
+# The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter. A tap is optional.
 groups:
+  - name: gpu-booster.rules # The objectives.
+    interval: 1m
+    rules:
+      - alert: HighTTFT
+        expr: |2-
+            model:booster_ttft_over_200ms_or_250ms:rate5m / model:booster_ttft_samples:rate5m > 0.05
+          and
+            model:booster_ttft_over_200ms_or_250ms:rate15m / model:booster_ttft_samples:rate15m > 0.05
+          and
+            model:booster_ttft_over_200ms_or_250ms:rate15m * 900 >= 10
+          and
+            model:booster_ttft_samples:rate5m * 60 > model:booster_replicas:count
+        for: 1m
+        keep_firing_for: 5m
+        labels:
+          component: engine
+          severity: critical
+          sla: ttft_p95
+          target: 200 ms
+        annotations:
+          description: '{{ $value | humanizePercentage }} of TTFT samples were over 200 ms (250 ms without a tap) in the last 5 minutes. The objective allows 5% over 200 ms.'
+          runbook: docs/runbook.md#highttft
+          summary: TTFT p95 of {{ or $labels.model_name "the model" }} is over 200 ms
+      - alert: LowThroughput
+        expr: |2-
+            model:booster_output_tokens:rate5m < 20000
+          and
+            model:booster_output_tokens:rate5m < model:booster_output_tokens:p75_rate5m_1h / 2
+          and
+            model:booster_output_tokens:p75_rate5m_1h > model:booster_replicas:count
+          and
+            model:booster_waiting_requests:median5m >= 1
+        for: 2m
+        keep_firing_for: 5m
+        labels:
+          component: engine
+          severity: critical
+          sla: throughput
+          target: 20,000 tok/s
+        annotations:
+          description: 'Output is {{ $value | humanize }} tok/s: under the target of 20,000 tok/s, and under half of its level in the last hour.'
+          runbook: docs/runbook.md#lowthroughput
+          summary: Output of {{ or $labels.model_name "the model" }} has fallen while requests wait
+      - alert: LowKVHitRate
+        expr: |2-
+            model:booster_cache_hits:rate15m / model:booster_cache_lookups:rate15m < 0.5
+          and
+            model:booster_cache_lookups:rate15m > 50 * model:booster_replicas:count
+        for: 15m
+        keep_firing_for: 15m
+        labels:
+          component: cache
+          severity: warning
+          sla: cache_hit_ratio
+          target: 50%
+        annotations:
+          description: '{{ $value | humanizePercentage }} of prompt tokens came from a cache in the last 15 minutes.'
+          runbook: docs/runbook.md#lowkvhitrate
+          summary: The cache hit ratio of {{ or $labels.model_name "the model" }} is under 50%
+      - alert: HighGPUUsage
+        expr: |-
+          model:booster_gpu_utilization_ratio:avg5m > 0.9 and model:booster_waiting_requests:median5m >= 1
+        for: 10m
+        keep_firing_for: 10m
+        labels:
+          component: gpu
+          severity: warning
+        annotations:
+          description: The GPUs are {{ $value | humanizePercentage }} busy, and a queue has lasted for over 10 minutes.
+          runbook: docs/runbook.md#highgpuusage
+          summary: GPUs are saturated and requests queue for {{ or $labels.model_name "the model" }}
+      - alert: HighGPUMemory
+        expr: |-
+          max by (instance) (
+              gpu:booster_gpu_memory:ratio > 0.95
+            and
+              gpu:booster_gpu_memory:ratio > on (uuid) group_left () (uuid:booster_reserved_memory:ratio + 0.03)
+          )
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          component: gpu
+          severity: critical
+        annotations:
+          description: The fullest GPU has {{ $value | humanizePercentage }} of its memory in use, clearly more than the engine reserves.
+          runbook: docs/runbook.md#highgpumemory
+          summary: GPU memory on {{ $labels.instance }} is nearly full
   - name: gpu-booster.records # What the alerts read.
     interval: 1m
     rules:
+      # The models whose traffic passes through taps. Their failures are counted there.
+      - record: model:booster_tap_sees_all:info
+        expr: |-
+          group by (namespace, model_name) (
+              sum by (namespace, model_name) (rate(booster_tap_requests_total[15m])) > 0
+            unless
+              (
+                  (
+                      sum by (namespace, model_name) (rate(vllm:request_success_total[15m])) > 0
+                    unless
+                        (
+                              sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                            +
+                              (
+                                    sum by (namespace, model_name) (
+                                      rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                                    )
+                                  <
+                                    sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
+                                or
+                                  sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
+                              )
+                          or
+                            sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                        )
+                      >=
+                        0.9 * sum by (namespace, model_name) (rate(vllm:request_success_total[15m]))
+                  )
+                or
+                  (
+                        sum by (namespace, model_name) (
+                            rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[15m])
+                          * on (job, instance) group_left (model_name)
+                            topk by (job, instance) (
+                              1,
+                              group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                            )
+                        )
+                      -
+                        sum by (namespace, model_name) (
+                          rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                        )
+                    >
+                      (1 - 0.9) * sum by (namespace, model_name) (rate(booster_tap_requests_total[15m]))
+                  )
+              )
+          )
+      # The models that have TTFT at the tap for their whole traffic.
+      - record: model:booster_tap_ttft_of_all:info
+        expr: |2-
+              model:booster_tap_sees_all:info
+            and
+              sum by (namespace, model_name) (rate(booster_tap_time_to_first_token_seconds_count[15m])) > 0
+          unless
+            (
+                sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m])) > 0
+              unless
+                  sum by (namespace, model_name) (rate(booster_tap_time_to_first_token_seconds_count[15m]))
+                >=
+                  0.9 * sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+            )
       - record: model:booster_ttft_samples:rate5m
-        expr: |-
-          sum by (namespace, model_name) (rate(vllm:time_to_first_token_seconds_count[5m]))
-      # TTFT samples over the bucket edge at 250 ms.
-      - record: model:booster_ttft_over_250ms:rate5m
-        expr: |-
-          sum by (namespace, model_name) (
-              sum by (namespace, model_name, job, instance) (rate(vllm:time_to_first_token_seconds_count[5m]))
-            -
-              sum by (namespace, model_name, job, instance) (
-                rate(vllm:time_to_first_token_seconds_bucket{le="0.25"}[5m])
+        expr: |2-
+              sum by (namespace, model_name) (rate(booster_tap_time_to_first_token_seconds_count[5m]))
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (rate(vllm:time_to_first_token_seconds_count[5m]))
+      # TTFT samples over the bucket edge at 200 ms (250 ms without a tap).
+      - record: model:booster_ttft_over_200ms_or_250ms:rate5m
+        expr: |2-
+              sum by (namespace, model_name) (
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_time_to_first_token_seconds_count[5m])
+                  )
+                -
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_time_to_first_token_seconds_bucket{le="0.2"}[5m])
+                  )
               )
-          )
-      # TTFT samples over the bucket edge at 250 ms.
-      - record: model:booster_ttft_over_250ms:rate15m
-        expr: |-
-          sum by (namespace, model_name) (
-              sum by (namespace, model_name, job, instance) (rate(vllm:time_to_first_token_seconds_count[15m]))
-            -
-              sum by (namespace, model_name, job, instance) (
-                rate(vllm:time_to_first_token_seconds_bucket{le="0.25"}[15m])
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (
+                sum by (namespace, model_name, job, instance) (rate(vllm:time_to_first_token_seconds_count[5m]))
+              -
+                sum by (namespace, model_name, job, instance) (
+                  rate(vllm:time_to_first_token_seconds_bucket{le="0.25"}[5m])
+                )
+            )
+      # TTFT samples over the bucket edge at 200 ms (250 ms without a tap).
+      - record: model:booster_ttft_over_200ms_or_250ms:rate15m
+        expr: |2-
+              sum by (namespace, model_name) (
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_time_to_first_token_seconds_count[15m])
+                  )
+                -
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_time_to_first_token_seconds_bucket{le="0.2"}[15m])
+                  )
               )
-          )
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (
+                sum by (namespace, model_name, job, instance) (rate(vllm:time_to_first_token_seconds_count[15m]))
+              -
+                sum by (namespace, model_name, job, instance) (
+                  rate(vllm:time_to_first_token_seconds_bucket{le="0.25"}[15m])
+                )
+            )
       - record: model:booster_ttft_samples:rate15m
-        expr: |-
-          sum by (namespace, model_name) (rate(vllm:time_to_first_token_seconds_count[15m]))
+        expr: |2-
+              sum by (namespace, model_name) (rate(booster_tap_time_to_first_token_seconds_count[15m]))
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (rate(vllm:time_to_first_token_seconds_count[15m]))
       # 1 for a replica that answers. 0 for one that did and is now down, until its target is removed.
       - record: replica:booster_engine:up
         expr: |2-
@@ -203,37 +383,53 @@ groups:
               group by (uuid) (gpu:booster_gpu_memory:ratio)
             * on () group_left ()
               (max(max_over_time(model_name:booster_reserved_memory:ratio[1h])) or vector(0.92))
-      - record: model:booster_ttft_over_250ms:ratio1h
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio1h
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[1h])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[1h])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[1h]) > 0)
-      - record: model:booster_ttft_over_250ms:ratio5m
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio5m
         expr: |-
-          model:booster_ttft_over_250ms:rate5m / (model:booster_ttft_samples:rate5m > 0)
-      - record: model:booster_ttft_over_250ms:ratio6h
+          model:booster_ttft_over_200ms_or_250ms:rate5m / (model:booster_ttft_samples:rate5m > 0)
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio6h
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[6h])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[6h])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[6h]) > 0)
-      - record: model:booster_ttft_over_250ms:ratio30m
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio30m
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[30m])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[30m])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[30m]) > 0)
       # ITL samples over the bucket edge at 50 ms.
       - record: model:booster_itl_over_50ms:rate5m
-        expr: |-
-          sum by (namespace, model_name) (
-              sum by (namespace, model_name, job, instance) (rate(vllm:inter_token_latency_seconds_count[5m]))
-            -
-              sum by (namespace, model_name, job, instance) (
-                rate(vllm:inter_token_latency_seconds_bucket{le="0.05"}[5m])
+        expr: |2-
+              sum by (namespace, model_name) (
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_inter_token_latency_seconds_count[5m])
+                  )
+                -
+                  sum by (namespace, model_name, job, instance) (
+                    rate(booster_tap_inter_token_latency_seconds_bucket{le="0.05"}[5m])
+                  )
               )
-          )
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (
+                sum by (namespace, model_name, job, instance) (rate(vllm:inter_token_latency_seconds_count[5m]))
+              -
+                sum by (namespace, model_name, job, instance) (
+                  rate(vllm:inter_token_latency_seconds_bucket{le="0.05"}[5m])
+                )
+            )
       - record: model:booster_itl_samples:rate5m
-        expr: |-
-          sum by (namespace, model_name) (rate(vllm:inter_token_latency_seconds_count[5m]))
+        expr: |2-
+              sum by (namespace, model_name) (rate(booster_tap_inter_token_latency_seconds_count[5m]))
+            and
+              model:booster_tap_ttft_of_all:info
+          or
+            sum by (namespace, model_name) (rate(vllm:inter_token_latency_seconds_count[5m]))
       - record: model:booster_itl_over_50ms:ratio1h
         expr: |2-
             sum_over_time(model:booster_itl_over_50ms:rate5m[1h])
@@ -252,19 +448,19 @@ groups:
             sum_over_time(model:booster_itl_over_50ms:rate5m[30m])
           /
             (sum_over_time(model:booster_itl_samples:rate5m[30m]) > 0)
-      - record: model:booster_ttft_over_250ms:ratio1d
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio1d
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[1d])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[1d])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[1d]) > 0)
-      - record: model:booster_ttft_over_250ms:ratio2h
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio2h
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[2h])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[2h])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[2h]) > 0)
-      - record: model:booster_ttft_over_250ms:ratio3d
+      - record: model:booster_ttft_over_200ms_or_250ms:ratio3d
         expr: |2-
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[3d])
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[3d])
           /
             (sum_over_time(model:booster_ttft_samples:rate5m[3d]) > 0)
       - record: model:booster_itl_over_50ms:ratio1d
@@ -284,19 +480,23 @@ groups:
             (sum_over_time(model:booster_itl_samples:rate5m[3d]) > 0)
       # Requests, failed or not. An HTTP counter takes its model from its target.
       - record: model:booster_requests:rate5m
-        expr: |-
-          sum by (namespace, model_name) (
-            sum by (namespace, model_name, job, instance) (
-                rate(http_requests_total{handler=~"/v1/.*",method!="GET"}[5m])
-              * on (job, instance) group_left (model_name)
-                topk by (job, instance) (
-                  1,
-                  group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
-                )
+        expr: |2-
+              sum by (namespace, model_name) (rate(booster_tap_requests_total[5m]))
+            and
+              model:booster_tap_sees_all:info
+          or
+            sum by (namespace, model_name) (
+              sum by (namespace, model_name, job, instance) (
+                  rate(http_requests_total{handler=~"/v1/.*",method!="GET"}[5m])
+                * on (job, instance) group_left (model_name)
+                  topk by (job, instance) (
+                    1,
+                    group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                  )
+              )
             )
-          )
-      # A 5xx reply and a finish by an error may be one request, so the larger count stands.
-      - record: model:booster_failed_requests:rate5m
+      # At an engine, a 5xx reply and a finish by an error may be one request, so the larger count stands.
+      - record: model:booster_failed_at_engine:rate5m
         expr: |-
           sum by (namespace, model_name) (
                   sum by (namespace, model_name, job, instance) (
@@ -325,6 +525,22 @@ groups:
                   )
               )
           )
+      # The few requests that miss the taps can burn a budget, so the engines' count stands if it is larger.
+      - record: model:booster_failed_requests:rate5m
+        expr: |2-
+                sum by (namespace, model_name) (
+                  rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m])
+                )
+              and
+                model:booster_tap_sees_all:info
+            unless
+                sum by (namespace, model_name) (
+                  rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m])
+                )
+              <
+                model:booster_failed_at_engine:rate5m
+          or
+            model:booster_failed_at_engine:rate5m
       - record: model:booster_failed_requests:ratio1h
         expr: |2-
             sum_over_time(model:booster_failed_requests:rate5m[1h])
@@ -358,6 +574,23 @@ groups:
             sum_over_time(model:booster_failed_requests:rate5m[3d])
           /
             (sum_over_time(model:booster_requests:rate5m[3d]) > 0)
+      # The taps that answered in the last day, and do not now.
+      - record: tap:booster_tap_down:info
+        expr: |2-
+            group by (namespace, model_name, job, instance) (
+              last_over_time(booster_tap_requests_total{outcome="ok"}[1d])
+            )
+          and on (job, instance)
+            up == 0
+      # Requests whose client hung up before the first token.
+      - record: model:booster_tap_abandoned_early:rate15m
+        expr: |-
+          sum by (namespace, model_name) (
+            rate(booster_tap_requests_total{outcome="abandoned_before_first_token"}[15m])
+          )
+      - record: model:booster_tap_requests:rate15m
+        expr: |-
+          sum by (namespace, model_name) (rate(booster_tap_requests_total[15m]))
       # GPUs that had readings in the last 6 hours and have none now.
       - record: gpu:booster_gpu:missing
         expr: |2-
@@ -377,105 +610,22 @@ groups:
             >
               0
           )
-  - name: gpu-booster.rules # The objectives.
-    interval: 1m
-    rules:
-      - alert: HighTTFT
-        expr: |2-
-            model:booster_ttft_over_250ms:rate5m / model:booster_ttft_samples:rate5m > 0.05
-          and
-            model:booster_ttft_over_250ms:rate15m / model:booster_ttft_samples:rate15m > 0.05
-          and
-            model:booster_ttft_over_250ms:rate15m * 900 >= 10
-          and
-            model:booster_ttft_samples:rate5m * 60 > model:booster_replicas:count
-        for: 1m
-        keep_firing_for: 5m
-        labels:
-          component: engine
-          severity: critical
-          sla: ttft_p95
-          target: 200 ms
-        annotations:
-          description: '{{ $value | humanizePercentage }} of TTFT samples were over 250 ms in the last 5 minutes. The objective allows 5% over 200 ms.'
-          runbook: docs/runbook.md#highttft
-          summary: TTFT p95 of {{ or $labels.model_name "the model" }} is over 200 ms
-      - alert: LowThroughput
-        expr: |2-
-            model:booster_output_tokens:rate5m < 20000
-          and
-            model:booster_output_tokens:rate5m < model:booster_output_tokens:p75_rate5m_1h / 2
-          and
-            model:booster_output_tokens:p75_rate5m_1h > model:booster_replicas:count
-          and
-            model:booster_waiting_requests:median5m >= 1
-        for: 2m
-        keep_firing_for: 5m
-        labels:
-          component: engine
-          severity: critical
-          sla: throughput
-          target: 20,000 tok/s
-        annotations:
-          description: 'Output is {{ $value | humanize }} tok/s: under the target of 20,000 tok/s, and under half of its level in the last hour.'
-          runbook: docs/runbook.md#lowthroughput
-          summary: Output of {{ or $labels.model_name "the model" }} has fallen while requests wait
-      - alert: LowKVHitRate
-        expr: |2-
-            model:booster_cache_hits:rate15m / model:booster_cache_lookups:rate15m < 0.5
-          and
-            model:booster_cache_lookups:rate15m > 50 * model:booster_replicas:count
-        for: 15m
-        keep_firing_for: 15m
-        labels:
-          component: cache
-          severity: warning
-          sla: cache_hit_ratio
-          target: 50%
-        annotations:
-          description: '{{ $value | humanizePercentage }} of prompt tokens came from a cache in the last 15 minutes.'
-          runbook: docs/runbook.md#lowkvhitrate
-          summary: The cache hit ratio of {{ or $labels.model_name "the model" }} is under 50%
-      - alert: HighGPUUsage
-        expr: |-
-          model:booster_gpu_utilization_ratio:avg5m > 0.9 and model:booster_waiting_requests:median5m >= 1
-        for: 10m
-        keep_firing_for: 10m
-        labels:
-          component: gpu
-          severity: warning
-        annotations:
-          description: The GPUs are {{ $value | humanizePercentage }} busy, and a queue has lasted for over 10 minutes.
-          runbook: docs/runbook.md#highgpuusage
-          summary: GPUs are saturated and requests queue for {{ or $labels.model_name "the model" }}
-      - alert: HighGPUMemory
-        expr: |-
-          max by (instance) (
-              gpu:booster_gpu_memory:ratio > 0.95
-            and
-              gpu:booster_gpu_memory:ratio > on (uuid) group_left () (uuid:booster_reserved_memory:ratio + 0.03)
-          )
-        for: 5m
-        keep_firing_for: 5m
-        labels:
-          component: gpu
-          severity: critical
-        annotations:
-          description: The fullest GPU has {{ $value | humanizePercentage }} of its memory in use, clearly more than the engine reserves.
-          runbook: docs/runbook.md#highgpumemory
-          summary: GPU memory on {{ $labels.instance }} is nearly full
   - name: gpu-booster.budgets # Error budgets. A long window proves the burn, and a short one that it goes on.
     interval: 1m
     rules:
       - alert: LatencyBudgetFastBurn
         expr: |2-
             (
-                model:booster_ttft_over_250ms:ratio1h > 0.72 and model:booster_ttft_over_250ms:ratio5m > 0.72
+                  model:booster_ttft_over_200ms_or_250ms:ratio1h > 0.72
+                and
+                  model:booster_ttft_over_200ms_or_250ms:ratio5m > 0.72
               or
-                model:booster_ttft_over_250ms:ratio6h > 0.3 and model:booster_ttft_over_250ms:ratio30m > 0.3
+                  model:booster_ttft_over_200ms_or_250ms:ratio6h > 0.3
+                and
+                  model:booster_ttft_over_200ms_or_250ms:ratio30m > 0.3
             )
           and
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[1h]) * 60 >= 10
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[1h]) * 60 >= 10
           and
             model:booster_ttft_samples:rate5m * 60 > model:booster_replicas:count
         for: 2m
@@ -486,7 +636,7 @@ groups:
           sla: ttft_p95
           target: 200 ms
         annotations:
-          description: '{{ $value | humanizePercentage }} of TTFT samples were over 250 ms in the last 1h or 6h. The objective allows 5%.'
+          description: '{{ $value | humanizePercentage }} of TTFT samples were over 200 ms (250 ms without a tap) in the last 1h or 6h. The objective allows 5%.'
           runbook: docs/runbook.md#latencybudgetfastburn
           summary: Fast burn of the ttft_p95 budget of {{ or $labels.model_name "the model" }}
       - alert: LatencyBudgetFastBurn
@@ -514,12 +664,16 @@ groups:
       - alert: LatencyBudgetSlowBurn
         expr: |2-
             (
-                model:booster_ttft_over_250ms:ratio1d > 0.15 and model:booster_ttft_over_250ms:ratio2h > 0.15
+                  model:booster_ttft_over_200ms_or_250ms:ratio1d > 0.15
+                and
+                  model:booster_ttft_over_200ms_or_250ms:ratio2h > 0.15
               or
-                model:booster_ttft_over_250ms:ratio3d > 0.05 and model:booster_ttft_over_250ms:ratio6h > 0.05
+                  model:booster_ttft_over_200ms_or_250ms:ratio3d > 0.05
+                and
+                  model:booster_ttft_over_200ms_or_250ms:ratio6h > 0.05
             )
           and
-            sum_over_time(model:booster_ttft_over_250ms:rate5m[1d]) * 60 >= 10
+            sum_over_time(model:booster_ttft_over_200ms_or_250ms:rate5m[1d]) * 60 >= 10
           and
             avg_over_time(model:booster_ttft_samples:rate5m[2h]) * 60 > model:booster_replicas:count
         for: 20m
@@ -530,7 +684,7 @@ groups:
           sla: ttft_p95
           target: 200 ms
         annotations:
-          description: '{{ $value | humanizePercentage }} of TTFT samples were over 250 ms in the last 1d or 3d. The objective allows 5%.'
+          description: '{{ $value | humanizePercentage }} of TTFT samples were over 200 ms (250 ms without a tap) in the last 1d or 3d. The objective allows 5%.'
           runbook: docs/runbook.md#latencybudgetslowburn
           summary: Slow burn of the ttft_p95 budget of {{ or $labels.model_name "the model" }}
       - alert: LatencyBudgetSlowBurn
@@ -750,6 +904,41 @@ groups:
           description: Replicas with a KV cache over 90% full preempt {{ $value | humanize }} requests a minute.
           runbook: docs/runbook.md#kvcachepressure
           summary: The KV cache of {{ or $labels.model_name "the model" }} is full and requests are preempted
+      - alert: TapDown
+        expr: |2-
+            tap:booster_tap_down:info
+          and on (namespace, model_name)
+            (
+                  sum by (namespace, model_name) (tap:booster_tap_down:info)
+                >
+                  sum by (namespace, model_name) (1 - replica:booster_engine:up)
+              and
+                sum by (namespace, model_name) (replica:booster_engine:up) > 0
+            )
+        for: 2m
+        labels:
+          component: tap
+          severity: critical
+        annotations:
+          description: '{{ $labels.instance }} has not answered a scrape for over 2 minutes. Clients that are sent to this tap may get no answer.'
+          runbook: docs/runbook.md#tapdown
+          summary: A tap of {{ or $labels.model_name "the model" }} is down while its engine is up
+      - alert: ClientsGivingUp
+        expr: |2-
+            model:booster_tap_abandoned_early:rate15m / model:booster_tap_requests:rate15m > 0.05
+          and
+            model:booster_tap_abandoned_early:rate15m * 900 >= 10
+          and
+            model:booster_tap_requests:rate15m * 60 > model:booster_replicas:count
+        for: 5m
+        keep_firing_for: 5m
+        labels:
+          component: engine
+          severity: warning
+        annotations:
+          description: '{{ $value | humanizePercentage }} of the requests through its taps in the last 15 minutes were abandoned with no answer.'
+          runbook: docs/runbook.md#clientsgivingup
+          summary: Clients of {{ or $labels.model_name "the model" }} give up before the first token
       - alert: GPULost
         expr: |2-
             max by (instance, gpu, uuid) (booster_gpu_up) == 0
@@ -1377,6 +1566,141 @@ groups:
       - record: model:booster_kv_usage_ratio:max_over_time5m
         expr: |-
           max by (namespace, model_name) (max_over_time(vllm:kv_cache_usage_perc[5m]))
+      - record: model:booster_tap_requests:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+              booster_tap_requests_total offset 30s - booster_tap_requests_total offset 5m30s >= 0
+            or
+              increase(booster_tap_requests_total[5m] offset 30s)
+          )
+      - record: model:booster_tap_served:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_requests_total{outcome="ok"} offset 30s
+                -
+                  booster_tap_requests_total{outcome="ok"} offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_requests_total{outcome="ok"}[5m] offset 30s)
+          )
+      - record: model:booster_tap_errors:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"} offset 30s
+                -
+                  booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"} offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m] offset 30s)
+          )
+      - record: model:booster_tap_abandoned:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_requests_total{outcome=~"abandoned_.*"} offset 30s
+                -
+                  booster_tap_requests_total{outcome=~"abandoned_.*"} offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_requests_total{outcome=~"abandoned_.*"}[5m] offset 30s)
+          )
+      - record: model:booster_tap_output_tokens:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+              booster_tap_output_tokens_total offset 30s - booster_tap_output_tokens_total offset 5m30s >= 0
+            or
+              increase(booster_tap_output_tokens_total[5m] offset 30s)
+          )
+      - record: model:booster_tap_ttft_seconds_bucket:increase5m
+        expr: |-
+          sum by (namespace, model_name, le) (
+                  booster_tap_time_to_first_token_seconds_bucket offset 30s
+                -
+                  booster_tap_time_to_first_token_seconds_bucket offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_time_to_first_token_seconds_bucket[5m] offset 30s)
+          )
+      - record: model:booster_tap_ttft_seconds_sum:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_time_to_first_token_seconds_sum offset 30s
+                -
+                  booster_tap_time_to_first_token_seconds_sum offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_time_to_first_token_seconds_sum[5m] offset 30s)
+          )
+      - record: model:booster_tap_itl_seconds_bucket:increase5m
+        expr: |-
+          sum by (namespace, model_name, le) (
+                  booster_tap_inter_token_latency_seconds_bucket offset 30s
+                -
+                  booster_tap_inter_token_latency_seconds_bucket offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_inter_token_latency_seconds_bucket[5m] offset 30s)
+          )
+      - record: model:booster_tap_itl_seconds_sum:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_inter_token_latency_seconds_sum offset 30s
+                -
+                  booster_tap_inter_token_latency_seconds_sum offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_inter_token_latency_seconds_sum[5m] offset 30s)
+          )
+      - record: model:booster_tap_tpot_seconds_bucket:increase5m
+        expr: |-
+          sum by (namespace, model_name, le) (
+                  booster_tap_time_per_output_token_seconds_bucket offset 30s
+                -
+                  booster_tap_time_per_output_token_seconds_bucket offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_time_per_output_token_seconds_bucket[5m] offset 30s)
+          )
+      - record: model:booster_tap_tpot_seconds_sum:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_time_per_output_token_seconds_sum offset 30s
+                -
+                  booster_tap_time_per_output_token_seconds_sum offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_time_per_output_token_seconds_sum[5m] offset 30s)
+          )
+      - record: model:booster_tap_e2e_seconds_bucket:increase5m
+        expr: |-
+          sum by (namespace, model_name, le) (
+                  booster_tap_request_duration_seconds_bucket offset 30s
+                -
+                  booster_tap_request_duration_seconds_bucket offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_request_duration_seconds_bucket[5m] offset 30s)
+          )
+      - record: model:booster_tap_e2e_seconds_sum:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+                  booster_tap_request_duration_seconds_sum offset 30s
+                -
+                  booster_tap_request_duration_seconds_sum offset 5m30s
+              >=
+                0
+            or
+              increase(booster_tap_request_duration_seconds_sum[5m] offset 30s)
+          )
       - record: gpu:booster_gpu_utilization_ratio:avg_over_time5m
         expr: |-
           max by (instance, gpu, uuid) (

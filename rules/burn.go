@@ -40,18 +40,26 @@ func (g *generator) budgetBurn() {
 	for _, kind := range []struct {
 		name, wanted string
 		stat         catalog.Stat
-	}{{"Latency", "a percentile of a latency", catalog.Quantile}, {"Error", "error_ratio", catalog.ErrorRatio}} {
-		budgeted := where(func(o slo.Objective) bool {
-			return o.Figure.Stat == kind.stat && o.Figure.IsService() && o.Comparison == slo.AtMost && o.Budget() < 1
-		})
+	}{{"Latency", "a percentile of a latency", catalog.Quantile}, {"Error", "error_ratio", catalog.ErrorRatio}, {"Abandoned", "abandoned_ratio", catalog.AbandonedRatio}} {
+		choose := where(budgeted(kind.stat))
+		if kind.stat == catalog.AbandonedRatio && len(g.distinct(choose)) == 0 {
+			continue // Nothing is left out: ClientsGivingUp stands in.
+		}
 		for _, p := range paces {
 			name := kind.name + "Budget" + p.name + "Burn"
-			for _, o := range g.goals(name, kind.wanted, budgeted) {
+			for _, o := range g.goals(name, kind.wanted, choose) {
 				if in, ok := g.indicator(name, o); ok {
 					g.addBurn(name, p, o, in)
 				}
 			}
 		}
+	}
+}
+
+// budgeted tells the objectives on a statistic that have a budget to burn.
+func budgeted(stat catalog.Stat) func(slo.Objective) bool {
+	return func(o slo.Objective) bool {
+		return o.Figure.Stat == stat && o.Figure.IsService() && o.Comparison == slo.AtMost && o.Budget() < 1
 	}
 }
 
@@ -65,7 +73,7 @@ func (g *generator) addBurn(name string, p pace, o goal, in indicator) {
 		burning = append(burning, all(exceeds(b.long), exceeds(b.short)))
 	}
 	steepest, gentlest := p.burns[0], p.burns[1]
-	g.add(alert{
+	g.add(in.tell(alert{
 		name: name, group: budgetsGroup, severity: p.severity, component: "engine", goal: &o,
 		expr: all(
 			"("+strings.Join(burning, " or ")+")",
@@ -74,15 +82,7 @@ func (g *generator) addBurn(name string, p pace, o goal, in indicator) {
 		wait: p.wait, linger: p.linger,
 		summary:     fmt.Sprintf("%s burn of the %s budget of %s", p.name, o.Name(), theModel),
 		description: fmt.Sprintf("%s of %s in the last %s or %s. The objective allows %s.", percentage, in.badness, steepest.long, gentlest.long, percent(budget)),
-		fires: func(s *story) firing {
-			r, share := s.serving("The budget burns", 0), (1+steepest.limit(budget))/2
-			in.play(r, 600, share)
-			return firing{r.model(), share}
-		},
-		quiet: func(s *story) {
-			in.play(s.serving("Bad events are just under the limit", 0), 600, 0.9*gentlest.limit(budget))
-		},
-	})
+	}, "The budget burns", (1+steepest.limit(budget))/2, "Bad events are just under the limit", 600, 0.9*gentlest.limit(budget)))
 }
 
 // badShare records the share of bad events in a window. Rates are added up and

@@ -93,8 +93,18 @@ func pretty(expr parser.Expr) string {
 	return left + "\n" + chain.ShortString() + "\n" + chain.RHS.Pretty(1)
 }
 
+// file puts the objectives first, for the reader. Prometheus runs each group on
+// its own, wherever it stands.
+func (s *Set) file() ruleFile {
+	groups := slices.Clone(s.groups)
+	if i := slices.IndexFunc(groups, func(g group) bool { return g.Name.Value == objectivesGroup }); i > 0 {
+		groups = slices.Insert(slices.Delete(groups, i, i+1), 0, s.groups[i])
+	}
+	return ruleFile{groups}
+}
+
 // Write writes the rules as a file for Prometheus' rule_files.
-func (s *Set) Write(w io.Writer) error { return writeYAML(w, s.header(), ruleFile{s.groups}) }
+func (s *Set) Write(w io.Writer) error { return writeYAML(w, s.header(), s.file()) }
 
 // Metadata is that of a Kubernetes object.
 type Metadata struct {
@@ -110,11 +120,11 @@ func (s *Set) WriteKubernetes(w io.Writer, meta Metadata) error {
 		Kind       string   `yaml:"kind"`
 		Metadata   Metadata `yaml:"metadata"`
 		Spec       ruleFile `yaml:"spec"`
-	}{"monitoring.coreos.com/v1", "PrometheusRule", meta, ruleFile{s.groups}})
+	}{"monitoring.coreos.com/v1", "PrometheusRule", meta, s.file()})
 }
 
 func (s *Set) header() []string {
-	lines := []string{generatedBy, "The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter."}
+	lines := []string{generatedBy, "The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter. A tap is optional."}
 	if s.writer.Fitted {
 		lines[1] = "The names and bucket edges are those that the server had."
 	}

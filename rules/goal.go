@@ -19,9 +19,18 @@ type goal struct {
 	models query.Selector
 }
 
-// goals returns the distinct objectives among those that choose picks from the
-// list of each model. If there is none it silences the alert.
-func (g *generator) goals(name, wanted string, choose func([]slo.Objective) []slo.Objective) (goals []goal) {
+// goals is distinct, but silences the alert if there is none.
+func (g *generator) goals(name, wanted string, choose func([]slo.Objective) []slo.Objective) []goal {
+	goals := g.distinct(choose)
+	if len(goals) == 0 {
+		g.silence(name, "no objective sets "+wanted)
+	}
+	return goals
+}
+
+// distinct returns the distinct objectives among those that choose picks from the
+// list of each model.
+func (g *generator) distinct(choose func([]slo.Objective) []slo.Objective) (goals []goal) {
 	overridden := slices.Sorted(maps.Keys(g.cfg.Models))
 	general := choose(g.cfg.Objectives)
 	distinct := slices.Clone(general)
@@ -42,9 +51,6 @@ func (g *generator) goals(name, wanted string, choose func([]slo.Objective) []sl
 			models = models.Except(catalog.ModelLabel, differing...)
 		}
 		goals = append(goals, goal{o, models})
-	}
-	if len(goals) == 0 {
-		g.silence(name, "no objective sets "+wanted)
 	}
 	return goals
 }

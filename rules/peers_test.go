@@ -43,6 +43,7 @@ func TestPeerPromtool(t *testing.T) {
 		{name: "sglang", dialects: []catalog.Dialect{catalog.SGLang, catalog.NvidiaSMI}},
 		{name: "tensorrt", dialects: []catalog.Dialect{catalog.TensorRT}},
 		{name: "llama.cpp", dialects: []catalog.Dialect{catalog.LlamaCpp}},
+		{name: "llama.cpp-tap", configuration: "objectives: {abandoned_ratio: 2%}", dialects: []catalog.Dialect{catalog.LlamaCpp, catalog.Tap}},
 		{name: "exporter-alone", dialects: []catalog.Dialect{catalog.Exporter}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

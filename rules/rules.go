@@ -39,6 +39,7 @@ type Set struct {
 	// Silent lists the alerts that could never fire, which the file leaves out.
 	Silent []Silent
 
+	// groups are in the order in which they are best evaluated.
 	groups []group
 	alerts []alert
 	writer query.Writer
@@ -55,6 +56,7 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,
 		g.enginesDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.metricsAbsent, g.kvPressure,
+		g.tapDown, g.clientsGivingUp,
 		g.gpusMissing, g.fatalXID, g.uncorrectableECC, g.thermalThrottling,
 	} {
 		family()
@@ -117,6 +119,8 @@ type alert struct {
 	summary, description string
 	fires                func(*story) firing
 	quiet                func(*story)
+	// firesAtTap, unless nil, is a story in which only the tap sees the fault.
+	firesAtTap func(*story) firing
 }
 
 func (a alert) rule() rulefmt.Rule {

@@ -20,7 +20,7 @@ const perModelObjectives = `
 objectives: {itl_p95: off}
 models:
   'org/small "v1.5" {{ x }}': {objectives: {ttft_p95: 100ms, throughput: 2000, error_ratio: 1%}}
-  batch: {objectives: {ttft_p95: off, ttft_p99: 7s, cache_hit_ratio: off}}
+  batch: {objectives: {ttft_p95: off, ttft_p99: 7s, cache_hit_ratio: off, abandoned_ratio: 2%}}
 `
 
 type promtoolFile struct {
@@ -52,7 +52,7 @@ func splitTests(t *testing.T, set *rules.Set, dir string) (paths []string) {
 		alert, _, _ := strings.Cut(c.Name, " ")
 		cases[alert] = append(cases[alert], node)
 	}
-	all := groupsOf(t, set)
+	all := recordsFirst(t, set)
 	for _, g := range all {
 		for i := range g.Rules {
 			g.Rules[i].Expr = strings.TrimSpace(g.Rules[i].Expr) // The encoder garbles a leading indent in a list.
@@ -106,7 +106,7 @@ func TestSplitTestsLoseNoCaseAndNoRecord(t *testing.T) {
 		if err != nil || ruleErr != nil {
 			t.Fatal(err, ruleErr)
 		}
-		cases += strings.Count(string(tests), "- name: ")
+		cases += strings.Count(string(tests), "- name: ") - strings.Count(string(tests), "fires at the tap")
 		for _, name := range regexp.MustCompile(`\w+:booster_\w+:\w+`).FindAllString(string(text), -1) {
 			if !strings.Contains(string(text), "record: "+name+"\n") {
 				t.Errorf("%s lacks %s", path, name)

@@ -83,18 +83,27 @@ func (s *story) replica(title string, n int) replica {
 	scope := slices.Concat(s.w.Engines, s.models)
 	labels := s.fit(scope, model.LabelSet{model.JobLabel: "vllm", catalog.ModelLabel: "example"})
 	labels[model.InstanceLabel] = s.pick(scope, model.InstanceLabel, n, "engine-0:8000", "engine-1:8000", "engine-2:8000")
-	if sources := s.w.Sources(catalog.OutputTokens); len(sources) > 0 && sources[0][0].Dialect == catalog.LlamaCpp {
+	if s.isLlamaCpp() {
 		labels["model"] = cmp.Or(labels["model"], labels[catalog.ModelLabel])
 		labels[catalog.ModelLabel] = labels["model"]
 	}
 	return replica{source{s, labels}}
 }
 
+// isLlamaCpp reports whether the story's engine is one that names no model.
+func (s *story) isLlamaCpp() bool {
+	sources := s.w.Sources(catalog.OutputTokens)
+	return len(sources) > 0 && sources[0][0].Dialect == catalog.LlamaCpp
+}
+
+// servedTokens is what a serving replica writes in a minute.
+const servedTokens = 6000
+
 // serving returns a replica that is up and writes tokens throughout.
 func (s *story) serving(title string, n int) replica {
 	r := s.replica(title, n)
 	r.answers(steady(1))
-	r.set(catalog.OutputTokens, rising(6000))
+	r.set(catalog.OutputTokens, rising(servedTokens))
 	return r
 }
 
@@ -168,6 +177,10 @@ func (s source) write(signal *catalog.Signal, suffix string, values curve) {
 			delete(labels, "uuid")
 		case catalog.HTTP, catalog.LlamaCpp:
 			delete(labels, catalog.ModelLabel)
+		case catalog.Tap:
+			if s.story.isLlamaCpp() {
+				delete(labels, catalog.ModelLabel)
+			}
 		default:
 		}
 		for _, earlier := range s.story.series {

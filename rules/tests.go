@@ -56,7 +56,8 @@ type (
 )
 
 // WriteTests writes a file for "promtool test rules" with a firing and a quiet
-// case for every alert. ruleFileName is the path from it to the file of Write.
+// case for every alert, and a third where the tap can replace the engine.
+// ruleFileName is the path from it to the file of Write.
 func (s *Set) WriteTests(w io.Writer, ruleFileName string) error {
 	header := []string{generatedBy, `Run it with "promtool test rules".`}
 	file := testFile{RuleFiles: []string{ruleFileName}, Interval: storyStep}
@@ -83,12 +84,20 @@ func (s *Set) WriteTests(w io.Writer, ruleFileName string) error {
 			file.Tests = append(file.Tests, test)
 		}
 
-		loud := newStory(s.writer, a.goal)
-		want, err := a.expected(a.fires(loud))
-		if err != nil {
-			return err
+		for _, c := range []struct {
+			outcome string
+			play    func(*story) firing
+		}{{"fires", a.fires}, {"fires at the tap", a.firesAtTap}} {
+			if c.play == nil {
+				continue
+			}
+			loud := newStory(s.writer, a.goal)
+			want, err := a.expected(c.play(loud))
+			if err != nil {
+				return err
+			}
+			add(loud, c.outcome, want)
 		}
-		add(loud, "fires", want)
 		calm := newStory(s.writer, a.goal)
 		a.quiet(calm)
 		add(calm, "is quiet")

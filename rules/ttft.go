@@ -20,21 +20,13 @@ func (g *generator) highTTFT() {
 		over := func(window string) string {
 			return fmt.Sprintf("%s / %s > %s", o.of(in.bad(window)), in.events(window), number(budget))
 		}
-		g.add(alert{
+		g.add(in.tell(alert{
 			name: name, group: objectivesGroup, severity: critical, component: "engine", goal: &o,
 			expr: all(over("5m"), over("15m"), fmt.Sprintf("%s * 900 >= %d", in.bad("15m"), minBadEvents), g.inUse(in.requests)),
 			wait: time.Minute, linger: 5 * time.Minute,
 			summary:     fmt.Sprintf("%s of %s is over %s", o.Figure.Title, theModel, o.target()),
 			description: fmt.Sprintf("%s of %s in the last 5 minutes. The objective allows %s over %s.", percentage, in.badness, percent(budget), o.target()),
-			fires: func(s *story) firing {
-				r := s.serving("Too many requests are slow", 0)
-				in.play(r, 600, (1+budget)/2)
-				return firing{r.model(), (1 + budget) / 2}
-			},
-			quiet: func(s *story) {
-				in.play(s.serving("Every request is slow, but there is one in two minutes", 0), 0.5, 1)
-			},
-		})
+		}, "Too many requests are slow", (1+budget)/2, "Every request is slow, but there is one in two minutes", 0.5, 1))
 	}
 }
 

@@ -30,8 +30,8 @@ func inventoried() []*catalog.Signal {
 	return slices.Concat(catalog.EngineSignals, []*catalog.Signal{catalog.CacheConfig}, catalog.GPUSignals[:], catalog.GPUDetails)
 }
 
-// Expected returns the inventory of current vLLM and LMCache, with our launcher
-// and our exporter or dcgm-exporter.
+// Expected returns the inventory of current vLLM and LMCache, with our launcher,
+// our tap, and our exporter or dcgm-exporter.
 func Expected() *Inventory {
 	inv := &Inventory{names: map[string]bool{catalog.GPUEngine: true, catalog.LauncherState: true}, edges: map[*catalog.Signal]map[string][]float64{}}
 	for _, signal := range inventoried() {
@@ -48,7 +48,7 @@ func Expected() *Inventory {
 					continue
 				}
 				taken = true
-			case catalog.HTTP, catalog.Exporter, catalog.DCGM:
+			case catalog.HTTP, catalog.Exporter, catalog.Tap, catalog.DCGM:
 			default:
 				continue
 			}
@@ -57,6 +57,9 @@ func Expected() *Inventory {
 			}
 		}
 		inv.edges[signal] = map[string][]float64{"": catalog.VLLMEdges[signal]}
+	}
+	for latency, atTap := range catalog.AtTap {
+		inv.edges[atTap][""] = catalog.TapEdges(latency)
 	}
 	return inv
 }

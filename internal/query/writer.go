@@ -88,13 +88,13 @@ func (w Writer) engineSeries(signal *catalog.Signal, suffix string, only Selecto
 	for _, source := range w.Sources(signal) {
 		scope, dialect := w.Engines, source[0].Dialect
 		nameless := dialect == catalog.HTTP || signal == catalog.CacheConfig
-		if nameless || dialect == catalog.LMCache || dialect == catalog.LlamaCpp {
+		switch {
+		case dialect == catalog.Tap:
+			return w.tapSeries(source, suffix, only, read)
+		case dialect == catalog.LlamaCpp:
+			scope = w.llamaCppScope()
+		case nameless || dialect == catalog.LMCache:
 			scope = scope.Without(catalog.IsOwnLabel)
-		}
-		for _, m := range w.Engines {
-			if dialect == catalog.LlamaCpp && m.Name == string(catalog.ModelLabel) {
-				scope = scope.with(m.Type, "model", m.Value)
-			}
 		}
 		expr := sourceExpr(source, suffix, slices.Concat(scope, only), read)
 		switch {
@@ -108,6 +108,17 @@ func (w Writer) engineSeries(signal *catalog.Signal, suffix string, only Selecto
 		alternatives = append(alternatives, expr)
 	}
 	return First("job, instance", alternatives...)
+}
+
+// llamaCppScope chooses models by the "model" label of their targets.
+func (w Writer) llamaCppScope() Selector {
+	scope := w.Engines.Without(catalog.IsOwnLabel)
+	for _, m := range w.Engines {
+		if m.Name == string(catalog.ModelLabel) {
+			scope = scope.with(m.Type, "model", m.Value)
+		}
+	}
+	return scope
 }
 
 // Replicas returns a 1, by ReplicaLabels, for each replica seen within the window.
