@@ -91,7 +91,7 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # Each of these takes a prefix. The manual keeps the checkout's layout, so that its links hold.
-install-manual = find README.md CHANGELOG.md booster.example.yaml docs deploy dashboards/json .github -type f ! -name '.*' | \
+install-manual = find *.md booster.example.yaml docs deploy dashboards/json .github -type f ! -name '.*' | \
 	while read -r file; do mkdir -p '$(1)/share/doc/gpu-booster/'"$$(dirname "$$file")" && \
 	install -m 644 "$$file" '$(1)/share/doc/gpu-booster/'"$$file" || exit; done
 

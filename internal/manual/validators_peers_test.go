@@ -38,7 +38,7 @@ func TestPeerPromtoolAcceptsComposeConfiguration(t *testing.T) {
 func TestPeerComposeFileIsSafe(t *testing.T) {
 	compose := func(env ...string) *exec.Cmd {
 		cmd := peer(t, "validators/bin/docker-compose", "--file=deploy/compose/compose.yaml", "--env-file="+os.DevNull, "config", "--format=json")
-		cmd.Env = append(env, "HOME="+t.TempDir(), "MODEL_NAME=m")
+		cmd.Env = append([]string{"HOME=" + t.TempDir(), "MODEL_NAME=m"}, env...)
 		return cmd
 	}
 	if said, err := compose().CombinedOutput(); err == nil || !strings.Contains(string(said), "GRAFANA_PASSWORD") {
