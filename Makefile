@@ -36,7 +36,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-gpu generate lint vet bench help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-gpu generate lint vet bench soak help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -86,6 +86,9 @@ vet: ## Run go vet on all code.
 bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
 	go test -tags bench -p 1 -v -count=1 -timeout 60m -run '^TestSpeed' ./...
+
+soak: ## Load "booster up" for 20 minutes while its engine is killed and frozen.
+	go test -tags bench -v -count=1 -timeout 30m -run '^TestSoak' ./cmd/booster
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -501,41 +501,51 @@ spec:
                 )
               )
         # At an engine, a 5xx reply and a finish by an error may be one request, so the larger count stands.
-        - record: model:booster_failed_requests:rate5m
-          expr: |2-
-                sum by (namespace, model_name) (
-                  rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m])
-                )
-              and
-                model:booster_tap_sees_all:info
-            or
-              sum by (namespace, model_name) (
-                      sum by (namespace, model_name, job, instance) (
-                          rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
-                        * on (job, instance) group_left (model_name)
-                          topk by (job, instance) (
-                            1,
-                            group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
-                          )
-                      )
-                    >
-                      sum by (namespace, model_name, job, instance) (
-                        rate(vllm:request_success_total{finished_reason="error"}[5m])
-                      )
-                  or
+        - record: model:booster_failed_at_engine:rate5m
+          expr: |-
+            sum by (namespace, model_name) (
+                    sum by (namespace, model_name, job, instance) (
+                        rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
+                      * on (job, instance) group_left (model_name)
+                        topk by (job, instance) (
+                          1,
+                          group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                        )
+                    )
+                  >
                     sum by (namespace, model_name, job, instance) (
                       rate(vllm:request_success_total{finished_reason="error"}[5m])
                     )
                 or
                   sum by (namespace, model_name, job, instance) (
-                      rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
-                    * on (job, instance) group_left (model_name)
-                      topk by (job, instance) (
-                        1,
-                        group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
-                      )
+                    rate(vllm:request_success_total{finished_reason="error"}[5m])
                   )
-              )
+              or
+                sum by (namespace, model_name, job, instance) (
+                    rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
+                  * on (job, instance) group_left (model_name)
+                    topk by (job, instance) (
+                      1,
+                      group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                    )
+                )
+            )
+        # The few requests that miss the taps can burn a budget, so the engines' count stands if it is larger.
+        - record: model:booster_failed_requests:rate5m
+          expr: |2-
+                  sum by (namespace, model_name) (
+                    rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m])
+                  )
+                and
+                  model:booster_tap_sees_all:info
+              unless
+                  sum by (namespace, model_name) (
+                    rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m])
+                  )
+                <
+                  model:booster_failed_at_engine:rate5m
+            or
+              model:booster_failed_at_engine:rate5m
         - record: model:booster_failed_requests:ratio1h
           expr: |2-
               sum_over_time(model:booster_failed_requests:rate5m[1h])
