@@ -76,6 +76,9 @@ func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Du
 		record(s.record(a), a.Gaps)
 		a.Request = workload.Request{}
 		attempts.Put(a)
+		for _, c := range s.clients {
+			c.CatchUp()
+		}
 	}
 }
 

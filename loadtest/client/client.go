@@ -79,12 +79,17 @@ func (c *Client) Close() {
 	c.dialer.network.close()
 }
 
+// CatchUp takes in what has arrived, if that is due. A goroutine that works for
+// milliseconds without waiting must call it, or on one core chunks would lie
+// unread and share a time.
+func (c *Client) CatchUp() { c.dialer.network.catchUp() }
+
 // Stream posts body to path, which is in its escaped form, and reads the reply
 // until it ends or ctx does. It overwrites into and reuses the memory of its
 // Gaps. A request is sent at most once.
 func (c *Client) Stream(ctx context.Context, path string, body []byte, keepText bool, into *Exchange) {
 	*into = Exchange{Reply: openai.Reply{Gaps: into.Gaps[:0]}}
-	c.dialer.network.catchUp()
+	c.CatchUp()
 	start := time.Now()
 	conn, err := c.connect(ctx, into)
 	if err != nil {
