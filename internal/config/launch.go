@@ -145,9 +145,3 @@ func scalar(n *yaml.Node, read func([]byte) error) error {
 	}
 	return nil
 }
-
-// Suggest asks whether word misspells one of the lower-case candidates, of which
-// there must be some. If none is near, it returns otherwise.
-func Suggest(word string, candidates []string, otherwise string) string {
-	return suggest(word, candidates, otherwise)
-}

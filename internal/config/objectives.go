@@ -65,7 +65,7 @@ func suggestFigure(word string) string {
 			return fmt.Sprintf("did you mean %q?", f.Signal.Name+"_p99.9")
 		}
 	}
-	return suggest(word, names, `"booster-analyze figures" lists them all`)
+	return Suggest(word, names, `"booster-analyze figures" lists them all`)
 }
 
 func objectiveOf(figure catalog.Figure, e entry) (slo.Objective, error) {

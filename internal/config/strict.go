@@ -151,7 +151,7 @@ func checkKeys(n *yaml.Node, t reflect.Type) error {
 			field = inline.Elem()
 		} else if !known {
 			names := slices.Sorted(maps.Keys(fields))
-			return faultAt(e.key, "unknown key %q; %s", e.key.Value, suggest(e.key.Value, names, "the keys here are "+strings.Join(names, ", ")))
+			return faultAt(e.key, "unknown key %q; %s", e.key.Value, Suggest(e.key.Value, names, "the keys here are "+strings.Join(names, ", ")))
 		}
 		if err := checkKeys(e.value, field); err != nil {
 			return err
@@ -180,8 +180,9 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	return fields
 }
 
-// suggest names the candidate that word most likely misspells.
-func suggest(word string, candidates []string, otherwise string) string {
+// Suggest asks whether word misspells one of the lower-case candidates, of which
+// there must be some. If none is near, it returns otherwise.
+func Suggest(word string, candidates []string, otherwise string) string {
 	distance := func(c string) int { return levenshtein.ComputeDistance(strings.ToLower(word), c) }
 	best := slices.MinFunc(candidates, func(a, b string) int { return distance(a) - distance(b) })
 	if distance(best) > max(2, len(word)/3) {
