@@ -20,7 +20,7 @@ import (
 
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/result"
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 const stepsFolder = "engine_state"

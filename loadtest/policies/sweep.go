@@ -12,7 +12,7 @@ import (
 
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/result"
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // A sweep knows its runs' folders, and the step logs that they share.

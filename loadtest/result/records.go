@@ -13,7 +13,7 @@ import (
 	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // BadLines says what to do about a line that is no record.

@@ -12,7 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"gpubooster/loadtest/result"
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // The files of one AIPerf run.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"gpubooster/loadtest/result"
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // A source is a file to read.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 const (

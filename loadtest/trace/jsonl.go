@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // A jsonRow holds the fields of a line, as written.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // A Format names the publisher whose layout a file has.

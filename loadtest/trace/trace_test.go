@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"unicode/utf8"
 
 	"gpubooster/internal/openai"
+	"gpubooster/loadtest/textfile"
 	"gpubooster/loadtest/trace"
-	"gpubooster/loadtest/trace/textfile"
 )
 
 const wantEntry = `expected a JSON object with "prompt", "messages" or "conversations"`

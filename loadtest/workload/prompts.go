@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"gpubooster/internal/openai"
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 // A prompt is one entry of a prompt file. It has at least one turn.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"gpubooster/loadtest/trace/textfile"
+	"gpubooster/loadtest/textfile"
 )
 
 const (

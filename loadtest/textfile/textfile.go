@@ -1,5 +1,5 @@
-// Package textfile reads the text files that hold traces and prompts, within
-// limits, and puts the file's name and line in every error.
+// Package textfile reads the text files that hold traces, prompts and results,
+// within limits, and puts the file's name and line in every error.
 package textfile
 
 import (
