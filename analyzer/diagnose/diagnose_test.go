@@ -65,6 +65,10 @@ func fillKV(m minute) {
 	m.gauges[catalog.KVUsage], m.gauges[catalog.WaitingRequests], m.latencies[catalog.TTFT] = 0.99, 20, 4
 }
 
+func storeInVain(m minute) {
+	m.counters[catalog.LMCacheLookups], m.counters[catalog.LMCacheStored], m.counters[catalog.LMCacheHits] = 1e5, 1e5, 0
+}
+
 func gpuAt(host string, busy float64) *measure.GPU {
 	return &measure.GPU{GPUIdentity: catalog.GPUIdentity{Host: host, Index: "0"}, Tiles: slices.Repeat([]measure.GPUReading{{{Integral: 60 * busy, Seconds: 60}}}, 10)}
 }
@@ -151,6 +155,17 @@ func TestCases(t *testing.T) {
 				m.counters[catalog.LMCacheLookups], m.counters[catalog.LMCacheHits], m.counters[catalog.ExternalHits] = 1e5, 7e4, 0
 			},
 			[]string{idLMCacheUnused}, []string{`"fault"`},
+		},
+		"stores without hits blame the seed": {
+			func(m minute, _ *measure.Group, _ *config.Config) { storeInVain(m) },
+			[]string{idLMCacheNeverHits, `"setting":"PYTHONHASHSEED"`}, nil,
+		},
+		"and the hash if the seed is set": {
+			func(m minute, _ *measure.Group, c *config.Config) {
+				storeInVain(m)
+				c.Engine = config.Engine{Model: "m", Env: map[string]string{keyHashSeed: "0"}}
+			},
+			[]string{`"setting":"pre_caching_hash_algorithm"`}, []string{keyHashSeed},
 		},
 		"LMCache has no series": {
 			func(_ minute, _ *measure.Group, c *config.Config) {

@@ -165,6 +165,10 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 			`DCGM_FI_DEV_FB_USED{instance="h",UUID="GPU-1",exported_pod="b"}`:  always(1),
 		})
 	}
+	replies := func(ok, failed func(float64) float64) ruleInput {
+		const series = `http_requests_total{job="any",instance="a",handler="/v1/completions",method="POST",status=%q}`
+		return one().with(ruleInput{fmt.Sprintf(series, "2xx"): ok, fmt.Sprintf(series, "5xx"): failed})
+	}
 	probed := ruleInput{}
 	for i := range 40 {
 		target := fmt.Sprintf(`job="any",instance="r%d"`, i)
@@ -198,6 +202,9 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		{name: "no engine was ever seen", input: ruleInput{`up{job="node",instance="x"}`: always(1)}, want: []string{"EngineMetricsAbsent  ..."}},
 		{name: "restarts before any token", want: []string{"EngineCrashLooping a ..."},
 			input: one().with(ruleInput{`process_start_time_seconds{job="any",instance="a"}`: func(m float64) float64 { return math.Floor(m / 9) }})},
+		{name: "one of three requests at night fails", input: replies(func(m float64) float64 { return min(math.Floor(m/10), 2) }, switchAt(30, always(0), always(1)))},
+		{name: "a burst of failures pages only while its short window holds it", want: []string{"ErrorBudgetFastBurn m", "ErrorBudgetSlowBurn m ..."},
+			input: replies(perMinute(100), func(m float64) float64 { return 50 * min(max(m-10, 0), 5) })},
 		{name: "only probes, all slow or failed", input: probed},
 		{name: "prefix cache counters alone", want: []string{"LowKVHitRate m ..."}, input: one().with(ruleInput{
 			`vllm:prompt_tokens_total{` + a + `}`:        perMinute(1e5),

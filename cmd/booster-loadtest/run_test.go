@@ -168,6 +168,26 @@ func TestFailuresAreCountedAndQuoteNoPromptOrKey(t *testing.T) {
 	}
 }
 
+func TestTheServersCountIsUsedAndDriftIsNamed(t *testing.T) {
+	t.Parallel()
+	url := mock(t, func(w http.ResponseWriter, _ *http.Request, _ string) { fmt.Fprint(w, finished) })
+	r := mustLoad(t, "--url "+url+" --requests 2 --input-tokens 1000 --seed 42")[0]
+	if said := strings.Join(r.Caveats(), " "); *r.InputTokens != 14 || r.Scenario.Seed != 42 || !strings.Contains(said, "14 prompt tokens where 2,000 were asked for") {
+		t.Errorf("%d prompt tokens with the seed %d: %s", *r.InputTokens, r.Scenario.Seed, said)
+	}
+}
+
+func TestReasoningWithoutUsageIsAnEstimateWithNoAnswer(t *testing.T) {
+	t.Parallel()
+	url := mock(t, func(w http.ResponseWriter, _ *http.Request, _ string) {
+		fmt.Fprint(w, strings.Repeat(`data: {"choices":[{"delta":{"reasoning":"hm"}}]}`+"\n\n", 3), `data: {"choices":[{"delta":{},"finish_reason":"length"}]}`+"\n\ndata: [DONE]\n\n")
+	})
+	r := mustLoad(t, "--url "+url+" --requests 2")[0]
+	if *r.OutputTokens != 6 || r.TTFT == nil || r.FirstAnswer != nil || !strings.Contains(strings.Join(r.Caveats(), " "), "2 requests are estimates") {
+		t.Errorf("%+v: %q", r, r.Caveats())
+	}
+}
+
 func TestACapDelaysAnOpenLoop(t *testing.T) {
 	t.Parallel()
 	url := mock(t, func(w http.ResponseWriter, _ *http.Request, _ string) {
@@ -190,6 +210,44 @@ func TestAHungServerLeavesABacklogAndFails(t *testing.T) {
 	}
 	if r := runs[0]; r.Requests.Cut != 1 || r.Requests.Unsent != 7 || r.StalledSeconds == 0 {
 		t.Errorf("%+v, stalled for %g s", r.Requests, r.StalledSeconds)
+	}
+}
+
+func TestAHungServerIsGivenUpAfterOneTimeout(t *testing.T) {
+	t.Parallel()
+	for args, levels := range map[string]int{"": 1, "--concurrency 3,4": 1, "--search": 1, "--rate 100 --concurrency 2": 1, "--warmup 50": 0} {
+		var calls atomic.Int64
+		url := mock(t, func(_ http.ResponseWriter, r *http.Request, _ string) {
+			calls.Add(1)
+			<-r.Context().Done()
+		})
+		runs, err := load(t.Context(), t, "--url "+url+" --idle-timeout 100ms "+args)
+		if err == nil || !strings.Contains(err.Error(), "stopped answering") || calls.Load() > 6 || len(runs) != levels || levels > 0 && !runs[0].Interrupted {
+			t.Errorf("%q: %d requests in %d levels: %v", args, calls.Load(), len(runs), err)
+		}
+	}
+}
+
+func TestFieldsThatAServerRefusesAreLeftOut(t *testing.T) {
+	t.Parallel()
+	for _, refused := range [][]string{{"ignore_eos"}, {"stream_options"}, {"ignore_eos", "stream_options"}} {
+		url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			switch w.Header().Set("Content-Type", "text/event-stream"); {
+			case r.Method == http.MethodGet:
+				http.NotFound(w, r)
+			case slices.ContainsFunc(refused, func(field string) bool { return bytes.Contains(body, []byte(field)) }):
+				w.WriteHeader(http.StatusUnprocessableEntity)
+			default:
+				fmt.Fprint(w, finished)
+			}
+		}))
+		r := mustLoad(t, "--url "+url+" --model m --requests 2")[0]
+		for _, field := range []string{"ignore_eos", "stream_options"} {
+			if r.Requests.OK != 2 || strings.Contains(fmt.Sprint(r.Warnings), field) != slices.Contains(refused, field) {
+				t.Errorf("refusing %s: %+v, %q", refused, r.Requests, r.Warnings)
+			}
+		}
 	}
 }
 
