@@ -18,8 +18,8 @@ import (
 	"gpubooster/internal/gpu"
 )
 
-// DefaultTimeout is the Timeout of Options that give none.
-const DefaultTimeout = 5 * time.Second
+// defaultTimeout is the Timeout of Options that give none.
+const defaultTimeout = 5 * time.Second
 
 // Options configure a Monitor. Only Open is required.
 type Options struct {
@@ -58,7 +58,7 @@ type Monitor struct {
 
 // New returns a Monitor that has not touched the driver yet.
 func New(opts Options) *Monitor {
-	opts.Timeout = cmp.Or(opts.Timeout, DefaultTimeout)
+	opts.Timeout = cmp.Or(opts.Timeout, defaultTimeout)
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	return &Monitor{opts: opts, xids: map[string]*xidLog{}}
 }

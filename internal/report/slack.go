@@ -48,9 +48,9 @@ type slackWriter struct {
 	omitted, abridged int
 }
 
-// WriteSlack writes d without its details and charts as a Block Kit message. It
+// writeSlack writes d without its details and charts as a Block Kit message. It
 // stays inside Slack's limits and says what it cut.
-func WriteSlack(w io.Writer, d Document) error {
+func writeSlack(w io.Writer, d Document) error {
 	var s slackWriter
 	fallback := s.fit(d.Title+": "+d.Headline.Text+" "+d.Subtitle, slackSpan)
 	s.size = len(strconv.Quote(fallback))

@@ -54,11 +54,11 @@ func LoadWebhook(file string) (*Webhook, error) {
 	return &Webhook{address, &http.Client{Timeout: webhookTimeout, CheckRedirect: stay}}, nil
 }
 
-// Post sends d as WriteSlack writes it. It waits and tries again only when told
+// Post sends d as writeSlack writes it. It waits and tries again only when told
 // to by a 429, since after any other failure the message may have arrived.
 func (h *Webhook) Post(ctx context.Context, d Document) error {
 	var message bytes.Buffer
-	if err := WriteSlack(&message, d); err != nil {
+	if err := writeSlack(&message, d); err != nil {
 		return err
 	}
 	for attempt := 1; ; attempt++ {

@@ -35,7 +35,7 @@ func Write(w io.Writer, format Format, s Subject) error {
 	case FormatHTML:
 		return WriteHTML(w, s.Document())
 	case FormatSlack:
-		return WriteSlack(w, s.Document())
+		return writeSlack(w, s.Document())
 	case FormatJSON:
 		encoder := json.NewEncoder(w)
 		encoder.SetEscapeHTML(false)

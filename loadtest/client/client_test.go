@@ -259,7 +259,7 @@ func TestTimeoutsAndCancellation(t *testing.T) {
 		c := serve(Options{}, stall(token+token, cancel))
 		x = post(ctx, c)
 		expect(t, x, Cancelled, "cancelled")
-		if KernelStamps && x.Text != "aa" {
+		if kernelStamps && x.Text != "aa" {
 			t.Errorf("the cancelled request kept %q of what had arrived", x.Text)
 		}
 		expect(t, post(ctx, c), Cancelled, "cancelled")

@@ -25,7 +25,7 @@ type Exchange struct {
 	Sent, End time.Time
 	// Behind is the longest that received bytes waited unread; where a stall may
 	// have merged chunks, it is the length of that stall. Times are exact while it
-	// is below the gap between chunks. It is 0 without KernelStamps.
+	// is below the gap between chunks. It is 0 without kernelStamps.
 	Behind time.Duration
 	// Status is the HTTP status, or 0 if none came.
 	Status int

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// KernelStamps says whether replies are timed by the kernel as they arrive.
+// kernelStamps says whether replies are timed by the kernel as they arrive.
 // Otherwise they are timed when this process reads them.
-const KernelStamps = true
+const kernelStamps = true
 
 // A socket is a net.Conn that knows when the kernel received the bytes that it
 // returns. It is not registered with Go's own poller, which would wake the

@@ -9,9 +9,9 @@ import (
 	"time"
 )
 
-// KernelStamps says whether replies are timed by the kernel as they arrive.
+// kernelStamps says whether replies are timed by the kernel as they arrive.
 // Otherwise they are timed when this process reads them.
-const KernelStamps = false
+const kernelStamps = false
 
 // A network opens sockets. Here each has a goroutine that reads it, so there is
 // no poller to help, pace or close.

@@ -10,8 +10,8 @@ import (
 	"gpubooster/internal/catalog"
 )
 
-// DefaultLimit is the share by which a figure may be worse than its baseline.
-const DefaultLimit = 0.05
+// defaultLimit is the share by which a figure may be worse than its baseline.
+const defaultLimit = 0.05
 
 var (
 	rates     = []catalog.Figure{catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate()}
@@ -89,7 +89,7 @@ func resolve(limits []Limit) (rules []rule, off []string) {
 		}
 	}
 	for _, f := range figures {
-		holds := Limit{share: DefaultLimit}
+		holds := Limit{share: defaultLimit}
 		for _, l := range slices.Concat(general, patterns, named) {
 			if l.figures == nil || slices.Contains(l.figures, f) {
 				holds = l

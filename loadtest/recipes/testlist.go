@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// TestListFile is the name of the list of tests.
-const TestListFile = "llm_config_database.yml"
+// testListFile is the name of the list of tests.
+const testListFile = "llm_config_database.yml"
 
 const testListHeader = `# Performance tests of the key recipes. Baselines are matched by scenario, so a
 # recipe can be retuned and keep its history.
@@ -78,7 +78,7 @@ func TestList(keys []Key, tables Tables) (File, error) {
 		list.Blocks = append(list.Blocks, block)
 	}
 	content, err := marshal(testListHeader, list)
-	return File{TestListFile, content}, err
+	return File{testListFile, content}, err
 }
 
 // checkNames refuses recipes that would share a test, or GPU types a file.

@@ -41,8 +41,8 @@ func TestPromptFiles(t *testing.T) {
 	} {
 		for _, text := range []string{c.text, "\ufeff\r\n" + strings.ReplaceAll(c.text, "\n", "\r\n\r\n")} {
 			w := open(t, Options{PromptFile: write(t, text), OutputTokens: 9, Turns: c.turns})
-			if w.Kind() != "prompt-file" || w.Timed() || w.Len() != 0 || w.Skipped() != c.skipped {
-				t.Errorf("%s, timed %v, %d sessions, %d skipped", w.Kind(), w.Timed(), w.Len(), w.Skipped())
+			if w.Kind() != "prompt-file" || w.Len() != 0 || w.Skipped() != c.skipped {
+				t.Errorf("%s, %d sessions, %d skipped", w.Kind(), w.Len(), w.Skipped())
 			}
 			var got []string
 			source := w.Start(Calibration{}, 0)

@@ -143,9 +143,6 @@ func (w *Workload) BlockTokens() int {
 	return blockTokens
 }
 
-// Timed reports whether sessions have times of their own.
-func (w *Workload) Timed() bool { return w.trace != nil }
-
 // Len returns the number of this shard's sessions, or 0 if they never end. A
 // prompt file wraps around, so only a trace ends.
 func (w *Workload) Len() int {

@@ -109,8 +109,8 @@ func TestMemoryStaysFlat(t *testing.T) {
 func TestTraceShardsKeepConversationsWhole(t *testing.T) {
 	path := write(t, "Timestamp,Session ID,Request tokens,Response tokens\n10,a,5,1\n11,b,6,2\n12,c,7,0\n13,b,8,4\n")
 	w := open(t, Options{TraceFile: path, Shard: 1, Shards: 2})
-	if w.Kind() != "trace" || !w.Timed() || w.Len() != 2 || w.Skipped() != 1 {
-		t.Errorf("%s, timed %v, %d sessions, %d skipped", w.Kind(), w.Timed(), w.Len(), w.Skipped())
+	if w.Kind() != "trace" || w.Len() != 2 || w.Skipped() != 1 {
+		t.Errorf("%s, %d sessions, %d skipped", w.Kind(), w.Len(), w.Skipped())
 	}
 	source := w.Start(Calibration{}, 0)
 	for turn, at := range []time.Duration{time.Second, 3 * time.Second} {
