@@ -27,8 +27,8 @@ var soakTime = flag.Duration("soak", 20*time.Minute, "length of TestSoak")
 // TestSoak loads a whole stack through its tap while the engine is killed and
 // frozen in turn. The load tester's counts are the truth for the report.
 func TestSoak(t *testing.T) {
-	s, tap := newStack(t, `echo $$ > engine.pid; `+simulated), fmt.Sprint("127.0.0.1:", freePort(t))
-	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", fmt.Sprint("127.0.0.1:", freePort(t)),
+	s, tap := newStack(t, `echo $$ > engine.pid; `+simulated), peertest.FreeAddress(t).String()
+	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", peertest.FreeAddress(t).String(),
 		"--scrape-interval=1s", "--poll-interval=1s", "--stall-timeout=8s", "--stop-timeout=2s", "--max-restarts=-1", "--stable-after=20s")
 	prometheus, page := said(`--prometheus-url (\S+)`), said(`Report page: (\S+)`)
 	embeddedtest.Await(t, prometheus, `count_over_time(booster_tap_requests_total{model_name="sim-32b"}[1m]) > 3 and on () booster_launcher_state{state="ready"} == 1`)

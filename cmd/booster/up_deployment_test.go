@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,17 +18,9 @@ import (
 
 	"gpubooster/internal/cli"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/peertest"
 	"gpubooster/launcher"
 )
-
-func freePort(t *testing.T) int {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
 
 // A stack is booster up with a stand-in for vllm that serves the simulator.
 type stack struct {
@@ -39,14 +30,14 @@ type stack struct {
 }
 
 func newStack(t *testing.T, serve string) *stack {
-	port := freePort(t)
+	port := peertest.FreeAddress(t).Port
 	s := &stack{t: t, dir: t.TempDir(), engine: fmt.Sprint("http://127.0.0.1:", port)}
 	script := fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *--help*|*--version*) exit 1;; esac\nBOOSTER=%q PORT=%d\n%s\n", os.Args[0], port, serve)
 	if err := os.WriteFile(filepath.Join(s.dir, "vllm"), []byte(script), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	s.args = strings.Fields(fmt.Sprintf("--model sim-32b --vllm %s/vllm --port %d --lmcache off --force --max-restarts 0 --state-dir %[1]s --data-dir %[1]s/data --launcher.listen-address 127.0.0.1:%[3]d",
-		s.dir, port, freePort(t)))
+		s.dir, port, peertest.FreeAddress(t).Port))
 	t.Cleanup(func() {
 		if owner, found, _ := launcher.FindOwner(t.Context(), s.dir, s.engine); found {
 			_ = syscall.Kill(owner.PID, syscall.SIGTERM)
@@ -120,8 +111,8 @@ func TestUpEndsIfTheModelNeverStarts(t *testing.T) {
 
 func TestUpRunsTheTapApartAndDrainsIt(t *testing.T) {
 	t.Parallel()
-	s, tap := newStack(t, simulated), fmt.Sprint("127.0.0.1:", freePort(t))
-	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", fmt.Sprint("127.0.0.1:", freePort(t)), "--poll-interval=50ms")
+	s, tap := newStack(t, simulated), peertest.FreeAddress(t).String()
+	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", peertest.FreeAddress(t).String(), "--poll-interval=50ms")
 	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_tap_requests_total{model_name="sim-32b"} and on () booster_launcher_state{state="ready"} == 1`)
 	resp, err := http.Post("http://"+tap+"/v1/completions", "application/json", strings.NewReader(`{"model":"sim-32b","prompt":"a","max_tokens":200,"ignore_eos":true,"stream":true}`))
 	if err != nil || cmd.Process.Signal(os.Interrupt) != nil {
