@@ -1,4 +1,5 @@
-// Package files writes generated files so that a reader never sees a part of one.
+// Package files reads small files within a limit, and writes generated files so
+// that a reader never sees a part of one.
 package files
 
 import (
@@ -11,6 +12,17 @@ import (
 
 	"github.com/natefinch/atomic"
 )
+
+// Head returns at most the first n bytes of the file at path, which may be a pipe
+// or have no end. Ask for one more than a limit to tell whether the file is over it.
+func Head(path string, n int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, n))
+}
 
 // Replace puts what write produces at path, making its folder if need be. On any
 // error an older file stays as it was.

@@ -6,12 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gpubooster/internal/files"
 )
 
 const (
@@ -116,14 +117,9 @@ type quantization struct {
 }
 
 func readConfig(path string) (Spec, error) {
-	file, err := os.Open(path)
+	text, err := files.Head(path, maxConfigBytes+1)
 	if err != nil {
 		return Spec{}, errors.Unwrap(err)
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigBytes+1))
-	if err != nil {
-		return Spec{}, err
 	}
 	if len(text) > maxConfigBytes {
 		return Spec{}, errors.New("over 16 MiB, too large for a model's configuration")

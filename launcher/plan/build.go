@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/netip"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -16,6 +14,7 @@ import (
 	"time"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/files"
 )
 
 const (
@@ -229,12 +228,7 @@ func baseURL(tls bool, host, port string) string {
 }
 
 func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	text, err := files.Head(path, maxFileBytes+1)
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over 1 MiB, too large for settings", path)
 	}

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"slices"
 	"time"
+
+	"gpubooster/internal/files"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
@@ -42,7 +43,7 @@ func ReadFiles(paths ...string) (*Rules, error) {
 		if slices.Contains(paths[:i], name) {
 			return nil, fmt.Errorf("the rule file %s is given twice", name)
 		}
-		text, err := readFile(name)
+		text, err := files.Head(name, maxFileBytes+1)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read a rule file: %w", err)
 		}
@@ -53,15 +54,6 @@ func ReadFiles(paths ...string) (*Rules, error) {
 		all.Files = append(all.Files, rules.Files...)
 	}
 	return all, nil
-}
-
-func readFile(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 }
 
 // Load validates a Prometheus rule file, or Kubernetes manifests of which it
