@@ -39,7 +39,7 @@ func backfill(ctx context.Context, url string, from, to time.Time, h *embedded.H
 		if err != nil {
 			return err
 		}
-		found, err := client.Range(ctx, expr, span.From, span.To, query.HistoryInterval)
+		found, err := client.Range(ctx, expr, span.From, span.To, rule.Interval)
 		for _, s := range found {
 			name := labels.NewBuilder(labels.FromStrings(model.MetricNameLabel, rule.Name))
 			for label, value := range s.Labels {

@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
@@ -79,9 +78,7 @@ func (r *rig) hold(d time.Duration) { r.poll(slices.Repeat([]string{r.page}, int
 type values map[string]float64
 
 func (r *rig) read() values {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(r.Exporter)
-	families, err := registry.Gather()
+	families, err := r.Gather()
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -37,11 +37,12 @@ type Options struct {
 	Tap *Tapped
 }
 
-// An Exporter is a prometheus.Collector of the results of its last polls.
+// An Exporter is a prometheus.Gatherer of the results of its last polls.
 type Exporter struct {
 	monitor    *gpus.Monitor
 	watchers   []*watcher
 	collectors []*collector
+	page       sorted
 	tap        *Tapped
 }
 
@@ -128,6 +129,7 @@ func (e *Exporter) Run(ctx context.Context, interval time.Duration) {
 			defer ticker.Stop()
 			for ctx.Err() == nil {
 				c.run(ctx, time.Now())
+				_, _ = e.Gather() // For the next scrape, which reports any error.
 				select {
 				case <-ctx.Done():
 				case <-ticker.C:
@@ -146,12 +148,7 @@ func (e *Exporter) Ready() bool {
 	return !slices.ContainsFunc(e.collectors, func(c *collector) bool { return c.outcome.Load() == nil })
 }
 
-// Describe implements prometheus.Collector. Which metrics there are depends on
-// the hardware, so it describes none.
-func (*Exporter) Describe(chan<- *prometheus.Desc) {}
-
-// Collect implements prometheus.Collector.
-func (e *Exporter) Collect(ch chan<- prometheus.Metric) {
+func (e *Exporter) collect(ch chan<- prometheus.Metric) {
 	send := func(snapshot *[]prometheus.Metric) {
 		if snapshot != nil {
 			for _, m := range *snapshot {
@@ -161,9 +158,6 @@ func (e *Exporter) Collect(ch chan<- prometheus.Metric) {
 	}
 	if e.monitor != nil {
 		e.monitor.Collect(ch)
-	}
-	if e.tap != nil {
-		e.collectTap(ch)
 	}
 	for _, w := range e.watchers {
 		send(w.snapshot.Load())

@@ -1,13 +1,16 @@
 package exporter
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	versioncollector "github.com/prometheus/client_golang/prometheus/collectors/version"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/version"
 	"github.com/prometheus/exporter-toolkit/web"
 )
@@ -22,12 +25,21 @@ func (e *Exporter) Handler() (http.Handler, error) {
 		return nil, err
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(e, versioncollector.NewCollector("booster_exporter"), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(versioncollector.NewCollector("booster_exporter"), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if e.tap != nil {
+		registry.MustRegister(unchecked(e.collectTap))
+	}
+	// No name is in both, so they need not be merged.
+	page := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		polled, pollErr := e.Gather()
+		live, err := registry.Gather()
+		return slices.Concat(polled, live), errors.Join(pollErr, err)
+	})
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /{$}", landing)
 	// The page is some 50 kB, and compressing it would take longer than writing it.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(page, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy.") })
 	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) {
 		if !e.Ready() {

@@ -67,11 +67,12 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	s.addGroup(objectivesGroup, interval, "The objectives.", g.alertsOf(objectivesGroup))
 	s.addGroup(budgetsGroup, interval, "Error budgets. A long window proves the burn, and a short one that it goes on.", g.alertsOf(budgetsGroup))
 	s.addGroup(healthGroup, interval, "Faults of engines and GPUs.", g.alertsOf(healthGroup))
-	var history []rule
+	history := map[time.Duration][]rule{}
 	for _, r := range w.History() {
-		history = append(history, rule{Rule: rulefmt.Rule{Record: r.Name, Expr: r.Expr}})
+		history[r.Interval] = append(history[r.Interval], rule{Rule: rulefmt.Rule{Record: r.Name, Expr: r.Expr}})
 	}
-	s.addGroup(historyGroup, query.HistoryInterval, "What long reports read. No alert needs it. Its windows must equal its interval.", history)
+	s.addGroup(historyGroup, query.HistoryInterval, "What long reports read. No alert needs it. Its windows must equal its interval.", history[query.HistoryInterval])
+	s.addGroup(historyGroup+".gpus", query.GPUHistoryInterval, "The same for GPUs.", history[query.GPUHistoryInterval])
 	if err := s.validate(); err != nil {
 		return nil, fmt.Errorf("the generated rules are not valid: %w", err)
 	}
@@ -87,7 +88,7 @@ func (s *Set) addGroup(name string, every time.Duration, comment string, rules [
 // History returns the rules of long reports alone. They read no other rule, so
 // promtool can compute their past.
 func (s *Set) History() *Set {
-	return &Set{writer: s.writer, groups: slices.DeleteFunc(slices.Clone(s.groups), func(g group) bool { return g.Name.Value != historyGroup })}
+	return &Set{writer: s.writer, groups: slices.DeleteFunc(slices.Clone(s.groups), func(g group) bool { return !strings.HasPrefix(g.Name.Value, historyGroup) })}
 }
 
 // Count returns the numbers of alerting and recording rules.

@@ -133,7 +133,7 @@ func TestRecordsComeBeforeTheirReadersAndAllAreRead(t *testing.T) {
 				t.Errorf("%s is recorded twice", r.Record)
 			}
 			if r.Record != "" {
-				read[r.Record] = g.Name == "gpu-booster.history"
+				read[r.Record] = strings.HasPrefix(g.Name, "gpu-booster.history")
 			}
 			for _, name := range recorded.FindAllString(r.Expr, -1) {
 				if _, known := read[name]; !known {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/query"
 	"gpubooster/internal/tally"
 )
 
@@ -153,7 +154,7 @@ func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, er
 		if m.Term.MaybePercent {
 			rescalePercent(gauges)
 		}
-		r.weigh(gauges)
+		r.weigh(gauges, m.Name != m.Term.Metric)
 		for _, g := range gauges {
 			g.labels[model.MetricNameLabel] = model.LabelValue(m.Term.Metric)
 			key := r.gpuKey(g.labels)
@@ -181,9 +182,9 @@ func rescalePercent(gauges []*gauge) {
 	}
 }
 
-// weigh turns sample counts into seconds, at the rate of the exporter's fullest
-// tile. A tile that was not counted is whole.
-func (r *run) weigh(gauges []*gauge) {
+// weigh turns sample counts into seconds, at the rate of the recording rules or
+// of the exporter's fullest tile. A tile that was not counted is whole.
+func (r *run) weigh(gauges []*gauge, recorded bool) {
 	perSecond := map[model.LabelValue]float64{}
 	for _, g := range gauges {
 		for i, v := range g.tiles {
@@ -193,7 +194,9 @@ func (r *run) weigh(gauges []*gauge) {
 	}
 	for _, g := range gauges {
 		for i := range g.tiles {
-			if v := &g.tiles[i]; v.Seconds > 0 {
+			if v := &g.tiles[i]; v.Seconds > 0 && recorded {
+				v.Seconds *= query.GPUHistoryInterval.Seconds()
+			} else if v.Seconds > 0 {
 				v.Seconds /= perSecond[g.labels[model.InstanceLabel]]
 			} else if v.Present {
 				v.Seconds = r.grid.Tile(i).Duration().Seconds()

@@ -67,19 +67,22 @@ func TestSpeedTap(t *testing.T) {
 		_, _ = cmd.Process.Kill(), cmd.Wait()
 		return ttft, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 	}
-	var added, ratios []float64
+	var added, bareAdded, ratios []float64
 	for range 3 {
 		ttft, cpu := through(func(address string) *exec.Cmd {
 			return exec.CommandContext(t.Context(), exporter, "--gpus=none", "--web.listen-address=127.0.0.1:0", "--engine-url", engine.String(), "--tap.listen-address", address)
 		})
-		_, bare := through(func(address string) *exec.Cmd {
+		bareTTFT, bare := through(func(address string) *exec.Cmd {
 			cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestBareProxy$")
 			cmd.Env = append(os.Environ(), "BOOSTER_TEST_PROXY="+address+" "+engine.String())
 			return cmd
 		})
-		added, ratios = append(added, 1e3*(ttft-medianTTFT(engine.String()))), append(ratios, cpu/bare)
+		direct := medianTTFT(engine.String())
+		added, bareAdded, ratios = append(added, 1e3*(ttft-direct)), append(bareAdded, 1e3*(bareTTFT-direct)), append(ratios, cpu/bare)
 	}
 	slices.Sort(added)
+	slices.Sort(bareAdded)
 	slices.Sort(ratios)
+	t.Logf("a bare proxy adds %.2f ms of %.2f", bareAdded[1], bareAdded)
 	t.Logf("adds %.2f ms to median TTFT (limit 1) of %.2f; %.2f times a bare proxy's CPU (limit 1.25) of %.2f", added[1], added, ratios[1], ratios)
 }

@@ -34,7 +34,7 @@ func record(ctx context.Context, scenario sim.Scenario, history *embedded.Histor
 		}
 		host.driver.Set(s.GPUs)
 		host.Poll(ctx, s.Time)
-		return history.Scrape(s.Time, "exporter", s.Host+":9410", true, host.registry)
+		return history.Scrape(s.Time, "exporter", s.Host+":9410", true, host)
 	})
 	return err
 }
@@ -42,13 +42,12 @@ func record(ctx context.Context, scenario sim.Scenario, history *embedded.Histor
 // A sidecar is an exporter with the simulated GPUs and engine page that it reads.
 type sidecar struct {
 	*exporter.Exporter
-	registry *prometheus.Registry
 	driver   sim.Driver
 	page     []*dto.MetricFamily
 }
 
 func newSidecar(window time.Duration) *sidecar {
-	s := &sidecar{registry: prometheus.NewRegistry()}
+	s := &sidecar{}
 	fetch := func(context.Context) (enginepage.Page, error) {
 		if len(s.page) == 0 {
 			return enginepage.Page{}, errors.New("the engine is down")
@@ -60,6 +59,5 @@ func newSidecar(window time.Duration) *sidecar {
 		Engines: []exporter.Engine{{Page: exporter.Page{Name: "localhost:8000", Fetch: fetch}, GPUs: new(gpu.Selection)}},
 		Window:  window, Timeout: time.Minute, Logger: promslog.NewNopLogger(),
 	})
-	s.registry.MustRegister(s.Exporter)
 	return s
 }

@@ -147,7 +147,7 @@ func TestExporterAndAnalyzerAgreeOnRealPages(t *testing.T) {
 					}
 					host.Poll(t.Context(), at)
 					engine := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return host.page, nil })
-					err = errors.Join(err, h.Scrape(at, "engine", "a:8000", true, engine), h.Scrape(at, "exporter", "a:9410", true, host.registry))
+					err = errors.Join(err, h.Scrape(at, "engine", "a:8000", true, engine), h.Scrape(at, "exporter", "a:9410", true, host))
 				}
 				return err
 			})

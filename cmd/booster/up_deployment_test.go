@@ -77,7 +77,7 @@ func TestTheModelOutlivesMonitoringAndStopsWithIt(t *testing.T) {
 	t.Parallel()
 	s := newStack(t, simulated)
 	first, said := s.start()
-	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_launcher_state{state="ready"} == 1 and on () up{job="engine"} == 1`)
+	embeddedtest.Await(t, said(`--prometheus-url (\S+)`), `booster_launcher_state{state="ready"} == 1 and on () up{job="engine"} offset 2s == 1`)
 	if err := first.Process.Kill(); err != nil || first.Wait() == nil {
 		t.Fatal(err)
 	}

@@ -1706,54 +1706,57 @@ spec:
               or
                 increase(booster_tap_request_duration_seconds_sum[5m] offset 30s)
             )
-        - record: gpu:booster_gpu_utilization_ratio:avg_over_time5m
+    - name: gpu-booster.history.gpus # The same for GPUs.
+      interval: 30m
+      rules:
+        - record: gpu:booster_gpu_utilization_ratio:avg_over_time30m
           expr: |-
             max by (instance, gpu, uuid) (
-                  avg_over_time(booster_gpu_utilization_ratio[5m])
+                  avg_over_time(booster_gpu_utilization_ratio[30m])
                 or on (uuid)
-                  label_replace(avg_over_time(DCGM_FI_DEV_GPU_UTIL[5m]) * 0.01, "uuid", "$1", "UUID", "(.+)")
+                  label_replace(avg_over_time(DCGM_FI_DEV_GPU_UTIL[30m]) * 0.01, "uuid", "$1", "UUID", "(.+)")
               or on (uuid)
                 label_replace(
-                      avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[5m]) / 100
+                      avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[30m]) / 100
                     and on (instance)
                       max_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[1h]) > 1
                   or
-                    avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[5m]),
+                    avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[30m]),
                   "uuid",
                   "$1",
                   "UUID",
                   "(.+)"
                 )
             )
-        - record: gpu:booster_gpu_memory_used_bytes:avg_over_time5m
+        - record: gpu:booster_gpu_memory_used_bytes:avg_over_time30m
           expr: |-
             max by (instance, gpu, uuid) (
-                  avg_over_time(booster_gpu_memory_used_bytes[5m])
+                  avg_over_time(booster_gpu_memory_used_bytes[30m])
                 or on (uuid)
-                  label_replace(avg_over_time(DCGM_FI_DEV_FB_USED[5m]) * 1048576, "uuid", "$1", "UUID", "(.+)")
+                  label_replace(avg_over_time(DCGM_FI_DEV_FB_USED[30m]) * 1048576, "uuid", "$1", "UUID", "(.+)")
               or on (uuid)
-                label_replace(avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[5m]), "uuid", "$1", "UUID", "(.+)")
+                label_replace(avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]), "uuid", "$1", "UUID", "(.+)")
             )
-        - record: gpu:booster_gpu_memory_total_bytes:avg_over_time5m
+        - record: gpu:booster_gpu_memory_total_bytes:avg_over_time30m
           expr: |-
             max by (instance, gpu, uuid) (
-                      avg_over_time(booster_gpu_memory_total_bytes[5m])
+                      avg_over_time(booster_gpu_memory_total_bytes[30m])
                     or on (uuid)
-                      label_replace(avg_over_time(DCGM_FI_DEV_FB_TOTAL[5m]) * 1048576, "uuid", "$1", "UUID", "(.+)")
+                      label_replace(avg_over_time(DCGM_FI_DEV_FB_TOTAL[30m]) * 1048576, "uuid", "$1", "UUID", "(.+)")
                   or on (uuid)
                     label_replace(
                           (
-                              (avg_over_time(DCGM_FI_DEV_FB_USED[5m]) * 1048576)
+                              (avg_over_time(DCGM_FI_DEV_FB_USED[30m]) * 1048576)
                             +
-                              (avg_over_time(DCGM_FI_DEV_FB_FREE[5m]) * 1048576)
+                              (avg_over_time(DCGM_FI_DEV_FB_FREE[30m]) * 1048576)
                           )
                         +
-                          (avg_over_time(DCGM_FI_DEV_FB_RESERVED[5m]) * 1048576)
+                          (avg_over_time(DCGM_FI_DEV_FB_RESERVED[30m]) * 1048576)
                       or
                         (
-                            (avg_over_time(DCGM_FI_DEV_FB_USED[5m]) * 1048576)
+                            (avg_over_time(DCGM_FI_DEV_FB_USED[30m]) * 1048576)
                           +
-                            (avg_over_time(DCGM_FI_DEV_FB_FREE[5m]) * 1048576)
+                            (avg_over_time(DCGM_FI_DEV_FB_FREE[30m]) * 1048576)
                         ),
                       "uuid",
                       "$1",
@@ -1761,35 +1764,35 @@ spec:
                       "(.+)"
                     )
                 or on (uuid)
-                  label_replace(avg_over_time(DCGM_FI_DEV_FB_CAPACITY_BYTES[5m]), "uuid", "$1", "UUID", "(.+)")
+                  label_replace(avg_over_time(DCGM_FI_DEV_FB_CAPACITY_BYTES[30m]), "uuid", "$1", "UUID", "(.+)")
               or on (uuid)
                 label_replace(
-                      (avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[5m]) + avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[5m]))
+                      (avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]) + avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[30m]))
                     +
-                      avg_over_time(DCGM_FI_DEV_FB_RESERVED_BYTES[5m])
+                      avg_over_time(DCGM_FI_DEV_FB_RESERVED_BYTES[30m])
                   or
-                    (avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[5m]) + avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[5m])),
+                    (avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]) + avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[30m])),
                   "uuid",
                   "$1",
                   "UUID",
                   "(.+)"
                 )
             )
-        - record: gpu:booster_gpu_power_watts:avg_over_time5m
+        - record: gpu:booster_gpu_power_watts:avg_over_time30m
           expr: |-
             max by (instance, gpu, uuid) (
-                  avg_over_time(booster_gpu_power_watts[5m])
+                  avg_over_time(booster_gpu_power_watts[30m])
                 or on (uuid)
-                  label_replace(avg_over_time(DCGM_FI_DEV_POWER_USAGE[5m]), "uuid", "$1", "UUID", "(.+)")
+                  label_replace(avg_over_time(DCGM_FI_DEV_POWER_USAGE[30m]), "uuid", "$1", "UUID", "(.+)")
               or on (uuid)
-                label_replace(avg_over_time(DCGM_FI_DEV_BOARD_POWER_WATTS[5m]), "uuid", "$1", "UUID", "(.+)")
+                label_replace(avg_over_time(DCGM_FI_DEV_BOARD_POWER_WATTS[30m]), "uuid", "$1", "UUID", "(.+)")
             )
-        - record: gpu:booster_gpu_temperature_celsius:avg_over_time5m
+        - record: gpu:booster_gpu_temperature_celsius:avg_over_time30m
           expr: |-
             max by (instance, gpu, uuid) (
-                  avg_over_time(booster_gpu_temperature_celsius[5m])
+                  avg_over_time(booster_gpu_temperature_celsius[30m])
                 or on (uuid)
-                  label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP[5m]), "uuid", "$1", "UUID", "(.+)")
+                  label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP[30m]), "uuid", "$1", "UUID", "(.+)")
               or on (uuid)
-                label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS[5m]), "uuid", "$1", "UUID", "(.+)")
+                label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS[30m]), "uuid", "$1", "UUID", "(.+)")
             )

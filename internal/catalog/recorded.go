@@ -1,6 +1,6 @@
 package catalog
 
-// A Fold says what a recording rule keeps of five minutes of a signal.
+// A Fold says what a recording rule keeps of one window of a signal.
 type Fold string
 
 // The folds. Each is the end of a recorded name.
@@ -11,7 +11,7 @@ const (
 	SampleSum      Fold = ":sum_over_time5m"
 	SampleCount    Fold = ":count_over_time5m"
 	SampleMax      Fold = ":max_over_time5m"
-	SampleMean     Fold = ":avg_over_time5m"
+	SampleMean     Fold = ":avg_over_time30m"
 )
 
 // Recorded returns the name that our recording rules give to a fold of s, which

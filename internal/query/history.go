@@ -7,21 +7,29 @@ import (
 	"gpubooster/internal/catalog"
 )
 
-// HistoryInterval is how often the rules of History must be evaluated: their
-// windows then follow one another with no gap or overlap.
-const HistoryInterval = 5 * time.Minute
+// The intervals of the rules of History. There are many more GPUs than models,
+// and only their means are wanted.
+const (
+	HistoryInterval    = 5 * time.Minute
+	GPUHistoryInterval = 30 * time.Minute
+)
 
 const historyWindow = "5m"
 
 // A Record is a recording rule.
-type Record struct{ Name, Expr string }
+type Record struct {
+	Name, Expr string
+	// Interval is how often it must be evaluated: its windows then follow one
+	// another with no gap or overlap.
+	Interval time.Duration
+}
 
 // History returns the recording rules from which long reports are read. They
 // hold a few series for each model and GPU, whatever the number of replicas.
 func (w Writer) History() (records []Record) {
 	add := func(name, expr string) {
 		if expr != "" {
-			records = append(records, Record{name, expr})
+			records = append(records, Record{name, expr, HistoryInterval})
 		}
 	}
 	for _, s := range catalog.EngineSignals {
@@ -38,7 +46,9 @@ func (w Writer) History() (records []Record) {
 		}
 	}
 	for _, s := range catalog.GPUSignals {
-		add(s.Recorded(catalog.SampleMean), w.PerGPU(s, Over("avg_over_time", historyWindow)))
+		if expr := w.PerGPU(s, Over("avg_over_time", "30m")); expr != "" {
+			records = append(records, Record{s.Recorded(catalog.SampleMean), expr, GPUHistoryInterval})
+		}
 	}
 	return records
 }
