@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -114,6 +115,10 @@ func (h *History) block(at time.Time) (*tsdb.BlockWriter, error) {
 	day := at.Truncate(historyBlockSpan).Unix()
 	if block, ok := h.blocks[day]; ok {
 		return block, nil
+	}
+	// A writer keeps its chunks among the temporary files.
+	if err := requireRoom(os.TempDir()); err != nil {
+		return nil, fmt.Errorf("cannot use %s (TMPDIR): %w", os.TempDir(), err)
 	}
 	// A writer refuses samples more than half its size behind its newest.
 	block, err := tsdb.NewBlockWriter(promslog.NewNopLogger(), h.dir, 2*historyBlockSpan.Milliseconds())

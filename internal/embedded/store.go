@@ -30,12 +30,16 @@ type store struct {
 	lock      fileutil.Releaser
 	stats     *tsdb.DBStats
 	retention time.Duration
+	space     *spaceGuard
 }
 
 func openStore(opts Options, log *slog.Logger, reg prometheus.Registerer) (*store, error) {
 	lock, err := lockFolder(opts.DataDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err)
+	}
+	if err := requireRoom(opts.DataDir); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err), lock.Release())
 	}
 	dbOpts := tsdb.DefaultOptions()
 	dbOpts.NoLockfile = true
@@ -49,7 +53,11 @@ func openStore(opts Options, log *slog.Logger, reg prometheus.Registerer) (*stor
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err), lock.Release())
 	}
-	return &store{DB: db, lock: lock, stats: stats, retention: opts.Retention}, nil
+	space := &spaceGuard{
+		free:    func() (uint64, bool) { return freeBytes(opts.DataDir) },
+		reserve: filepath.Join(opts.DataDir, "reserve"), log: log.With("data_dir", opts.DataDir),
+	}
+	return &store{DB: db, lock: lock, stats: stats, retention: opts.Retention, space: space}, nil
 }
 
 // lockFolder takes the lock that Prometheus takes, so that each keeps the other
@@ -66,7 +74,7 @@ func lockFolder(dir string) (fileutil.Releaser, error) {
 	return lock, err
 }
 
-func (s *store) Close() error { return errors.Join(s.DB.Close(), s.lock.Release()) }
+func (s *store) Close() error { return errors.Join(s.space.release(), s.DB.Close(), s.lock.Release()) }
 
 func (s *store) BlockMetas() ([]tsdb.BlockMeta, error) { return s.DB.BlockMetas(), nil }
 
