@@ -68,12 +68,15 @@ func (l Level) share(s *result.Shard) (Level, error) {
 	if least := min(cmp.Or(l.Concurrency, s.Count), cmp.Or(l.Requests, s.Count)); least < s.Count {
 		return l, fmt.Errorf("%d streams or requests cannot be spread over %d shards", least, s.Count)
 	}
+	if part(l.Concurrency) > MaxStreams {
+		return l, fmt.Errorf("one process opens up to %d streams; spread %d over more shards", MaxStreams, l.Concurrency)
+	}
 	l.Concurrency, l.Requests, l.Warmup, l.Rate = part(l.Concurrency), part(l.Requests), part(l.Warmup), l.Rate/float64(s.Count)
 	return l, nil
 }
 
 // Run runs one level and stores it in a new folder. If ctx ends, it returns
-// what ran until then.
+// what ran until then. So it does, beside an error, if the server hangs or the disk fills.
 func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	level, err := whole.share(t.opts.Shard)
 	if err != nil {
@@ -91,7 +94,9 @@ func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	run := t.describe(whole)
 	if level.Warmup > 0 {
 		warmup := Level{Concurrency: min(cmp.Or(level.Concurrency, 16), level.Warmup), Requests: level.Warmup}
-		t.newStage(warmup, clients, rand.Uint64()).drive(ctx, func(*result.Record, []time.Duration) {})
+		if err := t.newStage(warmup, clients, rand.Uint64()).drive(ctx, func(*result.Record, []time.Duration) {}); err != nil {
+			return nil, err
+		}
 	}
 	if s := t.opts.Shard; s != nil {
 		if late := time.Since(s.StartAt); late > time.Second {
@@ -120,7 +125,7 @@ func (t *Tester) measure(ctx context.Context, s *stage, run *result.Run, folder 
 	driving, stop := context.WithCancel(ctx)
 	defer stop()
 	var fold result.Fold
-	s.drive(driving, func(r *result.Record, gaps []time.Duration) {
+	hung := s.drive(driving, func(r *result.Record, gaps []time.Duration) {
 		fold.Add(r, gaps)
 		if err == nil {
 			if err = folder.Write(r); err != nil {
@@ -138,8 +143,8 @@ func (t *Tester) measure(ctx context.Context, s *stage, run *result.Run, folder 
 	}
 	fold.Into(run)
 	stopObserving()
-	run.Interrupted, run.ClientLimited = driving.Err() != nil, s.strain.verdict(run)
-	return err
+	run.Interrupted, run.ClientLimited = driving.Err() != nil || hung != nil, s.strain.verdict(run)
+	return cmp.Or(err, hung)
 }
 
 // salt makes a level's prompts differ from all earlier ones.

@@ -3,6 +3,7 @@ package loadtest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"math"
 	"sync"
@@ -37,6 +38,10 @@ type stage struct {
 	// backlog is nil unless an open loop ended with sessions left. It gives the
 	// wait of each that was due, and can be read once drive has returned.
 	backlog iter.Seq[time.Duration]
+
+	// unanswered counts the latest requests in a row that ended in silence.
+	unanswered atomic.Int64
+	giveUp     context.CancelCauseFunc
 }
 
 // An attempt is one request with what came of it.
@@ -53,8 +58,14 @@ type attempt struct {
 
 var attempts = sync.Pool{New: func() any { return new(attempt) }}
 
-// drive returns when the level has ended. It calls record from one goroutine.
-func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Duration)) {
+// errHung ends a level that would else wait out the idle timeout for each of its requests.
+var errHung = errors.New("the server has stopped answering, so the test was given up; see its log, or raise --idle-timeout if it is only slow")
+
+// drive returns when the level has ended, with errHung if it was given up. It
+// calls record from one goroutine.
+func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Duration)) error {
+	ctx, s.giveUp = context.WithCancelCause(ctx)
+	defer s.giveUp(nil)
 	if s.Duration > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, s.Duration)
@@ -79,6 +90,23 @@ func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Du
 		for _, c := range s.clients {
 			c.CatchUp()
 		}
+	}
+	if err := context.Cause(ctx); errors.Is(err, errHung) {
+		return err
+	}
+	return nil
+}
+
+// watchSilence gives the level up once as many requests in a row have waited out
+// the idle timeout as there are streams, or servers. A level with a duration, or
+// with no limit on its streams, ends in time by itself.
+func (s *stage) watchSilence(e *client.Exchange) {
+	switch silent := e.Cause == client.IdleTimeout || e.Cause == client.Connect && e.Connect >= s.tester.opts.IdleTimeout; {
+	case s.Duration > 0 || s.Concurrency == 0:
+	case !silent:
+		s.unanswered.Store(0)
+	case s.unanswered.Add(1) >= int64(max(s.Concurrency, len(s.clients))):
+		s.giveUp(errHung)
 	}
 }
 
@@ -182,6 +210,7 @@ func (s *stage) converse(ctx context.Context, session workload.Session, planned 
 			s.clients[a.server].Stream(ctx, s.tester.targets[a.server].path, body, session.NeedsReply(), &a.Exchange)
 		}
 		s.router.done(a.server)
+		s.watchSilence(&a.Exchange)
 		failed := a.Cause != ""
 		reply, planned = a.Text, time.Time{}
 		if s.finished <- a; failed {

@@ -164,7 +164,7 @@ func explain(err error) error {
 }
 
 // countTokens asks the first server's tokenizer. Only where that cannot be
-// asked does it generate a token, which also shows if ignore_eos is accepted.
+// asked does it generate a token, which also shows what a request may hold.
 func (t *Tester) countTokens(ctx context.Context, messages []openai.Message) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
 	defer cancel()
@@ -174,15 +174,7 @@ func (t *Tester) countTokens(ctx context.Context, messages []openai.Message) (in
 			return n, nil
 		}
 	}
-	reply, err := server.OneToken(ctx, &t.template, messages)
-	if code := openai.StatusOf(err); t.template.IgnoreEOS && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity) {
-		plain := t.template
-		plain.IgnoreEOS = false
-		if reply, err = server.OneToken(ctx, &plain, messages); err == nil {
-			t.template = plain
-			t.warnings = append(t.warnings, "The server refuses ignore_eos, so replies may end early.")
-		}
-	}
+	reply, err := t.probe(ctx, messages)
 	if err != nil {
 		return 0, err
 	}
@@ -190,6 +182,35 @@ func (t *Tester) countTokens(ctx context.Context, messages []openai.Message) (in
 		return 0, errors.New("the server sends no token counts")
 	}
 	return reply.Usage.Prompt, nil
+}
+
+// probe generates one token. If the server refuses the request, it leaves out the
+// fewest optional fields with which it is accepted, from then on.
+func (t *Tester) probe(ctx context.Context, messages []openai.Message) (openai.Reply, error) {
+	server := t.targets[0].Server
+	reply, refusal := server.OneToken(ctx, &t.template, messages)
+	if code := openai.StatusOf(refusal); code != http.StatusBadRequest && code != http.StatusUnprocessableEntity {
+		return reply, refusal
+	}
+	for _, without := range []struct{ eos, usage bool }{{eos: true}, {usage: true}, {eos: true, usage: true}} {
+		if without.eos && !t.template.IgnoreEOS || without.usage && t.template.NoUsage {
+			continue
+		}
+		plain := t.template
+		plain.IgnoreEOS, plain.NoUsage = plain.IgnoreEOS && !without.eos, plain.NoUsage || without.usage
+		reply, err := server.OneToken(ctx, &plain, messages)
+		if err != nil {
+			continue
+		}
+		if t.template = plain; without.eos {
+			t.warnings = append(t.warnings, "The server refuses ignore_eos, so replies may end early.")
+		}
+		if without.usage {
+			t.warnings = append(t.warnings, "The server refuses stream_options, so it is not asked for token counts.")
+		}
+		return reply, nil
+	}
+	return reply, refusal
 }
 
 func (t *Tester) newClients() []*client.Client {

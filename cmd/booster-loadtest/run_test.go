@@ -308,11 +308,13 @@ func TestRefusals(t *testing.T) {
 	t.Parallel()
 	url := "--url " + serve(t, simulator(t))
 	for args, want := range map[string]string{
-		url + " --model other":                        `it serves "sim-32b"`,
-		url + " --input-tokens 40000":                 "takes 32768 tokens",
-		url + " --concurrency 1,2 --requests 1,2,3":   "one for every level",
-		url + " --concurrency 0":                      "above 0",
-		url + " --concurrency 60000":                  "--shard",
+		url + " --model other":                      `it serves "sim-32b"`,
+		url + " --input-tokens 40000":               "takes 32768 tokens",
+		url + " --concurrency 1,2 --requests 1,2,3": "one for every level",
+		url + " --concurrency 0":                    "above 0",
+		url + " --concurrency 60000":                "--shard",
+		url + " --concurrency 200000 --shard 0/2 --start-at 2020-01-01T00:00:00Z": "more shards",
+
 		url + " --shard 2/2":                          "count from 0",
 		url + " --shard 0/2":                          "--start-at",
 		url + " --extra-body [1]":                     "JSON object",

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"time"
@@ -43,13 +44,13 @@ func (m *monitoring) benchmark(ctx context.Context, streams cli.Streams, log *sl
 	var runs []*result.Run
 	for _, level := range loadtest.Ladder() {
 		log.Info("Benchmarking", "streams", level.Concurrency, "requests", level.Requests)
-		run, err := tester.Run(ctx, level)
-		if err != nil {
+		var run *result.Run
+		if run, err = tester.Run(ctx, level); run == nil {
 			return err
 		}
-		if runs = append(runs, run); run.Interrupted || run.Requests.OK == 0 {
+		if runs = append(runs, run); err != nil || run.Interrupted || run.Requests.OK == 0 {
 			break
 		}
 	}
-	return report.WriteText(streams.Out, result.Document(runs, tester.Objectives()))
+	return errors.Join(err, report.WriteText(streams.Out, result.Document(runs, tester.Objectives())))
 }

@@ -47,6 +47,8 @@ type Template struct {
 	Model string
 	// IgnoreEOS asks for replies of the full length. It is an extension.
 	IgnoreEOS bool
+	// NoUsage leaves out stream_options, which asks for token counts.
+	NoUsage bool
 	// RunningUsage asks vLLM for token counts on every chunk.
 	RunningUsage bool
 	// Extra fields replace ours of the same name. A null removes one.
@@ -61,7 +63,7 @@ type streamOptions struct {
 type request struct {
 	Model         string        `json:"model"`
 	Stream        bool          `json:"stream"`
-	StreamOptions streamOptions `json:"stream_options"`
+	StreamOptions streamOptions `json:"stream_options,omitzero"`
 	MaxTokens     int           `json:"max_tokens"`
 	IgnoreEOS     bool          `json:"ignore_eos,omitempty"`
 	Messages      []Message     `json:"messages,omitempty"`
@@ -71,6 +73,9 @@ type request struct {
 // Body returns the JSON of one request.
 func (t *Template) Body(messages []Message, maxTokens int) ([]byte, error) {
 	r := request{t.Model, true, streamOptions{true, t.RunningUsage}, maxTokens, t.IgnoreEOS, messages, ""}
+	if t.NoUsage {
+		r.StreamOptions = streamOptions{}
+	}
 	if t.API == Completions {
 		r.Messages, r.Prompt = nil, Text(messages)
 	}
