@@ -15,8 +15,8 @@ import (
 // sourceFlags say where history and objectives are. They override the file.
 type sourceFlags struct {
 	Config        string `help:"Configuration file. Default: booster.yaml, if there is one." placeholder:"FILE" env:"BOOSTER_CONFIG"`
-	PrometheusURL string `help:"Address of Prometheus or a compatible server, with any path prefix. Default: http://127.0.0.1:9090." placeholder:"URL" env:"BOOSTER_PROMETHEUS_URL"`
-	Tenant        string `help:"Tenant to send as X-Scope-OrgID."`
+	PrometheusURL string `help:"Address of Prometheus or a compatible server, with any path prefix. Default: http://127.0.0.1:9090, but rules and dashboards ask only a server that you name." placeholder:"URL" env:"BOOSTER_PROMETHEUS_URL"`
+	Tenant        string `help:"Tenant to send as X-Scope-OrgID." placeholder:"NAME"`
 	Selector      string `help:"Label matchers that choose the replicas, such as namespace=\"prod\"." placeholder:"MATCHERS"`
 	GPUSelector   string `name:"gpu-selector" help:"Label matchers that choose the GPUs, if they differ." placeholder:"MATCHERS"`
 }
@@ -40,14 +40,19 @@ func (f *sourceFlags) writer(ctx context.Context, r rangeFlags) (*config.Config,
 	if err != nil {
 		return nil, query.Writer{}, err
 	}
+	span, err := r.span()
+	if err != nil {
+		return nil, query.Writer{}, err
+	}
 	client, scope, err := query.Connect(cfg)
 	w := query.Writer{Inventory: query.Expected(), Scope: scope}
 	if err != nil || f.PrometheusURL == "" && cfg.Prometheus.URL == config.DefaultPrometheusURL {
 		return cfg, w, err
 	}
-	span, err := r.span()
-	if err == nil {
-		w.Inventory, err = client.Inventory(ctx, scope, span)
+	w.Inventory, err = client.Inventory(ctx, scope, span)
+	if warnings, partial := client.Warnings(); err == nil && partial {
+		// What is fitted to a part of the metrics would lack alerts and panels for good.
+		err = fmt.Errorf("%s may have listed only a part of its metrics, since it warned %q; try again when it is well", client, warnings)
 	}
 	return cfg, w, err
 }

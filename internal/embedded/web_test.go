@@ -54,3 +54,9 @@ func TestWebConfigTurnsOnTLSAndBasicAuth(t *testing.T) {
 		}
 	}
 }
+
+func TestAWebConfigurationWithoutEndIsRefused(t *testing.T) {
+	if _, err := embedded.Start(t.Context(), embedded.Options{DataDir: t.TempDir(), WebConfigFile: "/dev/zero"}); err == nil {
+		t.Error("it was taken")
+	}
+}

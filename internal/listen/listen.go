@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
 	"syscall"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/cli"
+	"gpubooster/internal/files"
 )
 
 const (
@@ -87,11 +87,14 @@ func webScheme(configFile string) (string, error) {
 	if configFile == "" {
 		return "http", nil
 	}
-	if err := web.Validate(configFile); err != nil {
-		return "", err
-	}
-	text, err := os.ReadFile(configFile)
+	const maxBytes = 1 << 20
+	text, err := files.Head(configFile, maxBytes+1)
 	if err != nil {
+		return "", err
+	} else if len(text) > maxBytes {
+		return "", errors.New("it is over 1 MiB, too large for a web configuration")
+	}
+	if err := web.Validate(configFile); err != nil {
 		return "", err
 	}
 	var cfg web.Config

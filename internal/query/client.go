@@ -158,17 +158,34 @@ func (c *Client) try(ctx context.Context, endpoint string, form url.Values) (gjs
 		return gjson.Result{}, c.unreachable(err)
 	}
 	defer resp.Body.Close()
-	var body strings.Builder
-	if _, err := io.Copy(&body, io.LimitReader(resp.Body, maxAnswerBytes+1)); err != nil {
-		return gjson.Result{}, transient{error: fmt.Errorf("the answer from %s broke off: %w; check the server and any proxy before it", c, err)}
+	body, err := c.read(resp.Body)
+	if err != nil {
+		return gjson.Result{}, err
 	}
-	if body.Len() > maxAnswerBytes {
-		return gjson.Result{}, fmt.Errorf("an answer from %s is over %d MiB; narrow the report with --selector", c, maxAnswerBytes>>20)
-	}
-	data, err := c.unwrap(resp, body.String())
+	data, err := c.unwrap(resp, body)
 	if failure, ok := errors.AsType[transient](err); ok {
 		failure.after, _ = strconv.Atoi(resp.Header.Get("Retry-After")) // Without a number the back-off decides.
 		return data, failure
 	}
 	return data, err
+}
+
+// read returns an answer's text. It reads in pieces, since one growing buffer
+// would take over twice the limit before that was reached.
+func (c *Client) read(body io.Reader) (string, error) {
+	const pieceBytes = 4 << 20
+	var pieces []string
+	for len(pieces) <= maxAnswerBytes/pieceBytes {
+		var piece strings.Builder
+		if len(pieces) > 0 {
+			piece.Grow(pieceBytes)
+		}
+		_, err := io.CopyN(&piece, body, pieceBytes)
+		if pieces = append(pieces, piece.String()); errors.Is(err, io.EOF) {
+			return strings.Join(pieces, ""), nil
+		} else if err != nil {
+			return "", transient{error: fmt.Errorf("the answer from %s broke off: %w; check the server and any proxy before it", c, err)}
+		}
+	}
+	return "", fmt.Errorf("an answer from %s is over %d MiB; narrow the report with --selector", c, maxAnswerBytes>>20)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	promconfig "github.com/prometheus/common/config"
 )
@@ -94,5 +95,28 @@ func TestClientOutlastsABriefFailure(t *testing.T) {
 	defer server.Close()
 	if _, series, err := ask(t, server.URL, promconfig.HTTPClientConfig{}); err != nil || len(series) != 1 {
 		t.Errorf("got %v, %v", series, err)
+	}
+}
+
+func TestASlowServerIsNotCalledUnreachable(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer server.Close()
+	c, err := NewClient(server.URL, "", promconfig.HTTPClientConfig{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.http.Timeout = 200 * time.Millisecond
+	if _, err := c.Instant(t.Context(), Selector{}.Named("up").Now(), 0); err == nil || !strings.Contains(err.Error(), "did not answer within 200ms") {
+		t.Error(err)
+	}
+}
+
+func TestAnAnswerOfSeveralPiecesIsWhole(t *testing.T) {
+	for _, size := range []int{0, 8 << 20, 9 << 20} {
+		want := strings.Repeat("0123456", size)[:size]
+		if got, err := new(Client).read(strings.NewReader(want)); got != want || err != nil {
+			t.Errorf("%d of %d bytes: %v", len(got), size, err)
+		}
 	}
 }

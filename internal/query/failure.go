@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -23,6 +24,9 @@ func (c *Client) unreachable(err error) error {
 	}
 	if _, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("a file that the prometheus section of the configuration names is not readable: %w", err)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); timeout && (!ok || op.Op != "dial") {
+		return fmt.Errorf("%s did not answer within %s; check its address and its load, or try a shorter --range or a narrower --selector", c, c.http.Timeout)
 	}
 	err = fmt.Errorf("cannot reach Prometheus at %s: %w; give its address with --prometheus-url, or start one with \"booster up --engine-url URL\"", c, err)
 	if timeout {

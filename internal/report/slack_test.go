@@ -145,7 +145,7 @@ func TestWebhook(t *testing.T) {
 }
 
 func TestBadWebhooksAreNotQuoted(t *testing.T) {
-	for _, c := range []struct{ file, variable string }{{}, {variable: "s3cr3t"}, {variable: "http://%s3cr3t"}, {file: "https://example.invalid/s3cr3t"}} {
+	for _, c := range []struct{ file, variable string }{{}, {variable: "s3cr3t"}, {variable: "http://%s3cr3t"}, {file: "https://example.invalid/s3cr3t"}, {file: "/dev/zero"}} {
 		t.Setenv(report.WebhookVariable, c.variable)
 		if _, err := report.LoadWebhook(c.file); err == nil || strings.Contains(err.Error(), "s3cr3t") {
 			t.Errorf("%q: %v", cmp.Or(c.file, c.variable), err)

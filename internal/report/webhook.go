@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"gpubooster/internal/files"
 )
 
 // WebhookVariable is the environment variable that holds a Slack webhook's URL.
@@ -30,6 +32,8 @@ type Webhook struct {
 	client *http.Client
 }
 
+const maxWebhookBytes = 64 << 10
+
 // LoadWebhook reads the URL from a file or, if file is empty, from WebhookVariable.
 func LoadWebhook(file string) (*Webhook, error) {
 	text, source := os.Getenv(WebhookVariable), WebhookVariable
@@ -37,9 +41,12 @@ func LoadWebhook(file string) (*Webhook, error) {
 	case strings.Contains(file, "://") || strings.Contains(file, "hooks.slack"):
 		return nil, errors.New("the Slack webhook's URL is a secret: name a file that holds it, or set " + WebhookVariable)
 	case file != "":
-		content, err := os.ReadFile(file)
+		content, err := files.Head(file, maxWebhookBytes)
 		if err != nil {
 			return nil, fmt.Errorf("reading the Slack webhook's URL: %w", err)
+		}
+		if len(content) == maxWebhookBytes {
+			return nil, fmt.Errorf("%s is too large to hold only the Slack webhook's URL", file)
 		}
 		text, source = strings.TrimPrefix(string(content), "\ufeff"), file
 	case text == "":

@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,13 +37,18 @@ type file struct {
 	parent *file
 }
 
+var errTooLarge = fmt.Errorf("the file is larger than %d GiB; save the result without each request's text", maxFileSize>>30)
+
 func open(path string) (*file, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileSize {
+		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
+	}
 	return textfile.Read(path, func(r *bufio.Reader) (*file, error) {
 		text, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 		if err != nil {
 			return nil, err
 		} else if len(text) > maxFileSize {
-			return nil, fmt.Errorf("the file is larger than %d GiB; save the result without each request's text", maxFileSize>>30)
+			return nil, errTooLarge // It is a pipe.
 		}
 		return parse(path, text)
 	})
