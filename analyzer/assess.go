@@ -76,7 +76,8 @@ func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objectiv
 	for _, o := range objectives {
 		s.Objectives, judged = append(s.Objectives, w.judge(o)), append(judged, o.Figure)
 	}
-	s.Score, s.Cost = score(s.Objectives), costOf(w.Window, cfg.GPUs.HourlyPrice)
+	s.Score, s.priced = score(s.Objectives), cfg.GPUs.HourlyPrice > 0
+	s.Cost, s.CostMissing = costOf(w.Window, cfg.GPUs.HourlyPrice)
 	for _, f := range append(catalog.Figures(), judged...) {
 		if value, absent := w.Figure(f); absent == "" {
 			s.Figures[f.Name] = value

@@ -32,11 +32,15 @@ type Cost struct {
 	Price *float64 `json:"price_per_million_output_tokens,omitempty"`
 }
 
-// costOf returns nil without tokens, if other models share the GPUs' figures, or
-// if some of the tokens came from GPUs that were not read.
-func costOf(w *measure.Window, hourly config.Price) *Cost {
-	if !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1 || w.Group.GPUsLacking {
-		return nil
+// costOf returns the cost, or else the reason that there is none.
+func costOf(w *measure.Window, hourly config.Price) (_ *Cost, missing string) {
+	switch {
+	case len(w.M.Total.GPUs) == 0:
+		return nil, "no GPU was measured; scrape booster-exporter or dcgm-exporter"
+	case w.Group.GPUsLacking:
+		return nil, "the GPUs of only some replicas are known; give each exporter --engine-gpus"
+	case !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1:
+		return nil, "nothing says which GPUs are this model's; set gpus.engine_label, or give the exporter --engine-gpus"
 	}
 	var tokens, gpuSeconds, poweredTokens, joules float64
 	for _, tile := range w.Tiles() {
@@ -52,7 +56,7 @@ func costOf(w *measure.Window, hourly config.Price) *Cost {
 		}
 	}
 	if tokens == 0 {
-		return nil
+		return nil, "no output token was counted while GPUs were measured"
 	}
 	c := &Cost{GPUHours: gpuSeconds / time.Hour.Seconds()}
 	if poweredTokens > 0 {
@@ -61,5 +65,5 @@ func costOf(w *measure.Window, hourly config.Price) *Cost {
 	if hourly > 0 {
 		c.Price = new(c.GPUHours * float64(hourly) / tokens * 1e6)
 	}
-	return c
+	return c, ""
 }

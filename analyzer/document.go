@@ -31,13 +31,13 @@ func (r *Result) Document() report.Document {
 		{Title: "Objectives", Blocks: slices.Concat(r.objectiveBlocks(), r.objectiveBars())},
 		{Title: "Models", Blocks: r.modelBlocks()},
 		{Blocks: []report.Block{report.Brief(slices.Concat(
-			measured(r.trafficFacts(r.Range), r.cacheFacts(), r.gpuFacts(), r.briefHeadroom(), r.Cost.briefFacts()), r.latencyBlocks()))}},
+			measured(r.trafficFacts(r.Range), r.cacheFacts(), r.gpuFacts(), r.briefHeadroom(), r.costFacts()), r.latencyBlocks()))}},
 		{Title: "Traffic", Detail: true, Blocks: slices.Concat(t.traffic(), measured(r.trafficFacts(r.Range)))},
 		{Title: "Latency", Detail: true, Blocks: slices.Concat(t.latencies(), r.latencyBlocks())},
 		{Title: "Cache", Detail: true, Blocks: slices.Concat(t.cache(), measured(r.cacheFacts()))},
 		{Title: "GPUs", Detail: true, Blocks: slices.Concat(t.gpus(r.GPUs), measured(r.gpuFacts()))},
 		{Title: "Headroom", Detail: true, Blocks: r.headroomBlocks()},
-		{Title: "Energy and cost", Detail: true, Blocks: r.Cost.blocks()},
+		{Title: "Energy and cost", Detail: true, Blocks: r.costBlocks()},
 		{Title: "Going well", Detail: true, Blocks: r.goodBlocks()},
 	}
 	d.Sections = slices.Concat(d.Sections, r.comparisonSections(), r.modelSections(), r.lookUpSections())
@@ -53,7 +53,7 @@ func (r *Result) modelSections() (sections []report.Section) {
 		t := r.timeline(&m.Scope, slices.DeleteFunc(slices.Clone(r.Incidents), func(in Incident) bool { return in.Model != m.Name }))
 		sections = append(sections, report.Section{Title: "Model " + m.title(), Detail: true, Folded: true, Blocks: slices.Concat(
 			[]report.Block{report.Notes(append([]string{m.headline().Text}, m.gaps()...))}, m.objectiveBlocks(), t.throughput(), t.latency(catalog.TTFT),
-			measured(m.trafficFacts(r.Range), m.cacheFacts(), m.gpuFacts(), m.Cost.briefFacts()), m.latencyBlocks())})
+			measured(m.trafficFacts(r.Range), m.cacheFacts(), m.gpuFacts(), m.costFacts()), m.latencyBlocks())})
 	}
 	return sections
 }

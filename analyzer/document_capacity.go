@@ -60,7 +60,11 @@ func energy(joules float64) string {
 	return report.Number(joules/3.6e6) + " kWh"
 }
 
-func (c *Cost) briefFacts() report.Facts {
+func (s *Scope) costFacts() report.Facts {
+	c := s.Cost
+	if c == nil && s.priced {
+		return report.Facts{{Label: "Cost", Value: "not known: " + s.CostMissing}}
+	}
 	var parts []string
 	if c != nil && c.Joules != nil {
 		parts = append(parts, energy(*c.Joules))
@@ -74,9 +78,10 @@ func (c *Cost) briefFacts() report.Facts {
 	return report.Facts{{Label: "Cost", Value: strings.Join(parts, " and ") + " per million output tokens"}}
 }
 
-func (c *Cost) blocks() []report.Block {
+func (s *Scope) costBlocks() []report.Block {
+	c := s.Cost
 	if c == nil {
-		return nil
+		return []report.Block{report.Notes{"Not known: " + s.CostMissing + "."}}
 	}
 	stats := report.Stats{{Label: "GPU time", Value: report.Text{Text: report.Number(c.GPUHours) + " hours"}, Note: "while tokens were measured"}}
 	note := "Prompts and idle time are included."

@@ -144,7 +144,11 @@ func TestThereIsNoCostWithoutTheGPUsOfEveryReplica(t *testing.T) {
 	if r := analyzeMinutes(t, serveLines(t, lines[:3]...), 60); r.Cost == nil || r.GPUsFleetWide {
 		t.Errorf("one replica with its GPU costs %+v", r.Cost)
 	}
-	if r := analyzeMinutes(t, serveLines(t, lines...), 60); r.Cost != nil || r.Models[0].Cost != nil {
-		t.Errorf("two replicas with the GPU of one cost %+v", r.Cost)
+	if r := analyzeMinutes(t, serveLines(t, lines...), 60); r.Cost != nil || r.Models[0].Cost != nil || !strings.Contains(r.CostMissing, "only some replicas") {
+		t.Errorf("two replicas with the GPU of one cost %+v: %s", r.Cost, r.CostMissing)
+	}
+	r := analyzeMinutes(t, serveLines(t, lines[0]), 60)
+	if r.priced = true; !strings.Contains(r.costFacts()[0].Value, "no GPU was measured") {
+		t.Errorf("without GPUs: %v", r.costFacts())
 	}
 }

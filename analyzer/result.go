@@ -88,7 +88,11 @@ type Scope struct {
 	// GPUsFleetWide says that GPU figures are not limited to this scope's GPUs.
 	GPUsFleetWide bool  `json:"gpus_fleet_wide"`
 	Cost          *Cost `json:"cost,omitempty"`
-	Tap           *Tap  `json:"tap,omitempty"`
+	// CostMissing says why Cost is nil.
+	CostMissing string `json:"cost_missing,omitempty"`
+	Tap         *Tap   `json:"tap,omitempty"`
+	// priced says that a GPU's price was given, and so that a cost is expected.
+	priced bool
 }
 
 // A Model is the analysis of one served model.

@@ -20,7 +20,7 @@ type Flags struct {
 	EngineGPUs  []string `name:"engine-gpus" sep:"none" placeholder:"GPUS" help:"The GPUs that an engine runs on: all, none, or indexes and UUIDs with commas. Give it once for each --engine-url. It turns on the energy and per-GPU token metrics."`
 	LMCacheURLs []string `name:"lmcache-url" sep:"none" placeholder:"URLS" help:"Where an engine's LMCache serves its own metrics: none, or URLs with commas. Give it once for each --engine-url."`
 
-	GPUs        string `name:"gpus" placeholder:"GPUS" help:"The GPUs to read: all (the default), none, or indexes and UUIDs with commas."`
+	GPUs        string `name:"gpus" placeholder:"GPUS" help:"Which GPUs to read, not how many: all, none, or indexes and UUIDs with commas. Default: all."`
 	Processes   bool   `name:"gpu-processes" help:"Also export the GPU memory of each process."`
 	NVMLLibrary string `name:"nvml-library" placeholder:"FILE" help:"Path of libnvidia-ml.so.1, if the loader does not find it."`
 

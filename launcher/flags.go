@@ -31,7 +31,7 @@ type Flags struct {
 	DownloadDir        string           `placeholder:"DIR" help:"Folder for downloaded weights. Default: the Hugging Face cache."`
 	TrustRemoteCode    bool             `help:"Let vLLM run Python code that comes with the model."`
 	APIKeyFile         string           `name:"api-key-file" placeholder:"FILE" help:"File with the key that clients must send. Default: the key in VLLM_API_KEY, if any."`
-	DrainTimeout       *config.Duration `placeholder:"TIME" help:"How long running requests may take after a stop. Default: 30s."`
+	DrainTimeout       *config.Duration `placeholder:"DURATION" help:"How long running requests may take after a stop. Default: 30s."`
 	VLLM               string           `name:"vllm" placeholder:"PROGRAM" help:"The vllm command, if it is not on the PATH."`
 	VLLMArgs           []string         `name:"vllm-arg" sep:"none" placeholder:"FLAG" help:"Any flag of vllm serve, as in --vllm-arg=--max-model-len=8192. Repeat for each one."`
 

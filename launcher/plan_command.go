@@ -21,7 +21,7 @@ type PlanCommand struct {
 	Flags
 
 	EngineURL string       `name:"engine-url" placeholder:"URL" help:"Sets vLLM's host and port."`
-	Format    string       `enum:"text,json" default:"text" help:"Output format: text or json."`
+	Format    string       `enum:"text,json" default:"text" help:"Format of the plan on standard output: ${enum}."`
 	GPUType   string       `name:"gpu-type" placeholder:"TYPE" help:"Plan for another host with these GPUs: a name like H100, or a size like 48GiB."`
 	GPUCount  config.Count `name:"gpu-count" placeholder:"N" help:"How many GPUs that host has. Default: as many as the plan needs."`
 	Further   []string     `arg:"" optional:"" name:"vllm-flag" help:"Further flags of vllm serve, after --."`

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 type reportCommand struct {
 	rangeFlags
 	Compare          string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
-	GPUHourPrice     *float64      `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
+	GPUHourPrice     config.Price  `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
 	Format           report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
 	OutDir           string        `help:"Also write performance_report.html, .md and .json here." placeholder:"DIR"`
 	Slack            bool          `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
@@ -74,12 +75,7 @@ func (c *reportCommand) analyze(ctx context.Context, g *grammar) (*analyzer.Resu
 	if err != nil {
 		return nil, err
 	}
-	if price := c.GPUHourPrice; price != nil {
-		if !(*price > 0 && *price < 1e12) {
-			return nil, errors.New("--gpu-hour-price is a number above 0 with no currency sign, like 2.50")
-		}
-		cfg.GPUs.HourlyPrice = config.Price(*price)
-	}
+	cfg.GPUs.HourlyPrice = cmp.Or(c.GPUHourPrice, cfg.GPUs.HourlyPrice)
 	a, err := analyzer.New(cfg)
 	if err != nil {
 		return nil, err

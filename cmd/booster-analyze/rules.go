@@ -15,7 +15,7 @@ import (
 
 type rulesCommand struct {
 	rangeFlags
-	Out         string            `default:"prometheus_rules.yml" help:"File to write, or - for standard output. Default: ${default}." placeholder:"FILE"`
+	Out         string            `default:"prometheus_rules.yml" help:"File to write, or - for standard output." placeholder:"FILE"`
 	Tests       string            `help:"Also write unit tests for \"promtool test rules\" here." placeholder:"FILE"`
 	Format      string            `default:"prometheus" enum:"prometheus,kubernetes" help:"A rule file (prometheus) or a PrometheusRule (kubernetes)."`
 	HistoryOnly bool              `help:"Write only the recording rules of long reports, for a backfill with promtool."`

@@ -26,7 +26,9 @@ const description = `Export GPU readings, cache hit ratios and energy per token 
 
   booster-exporter
   booster-exporter --engine-url http://localhost:8000 --engine-gpus all
-  booster-exporter --engine-url localhost:8000 --engine-gpus 0,1 --engine-url localhost:8001 --engine-gpus 2,3`
+  booster-exporter --engine-url localhost:8000 --engine-gpus 0,1 --engine-url localhost:8001 --engine-gpus 2,3
+
+Exit status: 0 stopped, 2 the job could not be done.`
 
 // Run serves until a signal stops it.
 func (g *grammar) Run(ctx context.Context, log *slog.Logger) error {

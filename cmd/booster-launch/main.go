@@ -19,7 +19,9 @@ const description = `Start vLLM with LMCache, and keep it alive.
 
   booster-launch plan --profile deepseek-r1-8xh200
   booster-launch run --model Qwen/Qwen3-8B
-  booster-launch run --engine-url localhost:8080 -- llama-server --metrics -m model.gguf`
+  booster-launch run --engine-url localhost:8080 -- llama-server --metrics -m model.gguf
+
+Exit status: 0 done or stopped, 1 a check of plan failed, 2 the job could not be done.`
 
 func main() { os.Exit(run()) }
 

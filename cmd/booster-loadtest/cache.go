@@ -27,8 +27,8 @@ type cacheCommand struct {
 	Model          string        `placeholder:"CONFIG" help:"A model's config.json or its folder, for sizes in GiB."`
 	KVCacheDType   string        `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8,fp8_e4m3,fp8_e5m2" help:"As in vLLM: ${enum}. With auto, a number has 16 bits."`
 
-	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format on standard output: ${enum}."`
-	OutDir string        `placeholder:"DIR" help:"Also write cache.html, cache.json and cache.md with its chart there."`
+	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format of the result on standard output: ${enum}."`
+	OutDir string        `placeholder:"DIR" help:"Also write cache.html, cache.json and cache.md with its chart here."`
 }
 
 // A wholeNumber is an item of a list, in which 10,000 must not pass for 10 and 0.

@@ -23,7 +23,7 @@ type gateCommand struct {
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
 
 	Format           report.Format `default:"text" enum:"text,json,markdown" help:"Format of the verdict on standard output: ${enum}."`
-	Commit           string        `env:"GITHUB_SHA" help:"The commit that was measured, to show with the verdict."`
+	Commit           string        `env:"GITHUB_SHA" placeholder:"SHA" help:"The commit that was measured, to show with the verdict."`
 	StepSummary      string        `env:"GITHUB_STEP_SUMMARY" placeholder:"FILE" help:"Append the verdict to this file as Markdown."`
 	Slack            bool          `help:"Also post the verdict to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
 	SlackWebhookFile string        `help:"Also post the verdict to the Slack webhook whose URL is in this file." placeholder:"FILE"`

@@ -16,7 +16,7 @@ import (
 type loadFlags struct {
 	Concurrency []int             `placeholder:"N" help:"Open streams at each level, or with --rate their cap. Default: 1,4,8,16."`
 	Requests    []int             `placeholder:"N" help:"Requests at each level, or at all. Default: 10,50,100,200 on the default levels, else ten a stream."`
-	Duration    time.Duration     `help:"End each level after this long."`
+	Duration    time.Duration     `help:"End each level after this long, such as 90s or 2m."`
 	Rate        []float64         `placeholder:"PER_SECOND" help:"Start requests, or with --turns conversations, at these rates, whether or not the server keeps up."`
 	Arrivals    loadtest.Arrivals `default:"poisson" enum:"constant,poisson,bursty" help:"Spacing at a rate: ${enum}."`
 	BurstSize   int               `default:"8" help:"Requests in each burst."`

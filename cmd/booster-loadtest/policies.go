@@ -16,16 +16,16 @@ import (
 type policiesCommand struct {
 	Sweep string `arg:"" name:"sweep-dir" help:"A folder with a run for each policy, such as the --out-dir of several runs."`
 
-	Workers     int      `default:"8" help:"Number of workers, for runs that do not list theirs. Default: ${default}."`
-	BasePort    int      `default:"8000" help:"Port of the first worker; the others follow it. Default: ${default}."`
+	Workers     int      `default:"8" help:"Number of workers, for runs that do not list theirs."`
+	BasePort    int      `default:"8000" help:"Port of the first worker; the others follow it."`
 	WorkerURLs  []string `name:"worker-url" sep:"," placeholder:"URL" help:"Each worker's URL, from engine_0 on, where ports do not tell them apart."`
-	BlockTokens int      `default:"512" help:"Tokens in a block of trace_hash_ids, for runs that do not say. Default: ${default}."`
+	BlockTokens int      `default:"512" help:"Tokens in a block of trace_hash_ids, for runs that do not say."`
 
 	TTFTSLO time.Duration    `name:"ttft-slo" placeholder:"DURATION" help:"TTFT above which a request is slow. Default: a configured TTFT objective, or twice the run's p90."`
 	RankBy  policies.Ranking `default:"e2e" enum:"e2e,ttft,tpot,hit-ratio" help:"Rank by a latency's p90 or by the hit ratio: ${enum}."`
 
-	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format on standard output: ${enum}."`
-	OutDir string        `placeholder:"DIR" help:"Where to write the files. Default: the sweep's folder."`
+	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format of the result on standard output: ${enum}."`
+	OutDir string        `placeholder:"DIR" help:"Folder for the comparison's files. Default: the sweep's folder."`
 }
 
 func (c *policiesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {

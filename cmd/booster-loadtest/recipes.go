@@ -20,7 +20,7 @@ const usualDatabase = "examples/configs/database/lookup.yaml"
 type recipesCommand struct {
 	Database  string          `arg:"" help:"A lookup.yaml, or the TensorRT-LLM checkout that holds one."`
 	RepoRoot  string          `placeholder:"DIR" help:"Where each config_path starts. Default: the checkout around the database, or else the current folder."`
-	OutDir    string          `default:"perf-tests" placeholder:"DIR" help:"Where the files go. Default: ${default}."`
+	OutDir    string          `default:"perf-tests" placeholder:"DIR" help:"Folder for the generated files."`
 	TestsOnly bool            `help:"Write only the list of tests, for which no recipe's config file is needed."`
 	Model     []recipes.Model `sep:"none" placeholder:"ID=NAME" help:"Add a model, with its model_name in the tests. Repeatable."`
 	GPU       []recipes.GPU   `sep:"none" placeholder:"NAME=WILDCARD:CPU" help:"Add a GPU type, as in 'GB300=*gb300*:aarch64'. Repeatable."`

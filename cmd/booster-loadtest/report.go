@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -19,9 +20,23 @@ const (
 	formatInferenceMAX report.Format = "inferencemax"
 )
 
+// priceFlag is for the commands that show a cost.
+type priceFlag struct {
+	GPUHourPrice config.Price `name:"gpu-hour-price" placeholder:"PRICE" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price."`
+}
+
+func (f priceFlag) apply(cfg *config.Config, runs ...*result.Run) {
+	if price := cmp.Or(f.GPUHourPrice, cfg.GPUs.HourlyPrice); price > 0 {
+		for _, r := range runs {
+			r.Price(float64(price))
+		}
+	}
+}
+
 type reportCommand struct {
 	Paths    []string         `arg:"" name:"path" help:"Result files, or folders to search: ours, EvalScope's, vllm bench serve's, InferenceMAX's, GuideLLM's or AIPerf's."`
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
+	Price    priceFlag        `embed:"" group:"Hardware"`
 
 	Format           report.Format `default:"text" enum:"text,json,csv,markdown,html,slack,inferencemax" help:"Format of the report on standard output: ${enum}."`
 	OutDir           string        `placeholder:"DIR" help:"Also write benchmark_report.html, .md, .json and .csv here."`
@@ -41,13 +56,11 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 			return err
 		}
 	}
-	if c.Hardware.GPUHourPrice == nil && cfg.GPUs.HourlyPrice > 0 {
-		c.Hardware.GPUHourPrice = new(float64(cfg.GPUs.HourlyPrice))
-	}
 	runs, err := c.Hardware.Load(c.Paths)
 	if err != nil {
 		return err
 	}
+	c.Price.apply(cfg, runs...)
 
 	output := result.NewReport(runs, cfg.For)
 	if c.Format == formatInferenceMAX {

@@ -32,10 +32,11 @@ type workloadFlags struct {
 
 type runCommand struct {
 	Target   targetFlags   `embed:"" group:"Server"`
+	Price    priceFlag     `embed:"" group:"Server"`
 	Load     loadFlags     `embed:"" group:"Load"`
 	Workload workloadFlags `embed:"" group:"Workload"`
 
-	OutDir string        `default:"results" placeholder:"DIR" help:"Where each level gets a new folder. Default: ${default}."`
+	OutDir string        `default:"results" placeholder:"DIR" help:"Folder in which each level gets a new folder."`
 	Format report.Format `default:"text" enum:"text,json,csv,markdown,html,slack" help:"Format of the results on standard output: ${enum}."`
 }
 
@@ -81,9 +82,8 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 		if run == nil {
 			return false, err
 		}
-		if runs = append(runs, run); cfg.GPUs.HourlyPrice > 0 {
-			run.Price(float64(cfg.GPUs.HourlyPrice))
-		}
+		runs = append(runs, run)
+		c.Price.apply(cfg, run)
 		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
 		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
 			err = errStop

@@ -22,7 +22,7 @@ import (
 type targetFlags struct {
 	URLs        []string         `name:"url" required:"" sep:"," placeholder:"URL" help:"The server's base URL. Repeat it to spread the load over several."`
 	Routing     loadtest.Routing `default:"round-robin" enum:"round-robin,least-loaded,sticky" help:"How to spread it: ${enum}."`
-	Model       string           `help:"Model to ask for. Default: the first that the server lists."`
+	Model       string           `placeholder:"NAME" help:"Model to ask for. Default: the first that the server lists."`
 	API         openai.API       `name:"api" default:"chat" enum:"chat,completions" help:"Route to call: ${enum}."`
 	APIKey      string           `name:"api-key" env:"VLLM_API_KEY" placeholder:"KEY" help:"Bearer token. Prefer the variable: others can read a command line."`
 	Headers     []string         `name:"header" sep:"none" placeholder:"'NAME: VALUE'" help:"Extra request header. Repeatable."`

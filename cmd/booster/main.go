@@ -15,8 +15,14 @@ type grammar struct {
 	Sim  simCommand  `cmd:"" help:"Serve a simulated vLLM engine."`
 }
 
+const description = `Run the GPU Booster stack beside a model server, or try it on a simulated one.
+
+  booster demo
+  booster up --engine-url http://localhost:8000
+  booster up --model Qwen/Qwen3-8B --benchmark
+
+Exit status: 0 done or stopped, 2 the job could not be done.`
+
 func main() { os.Exit(run()) }
 
-func run() int {
-	return cli.Main("booster", "Run the GPU Booster stack beside a model server, or try it on a simulated one.", &grammar{})
-}
+func run() int { return cli.Main("booster", description, &grammar{}) }

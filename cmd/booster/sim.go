@@ -18,7 +18,7 @@ import (
 type simCommand struct {
 	Host                      string `default:"127.0.0.1" help:"Address to listen on."`
 	Port                      uint16 `default:"8000" help:"Port to listen on; 0 picks a free one."`
-	APIKey                    string `name:"api-key" env:"VLLM_API_KEY" help:"Bearer token that /v1 requires."`
+	APIKey                    string `name:"api-key" env:"VLLM_API_KEY" placeholder:"KEY" help:"Bearer token that /v1 requires."`
 	ServedModelName           string `default:"sim-32b" help:"Model name in the API and the metrics."`
 	Seed                      uint64 `default:"0" help:"Seed of the replies' lengths."`
 	EnablePromptTokensDetails bool   `default:"true" negatable:"" help:"Report cached tokens in usage."`
@@ -29,15 +29,15 @@ type simCommand struct {
 	TensorParallelSize   int              `default:"1" help:"Number of GPUs: 1, 2, 4 or 8."`
 	GPUMemoryUtilization float64          `name:"gpu-memory-utilization" default:"0.92" help:"Share of GPU memory to take."`
 	BlockSize            int              `default:"16" help:"Tokens in a KV block."`
-	NumGPUBlocksOverride int              `name:"num-gpu-blocks-override" help:"Number of KV blocks, whatever the memory."`
+	NumGPUBlocksOverride int              `name:"num-gpu-blocks-override" placeholder:"N" help:"Number of KV blocks, whatever the memory."`
 	KVCacheDType         sim.KVCacheDType `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8" help:"Format of the KV cache: ${enum}."`
 	EnablePrefixCaching  bool             `default:"true" negatable:"" help:"Reuse KV blocks between prompts."`
 	KVOffloadingSize     float64          `name:"kv-offloading-size" placeholder:"GIB" help:"Size of the external cache tier in GiB; none by default."`
 
-	LongPrefillTokenThreshold int  `help:"Most tokens of one prompt in a step; no limit by default."`
+	LongPrefillTokenThreshold int  `placeholder:"N" help:"Most tokens of one prompt in a step; no limit by default."`
 	EnforceEager              bool `help:"Run without CUDA graphs, which slows every step."`
 
-	NumSpeculativeTokens   int     `help:"Draft tokens in a step, as in --speculative-config; none by default."`
+	NumSpeculativeTokens   int     `placeholder:"N" help:"Draft tokens in a step, as in --speculative-config; none by default."`
 	DraftAcceptance        float64 `default:"0.7" help:"Chance that a draft token is right, if those before it were."`
 	LMCacheMaxLocalCPUSize float64 `name:"lmcache-max-local-cpu-size" placeholder:"GIB" help:"Size of LMCache in GiB for each GPU; none by default."`
 	LMCacheChunkSize       int     `name:"lmcache-chunk-size" default:"256" help:"Tokens in an LMCache chunk."`

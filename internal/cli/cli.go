@@ -63,6 +63,7 @@ func Main[G any](name, description string, grammar *G) int {
 		kong.Description(description),
 		kong.Vars{"version": version.Print(name)},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 110}),
+		kong.ValueFormatter(describe),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(grammar, Streams{Out: os.Stdout, Err: os.Stderr}, promslog.New(&promslog.Config{})),
 	)
@@ -74,7 +75,7 @@ func Main[G any](name, description string, grammar *G) int {
 	}
 	command, err := parser.Parse(os.Args[1:])
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\nRun %q for usage.\n", name, err, name+" --help")
+		fmt.Fprintf(os.Stderr, "%s: %v\nRun %q for usage.\n", name, err, helpFor(name, err))
 		return ExitError
 	}
 	if err = command.Run(); err == nil {
@@ -85,6 +86,23 @@ func Main[G any](name, description string, grammar *G) int {
 		return ExitCheckFailed
 	}
 	return ExitError
+}
+
+// helpFor returns the command line that lists the flags which err is about.
+func helpFor(name string, err error) string {
+	if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+		name += " " + failed.Context.Selected().Name
+	}
+	return name + " --help"
+}
+
+// describe adds a flag's default to its help where its synopsis does not show it.
+func describe(v *kong.Value) string {
+	help := kong.DefaultHelpValueFormatter(v)
+	if v.HasDefault && (v.Tag.PlaceHolder != "" || v.IsBool()) {
+		help += " Default: " + v.Default + "."
+	}
+	return help
 }
 
 // LimitProcessors keeps a small process small on a GPU host: the runtime has caches

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	promconfig "github.com/prometheus/common/config"
@@ -68,10 +69,20 @@ type GPUs struct {
 // A Price is an amount of money above 0.
 type Price float64
 
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Price) UnmarshalText(text []byte) error {
+	v, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || !(v > 0 && v < 1e12) {
+		return errors.New("a price is a number above 0 with no currency sign, like 2.50")
+	}
+	*p = Price(v)
+	return nil
+}
+
 // UnmarshalYAML implements yaml.Unmarshaler.
 func (p *Price) UnmarshalYAML(n *yaml.Node) error {
-	if n.Decode((*float64)(p)) != nil || !(*p > 0 && *p < 1e12) {
-		return faultAt(n, "a price is a number above 0 with no currency sign, like 2.50")
+	if err := p.UnmarshalText([]byte(n.Value)); err != nil {
+		return faultAt(n, "%v", err)
 	}
 	return nil
 }

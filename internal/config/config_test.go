@@ -119,3 +119,12 @@ func TestEmptyFileIsTheDefaults(t *testing.T) {
 		t.Errorf("got %v, %v", c, err)
 	}
 }
+
+func TestOnlyAnAmountIsAPrice(t *testing.T) {
+	for text, want := range map[string]Price{"2.50": 2.5, "0": 0, "-1": 0, "NaN": 0, "Inf": 0, "$2": 0, "2,50": 0} {
+		var got Price
+		if err := got.UnmarshalText([]byte(text)); got != want || (err != nil) != (want == 0) {
+			t.Errorf("%q gives %g, %v", text, got, err)
+		}
+	}
+}

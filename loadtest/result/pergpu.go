@@ -3,6 +3,7 @@ package result
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // ByTokens holds a figure for each kind of token.
@@ -30,8 +31,12 @@ func (r *Run) DivideByGPUs() {
 	}
 }
 
-// Price sets Cost from PerGPU and what one GPU costs an hour.
+// Price sets Cost from PerGPU and what one GPU costs an hour, or warns that it cannot.
 func (r *Run) Price(perGPUHour float64) {
+	const uncounted = "There is no cost without a count of GPUs. Give --gpus."
+	if r.PerGPU == (ByTokens{}) && r.Scenario.GPUs == 0 && !slices.Contains(r.Warnings, uncounted) {
+		r.Warnings = append(r.Warnings, uncounted)
+	}
 	cost := func(perSecond *float64) *float64 {
 		if perSecond == nil {
 			return nil

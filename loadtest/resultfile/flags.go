@@ -11,11 +11,10 @@ import (
 
 // Flags say what result files do not. Embed them in a command.
 type Flags struct {
-	GPU          string   `name:"gpu" placeholder:"TYPE" help:"The GPU type, such as H100."`
-	GPUs         int      `name:"gpus" placeholder:"N" help:"The number of GPUs, for per-GPU figures. Default: from the file or its name."`
-	PrefillGPUs  int      `name:"prefill-gpus" placeholder:"N" help:"The GPUs that only prefill, in a disaggregated run."`
-	DecodeGPUs   int      `name:"decode-gpus" placeholder:"N" help:"The GPUs that only decode, in a disaggregated run."`
-	GPUHourPrice *float64 `name:"gpu-hour-price" placeholder:"PRICE" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price."`
+	GPU         string `name:"gpu" placeholder:"TYPE" help:"The GPU type, such as H100."`
+	GPUs        int    `name:"gpus" placeholder:"N" help:"The number of GPUs, for per-GPU figures. Default: from the file or its name."`
+	PrefillGPUs int    `name:"prefill-gpus" placeholder:"N" help:"The GPUs that only prefill, in a disaggregated run."`
+	DecodeGPUs  int    `name:"decode-gpus" placeholder:"N" help:"The GPUs that only decode, in a disaggregated run."`
 }
 
 // Load is like the function Load. The flags hold for every run, and one that
@@ -32,17 +31,15 @@ func (f Flags) Load(paths []string) ([]*result.Run, error) {
 }
 
 func (f Flags) check() error {
-	switch price := *cmp.Or(f.GPUHourPrice, new(1.0)); {
+	switch {
 	case min(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) < 0 || max(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) > 1e6:
 		return errors.New("--gpus, --prefill-gpus and --decode-gpus must be from 1 to a million")
 	case (f.PrefillGPUs == 0) != (f.DecodeGPUs == 0):
 		return errors.New("give both --prefill-gpus and --decode-gpus, or only --gpus")
 	case f.GPUs > 0 && max(f.PrefillGPUs, f.DecodeGPUs) > f.GPUs:
 		return errors.New("--gpus counts all GPUs, so it cannot be under --prefill-gpus or --decode-gpus")
-	case price > 0 && price < largest:
-		return nil
 	default:
-		return errors.New("--gpu-hour-price must be a number above 0")
+		return nil
 	}
 }
 
@@ -61,8 +58,5 @@ func (f Flags) apply(r *result.Run) {
 			r.DivideByGPUs()
 			r.Cost = result.ByTokens{}
 		}
-	}
-	if f.GPUHourPrice != nil {
-		r.Price(*f.GPUHourPrice)
 	}
 }

@@ -35,12 +35,15 @@ func FuzzLoad(f *testing.F) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		runs, err := resultfile.Flags{GPUHourPrice: new(2.0)}.Load([]string{path})
+		runs, err := resultfile.Load(path)
 		if err != nil {
 			if !strings.Contains(err.Error(), dir) {
 				t.Fatalf("no name in: %v", err)
 			}
 			return
+		}
+		for _, r := range runs {
+			r.Price(2)
 		}
 		output := result.NewReport(append(runs, runs...), func(string) []slo.Objective { return slo.Defaults() })
 		for _, format := range []report.Format{report.FormatJSON, result.FormatCSV, report.FormatHTML} {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -216,14 +217,28 @@ func TestShardsMergeFinishedOrKilled(t *testing.T) {
 
 func TestFlags(t *testing.T) {
 	paths := []string{folder{"a_gpus_2.json": vllm}.write(t)}
-	runs, err := resultfile.Flags{PrefillGPUs: 80, DecodeGPUs: 10, GPUHourPrice: new(1.30)}.Load(paths)
+	runs, err := resultfile.Flags{PrefillGPUs: 80, DecodeGPUs: 10}.Load(paths)
 	if err != nil {
 		t.Fatal(err)
 	}
+	runs[0].Price(1.30)
 	figures{"per_gpu.total": 1000, "per_gpu.input": 1000, "per_gpu.output": 1000, "cost_per_million_tokens.total": 0.36111, "warnings.#": 1}.check(t, runs[0])
-	for _, f := range []resultfile.Flags{{GPUs: -1}, {DecodeGPUs: 1}, {GPUs: 1, PrefillGPUs: 2, DecodeGPUs: 1}, {GPUHourPrice: new(0.0)}, {GPUHourPrice: &absent}} {
+	for _, f := range []resultfile.Flags{{GPUs: -1}, {DecodeGPUs: 1}, {GPUs: 1, PrefillGPUs: 2, DecodeGPUs: 1}} {
 		if _, err := f.Load(paths); err == nil {
 			t.Errorf("%+v was taken", f)
 		}
+	}
+}
+
+func TestAResultOverTheLimitIsRefusedUnread(t *testing.T) {
+	path := filepath.Join(folder{"a.json": vllm + strings.Repeat(" ", 512)}.write(t), "a.json")
+	if err := os.Truncate(path, 1<<30+1); err != nil {
+		t.Fatal(err)
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := resultfile.Load(path)
+	if runtime.ReadMemStats(&after); err == nil || !strings.Contains(err.Error(), "1 GiB") || after.TotalAlloc-before.TotalAlloc > 1<<29 {
+		t.Errorf("after %d bytes: %v", after.TotalAlloc-before.TotalAlloc, err)
 	}
 }
