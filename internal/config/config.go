@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -20,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/files"
 	"gpubooster/internal/slo"
 )
 
@@ -143,15 +142,10 @@ func Load(path string) (*Config, error) {
 	if !named {
 		path = DefaultPath
 	}
-	file, err := os.Open(path)
+	text, err := files.Head(path, maxFileBytes+1)
 	if errors.Is(err, fs.ErrNotExist) && !named {
 		return Default(), nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, err
 	}
