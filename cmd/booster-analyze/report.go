@@ -18,24 +18,21 @@ import (
 
 type reportCommand struct {
 	rangeFlags
-	Compare          string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
-	GPUHourPrice     config.Price  `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
-	Format           report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
-	OutDir           string        `help:"Also write performance_report.html, .md and .json here." placeholder:"DIR"`
-	Slack            bool          `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
-	SlackWebhookFile string        `help:"Also post a summary to the Slack webhook whose URL is in this file." placeholder:"FILE"`
-	FailUnder        *float64      `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
+	Compare      string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
+	GPUHourPrice config.Price  `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
+	Format       report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
+	OutDir       string        `help:"Also write performance_report.html, .md and .json here." placeholder:"DIR"`
+	report.SlackFlags
+	FailUnder *float64 `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
 }
 
-func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) (err error) {
+func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
 	if c.FailUnder != nil && !(*c.FailUnder >= 0 && *c.FailUnder <= 100) {
 		return errors.New("--fail-under is a percentage from 0 to 100")
 	}
-	var webhook *report.Webhook
-	if c.Slack || c.SlackWebhookFile != "" {
-		if webhook, err = report.LoadWebhook(c.SlackWebhookFile); err != nil {
-			return err
-		}
+	webhook, err := c.Webhook()
+	if err != nil {
+		return err
 	}
 	result, err := c.analyze(ctx, g)
 	if err != nil {

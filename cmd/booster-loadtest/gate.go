@@ -22,11 +22,10 @@ type gateCommand struct {
 
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
 
-	Format           report.Format `default:"text" enum:"text,json,markdown" help:"Format of the verdict on standard output: ${enum}."`
-	Commit           string        `env:"GITHUB_SHA" placeholder:"SHA" help:"The commit that was measured, to show with the verdict."`
-	StepSummary      string        `env:"GITHUB_STEP_SUMMARY" placeholder:"FILE" help:"Append the verdict to this file as Markdown."`
-	Slack            bool          `help:"Also post the verdict to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
-	SlackWebhookFile string        `help:"Also post the verdict to the Slack webhook whose URL is in this file." placeholder:"FILE"`
+	Format      report.Format `default:"text" enum:"text,json,markdown" help:"Format of the verdict on standard output: ${enum}."`
+	Commit      string        `env:"GITHUB_SHA" placeholder:"SHA" help:"The commit that was measured, to show with the verdict."`
+	StepSummary string        `env:"GITHUB_STEP_SUMMARY" placeholder:"FILE" help:"Append the verdict to this file as Markdown."`
+	report.SlackFlags
 }
 
 // Run publishes every verdict, even that the runs could not be read: a
@@ -79,11 +78,8 @@ func (c *gateCommand) summarize(d report.Document) error {
 }
 
 func (c *gateCommand) post(ctx context.Context, d report.Document) error {
-	if !c.Slack && c.SlackWebhookFile == "" {
-		return nil
-	}
-	webhook, err := report.LoadWebhook(c.SlackWebhookFile)
-	if err != nil {
+	webhook, err := c.Webhook()
+	if err != nil || webhook == nil {
 		return err
 	}
 	return webhook.Post(ctx, d)

@@ -38,11 +38,10 @@ type reportCommand struct {
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
 	Price    priceFlag        `embed:"" group:"Hardware"`
 
-	Format           report.Format `default:"text" enum:"text,json,csv,markdown,html,slack,inferencemax" help:"Format of the report on standard output: ${enum}."`
-	OutDir           string        `placeholder:"DIR" help:"Also write benchmark_report.html, .md, .json and .csv here."`
-	AggDir           string        `placeholder:"DIR" help:"Also write each run here, as an agg_ file of InferenceMAX."`
-	Slack            bool          `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
-	SlackWebhookFile string        `placeholder:"FILE" help:"Also post a summary to the Slack webhook whose URL is in this file."`
+	Format report.Format `default:"text" enum:"text,json,csv,markdown,html,slack,inferencemax" help:"Format of the report on standard output: ${enum}."`
+	OutDir string        `placeholder:"DIR" help:"Also write benchmark_report.html, .md, .json and .csv here."`
+	AggDir string        `placeholder:"DIR" help:"Also write each run here, as an agg_ file of InferenceMAX."`
+	report.SlackFlags
 }
 
 func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
@@ -50,11 +49,9 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	if err != nil {
 		return err
 	}
-	var webhook *report.Webhook
-	if c.Slack || c.SlackWebhookFile != "" {
-		if webhook, err = report.LoadWebhook(c.SlackWebhookFile); err != nil {
-			return err
-		}
+	webhook, err := c.Webhook()
+	if err != nil {
+		return err
 	}
 	runs, err := c.Hardware.Load(c.Paths)
 	if err != nil {

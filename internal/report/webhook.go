@@ -34,6 +34,20 @@ type Webhook struct {
 
 const maxWebhookBytes = 64 << 10
 
+// SlackFlags let a command post its report. Embed them in it.
+type SlackFlags struct {
+	Slack            bool   `help:"Also post a summary to the Slack webhook whose URL is in BOOSTER_SLACK_WEBHOOK_URL."`
+	SlackWebhookFile string `placeholder:"FILE" help:"Also post a summary to the Slack webhook whose URL is in this file."`
+}
+
+// Webhook returns nil if the flags ask for no post.
+func (f SlackFlags) Webhook() (*Webhook, error) {
+	if !f.Slack && f.SlackWebhookFile == "" {
+		return nil, nil
+	}
+	return LoadWebhook(f.SlackWebhookFile)
+}
+
 // LoadWebhook reads the URL from a file or, if file is empty, from WebhookVariable.
 func LoadWebhook(file string) (*Webhook, error) {
 	text, source := os.Getenv(WebhookVariable), WebhookVariable
