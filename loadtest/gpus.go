@@ -2,6 +2,7 @@ package loadtest
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"slices"
@@ -95,7 +96,7 @@ func readGPUs(ctx context.Context, e enginepage.Endpoint, modelName string) (map
 		decoder := expfmt.SampleDecoder{Dec: expfmt.NewDecoder(page, expfmt.NewFormat(expfmt.TypeTextPlain)), Opts: &expfmt.DecodeOptions{}}
 		for {
 			var samples model.Vector
-			if err := decoder.Decode(&samples); err == io.EOF {
+			if err := decoder.Decode(&samples); errors.Is(err, io.EOF) {
 				return nil
 			} else if err != nil {
 				return err

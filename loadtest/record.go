@@ -18,7 +18,7 @@ func (s *stage) record(a *attempt) *result.Record {
 		RequestID: a.session + "/" + strconv.Itoa(a.Turn), SessionID: a.session, TurnID: a.Turn, RequestType: string(s.template.API),
 		OutputLength: a.OutputTokens, RequestedOutputTokens: a.OutputTokens, RequestedInputTokens: a.InputTokens,
 		Dispatch: s.unix(sent), Finish: s.unix(end), EndpointURL: s.tester.targets[a.server].url, BlockIDs: a.Blocks,
-		FinishReason: text(a.FinishReason), ProxyID: text(a.Reply.ID),
+		FinishReason: text(a.FinishReason), ProxyID: text(a.ID),
 	}
 	since := func(t time.Time) *float64 {
 		if t.IsZero() {
