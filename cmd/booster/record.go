@@ -42,8 +42,8 @@ func record(ctx context.Context, scenario sim.Scenario, history *embedded.Histor
 // A sidecar is an exporter with the simulated GPUs and engine page that it reads.
 type sidecar struct {
 	*exporter.Exporter
-	driver   sim.Driver
-	page     []*dto.MetricFamily
+	driver sim.Driver
+	page   []*dto.MetricFamily
 }
 
 func newSidecar(window time.Duration) *sidecar {
