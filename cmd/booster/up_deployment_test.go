@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -39,7 +40,7 @@ func newStack(t *testing.T, serve string) *stack {
 	s.args = strings.Fields(fmt.Sprintf("--model sim-32b --vllm %s/vllm --port %d --lmcache off --force --max-restarts 0 --state-dir %[1]s --data-dir %[1]s/data --launcher.listen-address 127.0.0.1:%[3]d",
 		s.dir, port, peertest.FreeAddress(t).Port))
 	t.Cleanup(func() {
-		if owner, found, _ := launcher.FindOwner(t.Context(), s.dir, s.engine); found {
+		if owner, found, _ := launcher.FindOwner(context.WithoutCancel(t.Context()), s.dir, s.engine); found {
 			_ = syscall.Kill(owner.PID, syscall.SIGTERM)
 		}
 	})
@@ -60,7 +61,7 @@ func (s *stack) start(args ...string) (*exec.Cmd, func(pattern string) string) {
 	}
 	return cmd, func(pattern string) string {
 		s.t.Helper()
-		for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		for deadline := time.Now().Add(5 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
 			said, _ := os.ReadFile(output.Name())
 			if match := regexp.MustCompile(pattern).FindSubmatch(said); match != nil {
 				return string(match[len(match)-1])

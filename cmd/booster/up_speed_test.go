@@ -1,4 +1,4 @@
-//go:build peers && linux
+//go:build bench && linux
 
 package main
 
@@ -11,7 +11,7 @@ import (
 	"gpubooster/internal/peertest"
 )
 
-func TestPeerUpStartsAndBenchmarksLlamaServer(t *testing.T) {
+func TestSpeedUpBenchmarksLlamaServer(t *testing.T) {
 	// The later flags win: a slot must hold the default prompt and reply.
 	s := newStack(t, fmt.Sprintf("exec %q %s --port $PORT --parallel 4",
 		peertest.Program(t, peertest.LlamaProgram), strings.Join(peertest.LlamaArguments(t, peertest.FreeAddress(t)), " ")))
