@@ -30,7 +30,10 @@ func TestMain(m *testing.M) {
 // upProcess returns a command that runs booster up on free ports.
 func upProcess(t *testing.T, args ...string) *exec.Cmd {
 	args = append([]string{"up", "--web.listen-address=127.0.0.1:0", "--report.listen-address=127.0.0.1:0", "--scrape-interval=100ms"}, args...)
-	return exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	// The tap would outlive a kill.
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	return cmd
 }
 
 // startUp starts cmd and returns the URL in the command that it says to run next.
