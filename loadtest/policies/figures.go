@@ -48,6 +48,14 @@ func (r *run) successes(yield func(*request) bool) {
 	}
 }
 
+func (r *run) percentiles(of func(*request) float64) (p50, p90, p99 *float64) {
+	s := sample{values: make([]float64, 0, len(r.requests))}
+	for q := range r.successes {
+		s.add(of(q))
+	}
+	return s.percentile(50), s.percentile(90), s.percentile(99)
+}
+
 // hitRatio is that of the records or, if they do not say, of the engines' metrics.
 func (r *run) hitRatio() *float64 {
 	var cached, input int64

@@ -152,23 +152,19 @@ func (o Options) check() error {
 
 func (r *run) analyze(o Options) *Row {
 	row := &Row{Policy: r.policy(), Load: r.load(), Folder: r.folder, Total: len(r.requests), Skipped: r.skipped.Records}
-	var ttft, tpot, e2e sample
 	for _, q := range r.requests {
 		switch q.outcome {
 		case succeeded:
 			row.OK++
-			ttft.add(q.ttft)
-			tpot.add(q.tpot)
-			e2e.add(q.e2e)
 		case failed:
 			row.Failed++
 		case cut:
 			row.Cut++
 		}
 	}
-	row.TTFTP50, row.TTFTP90, row.TTFTP99 = ttft.percentile(50), ttft.percentile(90), ttft.percentile(99)
-	row.TPOTP50, row.TPOTP90, row.TPOTP99 = tpot.percentile(50), tpot.percentile(90), tpot.percentile(99)
-	row.E2EP50, row.E2EP90, row.E2EP99 = e2e.percentile(50), e2e.percentile(90), e2e.percentile(99)
+	row.TTFTP50, row.TTFTP90, row.TTFTP99 = r.percentiles(func(q *request) float64 { return q.ttft })
+	row.TPOTP50, row.TPOTP90, row.TPOTP99 = r.percentiles(func(q *request) float64 { return q.tpot })
+	row.E2EP50, row.E2EP90, row.E2EP99 = r.percentiles(func(q *request) float64 { return q.e2e })
 
 	slow := o.SlowSeconds
 	for _, objective := range o.Objectives(r.summary.Scenario.Model) {

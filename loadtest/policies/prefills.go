@@ -71,6 +71,9 @@ func (r *run) prefills() prefills {
 	p, spans := prefills{estimated: r.logged == nil}, r.logged
 	if p.estimated {
 		spans = make([][]span, r.workers)
+		for i := range spans {
+			spans[i] = make([]span, 0, len(r.requests)/r.workers)
+		}
 		for _, q := range r.requests {
 			if q.worker != noWorker && q.firstToken > q.dispatch {
 				spans[q.worker] = append(spans[q.worker], span{q.dispatch, q.firstToken, q})

@@ -25,7 +25,7 @@ const (
 type request struct {
 	id string
 	// These are since 1970.
-	decided, dispatch, firstToken, finish float64
+	dispatch, firstToken, finish float64
 	// In an open loop ttft and e2e run from the planned send, as a run's own do.
 	ttft, tpot, e2e float64
 	// blocks[from:to] of the run are its blocks.
@@ -46,6 +46,8 @@ type run struct {
 
 	// requests are in order of dispatch.
 	requests []*request
+	// decided has the time at which a router placed a request, if it logged one.
+	decided map[*request]*float64
 	// sessions has the name of each. A request that names none has one of its own.
 	sessions []string
 	// blocks are numbered from 0 to distinctBlocks.
@@ -111,15 +113,15 @@ type recordReader struct {
 	sessions  map[string]int32
 	numbers   map[int64]int32
 	// ids is nil unless steps are to be joined.
-	ids              requestIDs
-	bad              badLines
-	misfits, decided int
-	err              error
+	ids     requestIDs
+	bad     badLines
+	misfits int
+	err     error
 }
 
 func (r *run) readRecords(path string, o Options, decisions map[string]decision, wantIDs bool) (ids requestIDs, err error) {
 	reader := recordReader{run: r, decisions: decisions, sessions: map[string]int32{}, numbers: map[int64]int32{}}
-	if wantIDs {
+	if r.decided = map[*request]*float64{}; wantIDs {
 		reader.ids = requestIDs{}
 	}
 	urls := r.summary.Scenario.URLs
@@ -163,7 +165,7 @@ func (r *recordReader) warnOfGaps() {
 	if r.misfits > 0 {
 		r.warn("The block ids of %s do not fit blocks of %d tokens, so reuse may be split wrongly. Check --block-tokens.", report.Plural(r.misfits, "record"), r.blockTokens)
 	}
-	if len(r.decisions) > 0 && r.decided == 0 {
+	if len(r.decisions) > 0 && len(r.decided) == 0 {
 		r.warn("No request_id in %s is that of a record.", routerFile)
 	}
 }
@@ -198,9 +200,8 @@ func (r *recordReader) add(c *result.Record) {
 	if !found && c.ProxyID != nil {
 		d, found = r.decisions[*c.ProxyID]
 	}
-	if q.decided = orNaN(d.At); found {
-		endpoint = cmp.Or(d.URL, endpoint)
-		r.decided++
+	if found {
+		endpoint, r.decided[q] = cmp.Or(d.URL, endpoint), d.At
 	}
 	worker, err := r.workers.of(endpoint)
 	if q.worker, r.err = int32(worker), cmp.Or(r.err, err); worker == noWorker {

@@ -39,7 +39,7 @@ func known(v *float64) *float64 {
 func (r *run) line(q *request, workers []workerFigures) joinedLine {
 	l := joinedLine{
 		RequestID: q.id, SessionID: r.sessions[q.session], Outcome: [...]string{succeeded: "ok", failed: "failed", cut: "cut"}[q.outcome], Input: q.input,
-		Dispatch: q.dispatch, Decided: known(&q.decided), TTFT: known(&q.ttft), TPOT: known(&q.tpot), E2E: known(&q.e2e), Preempted: q.preempted,
+		Dispatch: q.dispatch, Decided: r.decided[q], TTFT: known(&q.ttft), TPOT: known(&q.tpot), E2E: known(&q.e2e), Preempted: q.preempted,
 	}
 	if q.worker != noWorker {
 		l.Worker = workers[q.worker].Name

@@ -125,15 +125,8 @@ func DecodeSummary(text []byte, dir string) (*Run, error) {
 
 // SumRecords sets the run's figures from a records file.
 func (r *Run) SumRecords(path string) error {
-	var (
-		fold   Fold
-		parser recordParser
-	)
-	reuse := func() *recordParser { // A fold keeps no record.
-		parser = recordParser{}
-		return &parser
-	}
-	skipped, err := readRecords(path, RefuseBadLines, reuse, func(r *Record) { fold.Add(r, nil) })
+	var fold Fold
+	skipped, err := ReadRecords(path, RefuseBadLines, func(r *Record) { fold.Add(r, nil) })
 	if err != nil {
 		return err
 	}

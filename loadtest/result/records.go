@@ -32,18 +32,15 @@ type Skipped struct {
 	First error
 }
 
-// ReadRecords calls each with every record of a file, which it may keep. A last
-// line that is cut short, as a full disk leaves it, is always skipped.
+// ReadRecords calls each with every record of a file. Of a record only the strings
+// outlast the call. A last line that is cut short, as a full disk leaves it, is
+// always skipped.
 func ReadRecords(path string, bad BadLines, each func(*Record)) (Skipped, error) {
-	return readRecords(path, bad, func() *recordParser { return &recordParser{} }, each)
-}
-
-// readRecords reads each line into the empty parser that next returns.
-func readRecords(path string, bad BadLines, next func() *recordParser, each func(*Record)) (Skipped, error) {
+	var parser recordParser
 	return textfile.Read(path, func(text *bufio.Reader) (skipped Skipped, err error) {
 		anyGood := false
 		err = textfile.Lines(text, func(line []byte) error {
-			record, err := next().parse(line)
+			record, err := parser.parse(line)
 			switch {
 			case err == nil:
 				anyGood = true
@@ -65,17 +62,19 @@ func readRecords(path string, bad BadLines, next func() *recordParser, each func
 const largest = 1e11
 
 // A recordParser holds a record with the values that it points to, so that they
-// take one allocation.
+// take no allocation.
 type recordParser struct {
 	Record
 	seconds               [9]float64
 	effective, cached     int
+	blocks                []int64
 	dispatched, hasFinish bool
 	err                   error
 }
 
 func (p *recordParser) parse(line []byte) (*Record, error) {
 	const want = "expected one request's record a line, as a JSON object"
+	*p = recordParser{blocks: p.blocks}
 	if line[0] != '{' {
 		return nil, errors.New(want)
 	}
@@ -223,10 +222,10 @@ func (p *recordParser) ids(v value) []int64 {
 		return nil
 	}
 	items := strings.TrimSpace(string(v.raw[1 : len(v.raw)-1]))
-	ids := make([]int64, 0, strings.Count(items, ",")+1)
 	if items == "" {
-		return ids
+		return []int64{}
 	}
+	p.blocks = p.blocks[:0]
 	for item := range strings.SplitSeq(items, ",") {
 		digits, negative := strings.CutPrefix(strings.TrimSpace(item), "-")
 		id, err := strconv.ParseUint(digits, 10, 64)
@@ -237,7 +236,7 @@ func (p *recordParser) ids(v value) []int64 {
 		if negative {
 			id = -id
 		}
-		ids = append(ids, int64(id))
+		p.blocks = append(p.blocks, int64(id))
 	}
-	return ids
+	return p.blocks
 }

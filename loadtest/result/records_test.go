@@ -19,7 +19,13 @@ func readRecords(t *testing.T, text string, bad result.BadLines) (all []result.R
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	skipped, err = result.ReadRecords(path, bad, func(r *result.Record) { all = append(all, *r) })
+	skipped, err = result.ReadRecords(path, bad, func(r *result.Record) {
+		var kept result.Record
+		if line, err := json.Marshal(r); err != nil || json.Unmarshal(line, &kept) != nil {
+			t.Fatal(r, err)
+		}
+		all = append(all, kept)
+	})
 	return all, skipped, err
 }
 
