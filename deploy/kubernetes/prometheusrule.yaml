@@ -504,31 +504,26 @@ spec:
         - record: model:booster_failed_at_engine:rate5m
           expr: |-
             sum by (namespace, model_name) (
-                    sum by (namespace, model_name, job, instance) (
-                        rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
-                      * on (job, instance) group_left (model_name)
-                        topk by (job, instance) (
-                          1,
-                          group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
-                        )
-                    )
-                  >
+              max by (namespace, model_name, job, instance) (
+                  sum by (namespace, model_name, job, instance) (
+                      rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
+                    * on (job, instance) group_left (model_name)
+                      topk by (job, instance) (
+                        1,
+                        group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
+                      )
+                  )
+                or
+                  label_replace(
                     sum by (namespace, model_name, job, instance) (
                       rate(vllm:request_success_total{finished_reason="error"}[5m])
-                    )
-                or
-                  sum by (namespace, model_name, job, instance) (
-                    rate(vllm:request_success_total{finished_reason="error"}[5m])
+                    ),
+                    "seen_in",
+                    "finishes",
+                    "",
+                    ""
                   )
-              or
-                sum by (namespace, model_name, job, instance) (
-                    rate(http_requests_total{handler=~"/v1/.*",method!="GET",status=~"5.."}[5m])
-                  * on (job, instance) group_left (model_name)
-                    topk by (job, instance) (
-                      1,
-                      group by (namespace, model_name, job, instance) (last_over_time(vllm:generation_tokens_total[10m]))
-                    )
-                )
+              )
             )
         # The few requests that miss the taps can burn a budget, so the engines' count stands if it is larger.
         - record: model:booster_failed_requests:rate5m

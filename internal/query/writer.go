@@ -183,7 +183,7 @@ func (w Writer) Errors(read Reading) (failed, all string) {
 	// A 5xx reply and a finish by an error may be one request, so the larger count stands.
 	failed = w.perReplica(catalog.HTTPErrors, read)
 	if finishes := w.perReplica(catalog.FinishErrors, read); failed != "" && finishes != "" {
-		failed = fmt.Sprintf("(%s > %s or %[2]s or %[1]s)", failed, finishes)
+		failed = Aggregate("max", ReplicaLabels, fmt.Sprintf(`%s or label_replace(%s, "seen_in", "finishes", "", "")`, failed, finishes))
 	}
 	return First("", failed, failures), all
 }
