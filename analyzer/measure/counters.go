@@ -86,19 +86,35 @@ func (r *run) probe(ctx context.Context, d *readings, neighbours []*target) erro
 		}
 	}
 	for _, c := range d.counters {
-		// Series that are pushed, not scraped, differ a little in time.
-		for i, p := range c.probed {
-			if j, _ := slices.BinarySearch(d.probes, p.T.Add(-d.interval/2)+1); j < len(d.probes) && d.sameScrape(d.probes[j], p.T) && !slices.Contains(d.probes, p.T) {
-				c.probed[i].T = d.probes[j]
-			}
-		}
-		c.probed = inOrder(c.probed)
+		c.probed = d.atProbes(inOrder(c.probed))
 	}
 	if starts = inOrder(starts); len(starts) > 0 {
 		d.started = starts[len(starts)-1]
 	}
 	d.confirmRestarts(starts)
 	return nil
+}
+
+// atProbes moves each sample to the nearest probe of the same scrape. Series that
+// are pushed differ a little in time, and so do the scrapes of a pair of servers.
+// Of two samples for one probe, the probe's own stands, or else the later.
+func (t *timeline) atProbes(samples []query.Point) []query.Point {
+	moved, lastWasExact := samples[:0], false
+	for _, p := range samples {
+		i, exact := slices.BinarySearch(t.probes, p.T)
+		if i == len(t.probes) || i > 0 && p.T-t.probes[i-1] < t.probes[i]-p.T {
+			i--
+		}
+		if t.sameScrape(t.probes[i], p.T) {
+			p.T = t.probes[i]
+		}
+		if n := len(moved); n == 0 || moved[n-1].T != p.T {
+			moved, lastWasExact = append(moved, p), exact
+		} else if !lastWasExact {
+			moved[n-1], lastWasExact = p, exact
+		}
+	}
+	return moved
 }
 
 // confirmRestarts adds what the process says of its own start to the events.
@@ -176,6 +192,9 @@ func (t *timeline) tileReadings(c *counter, start model.Time) []query.Point {
 		}
 	}
 	for _, p := range c.atEdges {
+		if probed, near := t.probedNear(c, p.T); near && probed.T <= p.T {
+			p.V = probed.V
+		}
 		if t.scraped.Covers(p.T) && !t.lingers(c, p) {
 			points = append(points, p)
 		}
@@ -189,7 +208,8 @@ func (t *timeline) tileReadings(c *counter, start model.Time) []query.Point {
 func (d *readings) timedReadings(c *counter, end model.Time) []query.Point {
 	points := slices.Clone(c.probed)
 	for _, p := range c.atFineEdges {
-		if at, ok := d.scrapeBefore[p.T]; ok && d.scraped.Covers(p.T) && !d.lingers(c, p) {
+		at, ok := d.scrapeBefore[p.T]
+		if _, near := d.probedNear(c, at); ok && !near && d.scraped.Covers(p.T) && !d.lingers(c, p) {
 			points = append(points, query.Point{T: at, V: p.V})
 		}
 	}
@@ -202,6 +222,19 @@ func (d *readings) timedReadings(c *counter, end model.Time) []query.Point {
 }
 
 func byTime(p query.Point, t model.Time) int { return int(p.T - t) }
+
+// probedNear returns a probed sample that is less than a scrape from a time, the
+// earlier if there are two. It overrules any other reading there: a store that
+// merges a pair of servers may take that from the other one, and out of order it
+// would pass for a reset.
+func (t *timeline) probedNear(c *counter, at model.Time) (_ query.Point, near bool) {
+	within := t.interval - t.interval/20
+	i, _ := slices.BinarySearchFunc(c.probed, at.Add(-within), byTime)
+	if i == len(c.probed) || c.probed[i].T.Sub(at) > within {
+		return query.Point{}, false
+	}
+	return c.probed[i], true
+}
 
 // lingers reports whether an edge's reading is the last sample of a process that
 // has since been replaced by one that does not have the series yet.

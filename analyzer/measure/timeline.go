@@ -64,6 +64,22 @@ type census struct {
 	samples        []query.Point
 }
 
+// resetTests returns expressions that are above zero for a tile in which a counter
+// fell. The second is for Thanos, whose resets() is always zero. It costs twice
+// as much, so it is asked only if the first finds nothing.
+func resetTests(counter query.Selector) []func(tile time.Duration) parser.Expr {
+	// The overlap catches a reset that falls between two tiles.
+	over := func(function string, tile time.Duration) parser.Expr {
+		return query.Call(function, counter.Over(tile+lookback))
+	}
+	return []func(time.Duration) parser.Expr{
+		func(tile time.Duration) parser.Expr { return over("resets", tile) },
+		func(tile time.Duration) parser.Expr {
+			return &parser.BinaryExpr{Op: parser.GTR, ReturnBool: true, LHS: over("increase", tile), RHS: over("delta", tile)}
+		},
+	}
+}
+
 // trace fills in the timelines of a batch.
 func (r *run) trace(ctx context.Context, b batch) error {
 	grid := query.NewGrid(r.watched(), stepFor(r.Span, 2*lookback))
@@ -76,25 +92,30 @@ func (r *run) trace(ctx context.Context, b batch) error {
 	}
 	for _, name := range pulseNames(b.targets...) {
 		selector := r.selectBatch(b).Named(name).OneOf(model.BucketLabel, "", "+Inf")
-		fill := func(function string, overlap time.Duration, into func(*census) []float64) error {
-			found, err := r.client.Tiles(ctx, grid, func(w time.Duration) parser.Expr { return query.Call(function, selector.Over(w+overlap)) })
+		fill := func(over func(time.Duration) parser.Expr, into func(*census) []float64) (highest float64, err error) {
+			found, err := r.client.Tiles(ctx, grid, over)
 			for _, s := range found {
 				s.Labels[model.MetricNameLabel] = model.LabelValue(name)
 				if c := byLabels[s.Labels.Fingerprint()]; c != nil {
 					for _, p := range s.Points {
-						into(c)[grid.Index(p.T)] = p.V
+						into(c)[grid.Index(p.T)], highest = p.V, max(highest, p.V)
 					}
 				}
 			}
+			return highest, err
+		}
+		count := func(w time.Duration) parser.Expr { return query.Call("count_over_time", selector.Over(w)) }
+		if _, err := fill(count, func(c *census) []float64 { return c.counts }); err != nil {
 			return err
 		}
-		if err := fill("count_over_time", 0, func(c *census) []float64 { return c.counts }); err != nil {
-			return err
+		if !isCumulative(r.names[name]) {
+			continue
 		}
-		if isCumulative(r.names[name]) {
-			// The overlap catches a reset that falls between two tiles.
-			if err := fill("resets", lookback, func(c *census) []float64 { return c.resets }); err != nil {
+		for _, test := range resetTests(selector) {
+			if highest, err := fill(test, func(c *census) []float64 { return c.resets }); err != nil {
 				return err
+			} else if highest > 0 {
+				break
 			}
 		}
 	}

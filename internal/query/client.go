@@ -104,9 +104,10 @@ func (c *Client) call(ctx context.Context, endpoint string, form url.Values) (gj
 	case <-ctx.Done():
 		return gjson.Result{}, ctx.Err()
 	}
-	form.Set("partial_response", "false")  // Thanos
-	form.Set("deny_partial_response", "1") // VictoriaMetrics
-	form.Set("nocache", "1")               // Or VictoriaMetrics moves the start and the end.
+	form.Set("partial_response", "false")   // Thanos
+	form.Set("max_source_resolution", "0s") // Or Thanos may answer with means of five minutes.
+	form.Set("deny_partial_response", "1")  // VictoriaMetrics
+	form.Set("nocache", "1")                // Or VictoriaMetrics moves the start and the end.
 
 	wait := backoff.NewExponentialBackOff()
 	wait.InitialInterval, wait.Multiplier = 200*time.Millisecond, 2
