@@ -24,10 +24,14 @@ LDFLAGS  := -X $(VERSION_PACKAGE).Version=$(VERSION) \
 PROMETHEUS       := .cache/bin/prometheus
 PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
 VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
+ALERTMANAGER     := .cache/bin/alertmanager
+THANOS           := .cache/bin/thanos
 LLAMA_SERVER     := .cache/llama/bin/llama-server
 CHROMIUM         := .cache/bin/chromium
 SYSTEMD_ANALYZE  := .cache/bin/systemd-analyze
 VALIDATORS       := .cache/validators/bin/fish
+KUBERNETES       := .cache/kubernetes/bin/kube-apiserver
+OPERATOR_KINDS   := .cache/kubernetes/kinds
 
 VLLM := .cache/vllm/bin/vllm
 
@@ -58,7 +62,9 @@ demo: build ## Analyze a simulated day and leave the reports in out/.
 test: ## Run the tests that need only Go.
 	go test ./...
 
-test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) $(CHROMIUM) $(SYSTEMD_ANALYZE) $(VALIDATORS) ## Test against real servers and a browser; needs Debian 12 and micromamba.
+test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(ALERTMANAGER) $(LLAMA_SERVER) $(CHROMIUM)
+test-peers: $(SYSTEMD_ANALYZE) $(VALIDATORS) $(KUBERNETES) $(OPERATOR_KINDS)
+test-peers: ## Test against real servers and a browser; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
 test-vllm: $(VLLM) ## Give launch plans to the argument parser of vLLM 0.10.2; needs micromamba and 4 GB.
@@ -83,7 +89,7 @@ lint: vet $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code; needs mi
 vet: ## Run go vet on all code.
 	go vet -tags peers,bench,gpu,vllm ./...
 
-bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(LLAMA_SERVER) ## Measure speed against the programs in YARDSTICK.
+bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(LLAMA_SERVER) ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
 	go test -tags bench -p 1 -v -count=1 -timeout 60m -run '^TestSpeed' ./...
 
@@ -142,6 +148,16 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 		github.com/prometheus/prometheus/cmd/prometheus github.com/prometheus/prometheus/cmd/promtool
 	touch $@
 
+# Later releases need Node.js to build their pages.
+$(ALERTMANAGER):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/prometheus/alertmanager/cmd/alertmanager@v0.31.1
+
+# Its go.mod replaces modules, which "go install" refuses.
+$(THANOS): MODULE := github.com/thanos-io/thanos@v0.42.4
+$(THANOS):
+	cd / && go mod download $(MODULE)
+	go build -C "$$(go env GOMODCACHE)/$(MODULE)" -tags slicelabels -o '$(CURDIR)/$@' ./cmd/thanos
+
 # Unpacking a package, unlike installing it, starts no service and needs no root.
 .cache/debian/usr/bin/%:
 	mkdir -p .cache/debian
@@ -159,7 +175,17 @@ $(SYSTEMD_ANALYZE):
 	mkdir -p $(@D) && ln -sf "$$(command -v systemd-analyze)" $@
 
 $(VALIDATORS):
-	micromamba create -q -y -p '$(CURDIR)/.cache/validators' -c conda-forge actionlint shellcheck docker-compose kustomize zsh fish
+	micromamba create -q -y -p '$(CURDIR)/.cache/validators' -c conda-forge actionlint shellcheck docker-compose zsh fish
+
+$(KUBERNETES):
+	micromamba create -q -y -p '$(CURDIR)/.cache/kubernetes' -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd
+
+# The Prometheus Operator's module holds the definitions of its kinds.
+$(OPERATOR_KINDS): MODULE := github.com/prometheus-operator/prometheus-operator@v0.94.2
+$(OPERATOR_KINDS): | $(KUBERNETES)
+	cd / && go mod download $(MODULE)
+	install -D -m 644 -t $@ "$$(go env GOMODCACHE)"/$(MODULE)/example/prometheus-operator-crd/*_podmonitors.yaml \
+		"$$(go env GOMODCACHE)"/$(MODULE)/example/prometheus-operator-crd/*_prometheusrules.yaml
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'

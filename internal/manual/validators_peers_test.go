@@ -10,12 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"go.yaml.in/yaml/v3"
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	kubeyaml "sigs.k8s.io/yaml"
-
 	"gpubooster/internal/peertest"
 )
 
@@ -68,77 +62,6 @@ func TestPeerComposeFileIsSafe(t *testing.T) {
 			}
 		}
 	}
-}
-
-func TestPeerManifestsFitKubernetesTypes(t *testing.T) {
-	manifests := output(t, peer(t, "validators/bin/kustomize", "build", "deploy/kubernetes")) + "---\n" + string(read(t, "deploy/kubernetes/load.yaml"))
-	pods := map[string]corev1.PodSpec{}
-	var routes [][2]string // A pod's name, and a port that something expects it to have.
-	for _, document := range yamlDocuments(t, []byte(manifests)) {
-		var head struct {
-			Kind     string
-			Metadata struct{ Name string }
-			Spec     struct {
-				Endpoints []struct{ Port string } `yaml:"podMetricsEndpoints"`
-			}
-		}
-		check(t, document.Decode(&head))
-		switch name := head.Metadata.Name; head.Kind {
-		case "Deployment":
-			pods[name] = strictly[appsv1.Deployment](t, document).Spec.Template.Spec
-		case "Job":
-			pods[name] = strictly[batchv1.Job](t, document).Spec.Template.Spec
-		case "Service":
-			for _, port := range strictly[corev1.Service](t, document).Spec.Ports {
-				routes = append(routes, [2]string{name, port.TargetPort.String()})
-			}
-		case "PodMonitor":
-			for _, endpoint := range head.Spec.Endpoints {
-				routes = append(routes, [2]string{name, endpoint.Port})
-			}
-		case "ConfigMap":
-			text, err := json.Marshal(strictly[corev1.ConfigMap](t, document))
-			if check(t, err); len(text) > 256<<10 {
-				t.Errorf("%s is too large for kubectl apply", name)
-			}
-		case "PersistentVolumeClaim":
-			strictly[corev1.PersistentVolumeClaim](t, document)
-		case "PrometheusRule": // The tests of the rules cover it.
-		default:
-			t.Errorf("nothing checks a %s", head.Kind)
-		}
-	}
-
-	ports := map[[2]string]bool{}
-	for name, pod := range pods {
-		for _, c := range pod.Containers {
-			for _, port := range c.Ports {
-				ports[[2]string{name, port.Name}] = true
-			}
-			for _, probe := range []*corev1.Probe{c.StartupProbe, c.LivenessProbe, c.ReadinessProbe} {
-				if probe != nil {
-					routes = append(routes, [2]string{name, probe.HTTPGet.Port.String()})
-				}
-			}
-			if s := c.SecurityContext; *s.AllowPrivilegeEscalation || s.Privileged != nil || len(s.Capabilities.Add) > 0 {
-				t.Errorf("%s of %s has privileges", c.Name, name)
-			}
-		}
-	}
-	for _, route := range routes {
-		if !ports[route] {
-			t.Errorf("%s has no port named %s", route[0], route[1])
-		}
-	}
-}
-
-// strictly decodes a document, and refuses a field that T lacks.
-func strictly[T any](t *testing.T, document *yaml.Node) (object T) {
-	t.Helper()
-	text, err := yaml.Marshal(document)
-	check(t, err)
-	check(t, kubeyaml.UnmarshalStrict(text, &object))
-	return object
 }
 
 func TestPeerSystemdAcceptsUnits(t *testing.T) {

@@ -23,7 +23,7 @@ func LlamaServer(tb testing.TB) string {
 	tb.Helper()
 	address := FreeAddress(tb)
 	url := "http://" + address.String()
-	start(tb, LlamaProgram, url+"/health", LlamaArguments(tb, address)...)
+	start(tb, LlamaProgram, answers(url+"/health"), LlamaArguments(tb, address)...)
 	return url
 }
 

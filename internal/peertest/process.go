@@ -40,9 +40,17 @@ func Program(tb testing.TB, path string) string {
 	return program
 }
 
-// start runs a program under .cache/ until the test ends, and returns once
-// readyURL answers 200. The program's output is shown if the test fails.
-func start(tb testing.TB, program, readyURL string, args ...string) {
+// answers returns a check that a URL answers 200.
+func answers(url string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		_, err := request(ctx, http.MethodGet, url, nil)
+		return err
+	}
+}
+
+// start runs a program under .cache/ until the test ends, and returns once ready
+// succeeds. The program's output is shown if the test fails.
+func start(tb testing.TB, program string, ready func(context.Context) error, args ...string) {
 	tb.Helper()
 	dir := tb.TempDir()
 	output, err := os.Create(filepath.Join(dir, "output"))
@@ -65,11 +73,7 @@ func start(tb testing.TB, program, readyURL string, args ...string) {
 		}
 	})
 
-	err = poll(running, func(ctx context.Context) error {
-		_, err := request(ctx, http.MethodGet, readyURL, nil)
-		return err
-	})
-	if err != nil {
+	if err := poll(running, ready); err != nil {
 		tb.Fatalf("%s did not become ready: %v", program, err)
 	}
 }

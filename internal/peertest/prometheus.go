@@ -23,22 +23,23 @@ func Stores() []Store {
 		{"prometheus-3.16", Prometheus3},
 		{"prometheus-2.42", Prometheus2},
 		{"victoria-metrics", VictoriaMetrics},
+		{"thanos", func(tb testing.TB, blocks string) string { return Thanos(tb, blocks, blocks) }},
 	}
 }
 
 // Prometheus3 serves a copy of the blocks with Prometheus 3.16 and returns its base URL.
 func Prometheus3(tb testing.TB, blocks string) string {
 	tb.Helper()
-	return startPrometheus(tb, "bin/prometheus", blocks)
+	return startPrometheus(tb, "bin/prometheus", blocks, os.DevNull)
 }
 
 // Prometheus2 serves a copy of the blocks with Prometheus 2.42 and returns its base URL.
 func Prometheus2(tb testing.TB, blocks string) string {
 	tb.Helper()
-	return startPrometheus(tb, "debian/usr/bin/prometheus", blocks)
+	return startPrometheus(tb, "debian/usr/bin/prometheus", blocks, os.DevNull)
 }
 
-func startPrometheus(tb testing.TB, program, blocks string) string {
+func startPrometheus(tb testing.TB, program, blocks, configFile string) string {
 	tb.Helper()
 	data := tb.TempDir()
 	for _, block := range blockDirs(tb, blocks) {
@@ -48,9 +49,9 @@ func startPrometheus(tb testing.TB, program, blocks string) string {
 	}
 	address := FreeAddress(tb).String()
 	url := "http://" + address
-	start(tb, program, url+"/-/ready",
+	start(tb, program, answers(url+"/-/ready"),
 		"--web.listen-address="+address,
-		"--config.file="+os.DevNull,
+		"--config.file="+configFile,
 		"--storage.tsdb.path="+data,
 		"--storage.tsdb.retention.time=100y",
 		"--storage.tsdb.max-block-duration=2h", // No compaction competes with the test.

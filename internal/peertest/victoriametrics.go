@@ -28,7 +28,7 @@ func VictoriaMetrics(tb testing.TB, blocks string) string {
 	dirs := blockDirs(tb, blocks)
 	address := FreeAddress(tb).String()
 	base := "http://" + address
-	start(tb, "debian/usr/bin/victoria-metrics", base+"/health",
+	start(tb, "debian/usr/bin/victoria-metrics", answers(base+"/health"),
 		"-httpListenAddr="+address,
 		"-storageDataPath="+tb.TempDir(),
 		"-retentionPeriod=50y",
