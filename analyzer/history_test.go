@@ -50,6 +50,9 @@ func TestQuantileBounds(t *testing.T) {
 			buckets(on("b", ttft), -10, 120, -10, map[string]float64{"0.1": 50, "0.2": 100, "1": 100, "+Inf": 100})), 0.1, 1, slo.Undetermined},
 		"a restart brings another edge": {slices.Concat(buckets(ttft, -10, 0.5, -10, usual),
 			buckets(ttft, 0.75, 120, 0.75, map[string]float64{"0.1": 50, "0.2": 97, "0.25": 99, "1.0": 100, "+Inf": 100})), 0.1, 0.25, slo.Undetermined},
+		"a histogram under other labels came first": {slices.Concat(buckets(ttft, 0.65, 120, 0.4, usual),
+			[]line{{`vllm:time_to_first_token_seconds_count{model_name="m"}`, 0.65, 120, rising(100, 0.4)}},
+			buckets(strings.Replace(ttft, "%s", `engine="1",%s`, 1), 0.4, 0.4, 0, map[string]float64{"0.1": 0, "0.25": 0, "1.0": 0, "+Inf": 0})), 0.1, 0.25, slo.Undetermined},
 		"an upgrade of Prometheus respells an edge": {slices.Concat(
 			buckets(ttft, -10, 60, -10, map[string]float64{"0.5": 10, "1": 100, "+Inf": 100}),
 			buckets(ttft, 60.25, 120, -10, map[string]float64{"0.5": 10, "1.0": 100, "+Inf": 100})), 0.5, 1, slo.Missed},

@@ -34,7 +34,7 @@ func (r *run) tabulate(d *readings) table {
 		points := d.tileReadings(c, r.Span.From)
 		row := d.growth(c, points, r.grid)
 		if c.labels[model.BucketLabel] != "" {
-			dropPartTiles(row, c, lives[c.metric.Name], r.grid)
+			dropPartTiles(row, c, lives[c.histogram()], r.grid)
 		} else if c.lazy && c.metric.Signal.Kind == catalog.Counter && len(points) > 0 {
 			// Only a restart takes a series back to being absent at zero.
 			last := points[len(points)-1].T
@@ -89,12 +89,20 @@ func (d *readings) markLazy() {
 	}
 }
 
+// histogram is the same for all buckets of one histogram. A target can have several
+// under one name, as a tap has before and after it learns its engine's model.
+func (c *counter) histogram() model.Fingerprint {
+	labels := c.labels.Clone()
+	delete(labels, model.BucketLabel)
+	return labels.Fingerprint()
+}
+
 // lifetimes returns the times at which each histogram was probed.
-func lifetimes(counters []*counter) map[string][]query.Point {
-	lives := map[string][]query.Point{}
+func lifetimes(counters []*counter) map[model.Fingerprint][]query.Point {
+	lives := map[model.Fingerprint][]query.Point{}
 	for _, c := range counters {
 		if c.labels[model.BucketLabel] == "+Inf" {
-			lives[c.metric.Name] = inOrder(slices.Concat(lives[c.metric.Name], c.probed))
+			lives[c.histogram()] = c.probed
 		}
 	}
 	return lives
