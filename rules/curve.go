@@ -14,6 +14,11 @@ var gone = steady(math.NaN())
 func steady(v float64) curve         { return func(int) float64 { return v } }
 func rising(perMinute float64) curve { return func(m int) float64 { return perMinute * float64(m) } }
 
+// burst rises only between two minutes.
+func burst(perMinute float64, first, last int) curve {
+	return func(m int) float64 { return perMinute * float64(min(max(m, first), last)-first) }
+}
+
 // from shifts c up by a start value.
 func (c curve) from(start float64) curve { return func(m int) float64 { return start + c(m) } }
 

@@ -14,12 +14,8 @@ func (g *generator) kvPressure() {
 	if !g.needs(name, catalog.KVUsage, catalog.Preemptions) {
 		return
 	}
-	fullest := query.Aggregate("max", query.ReplicaLabels, g.Series(catalog.KVUsage, query.Over("max_over_time", "5m")))
-	full := func(r replica, preemptions float64) replica {
-		r.set(catalog.KVUsage, steady(0.99))
-		r.set(catalog.Preemptions, rising(preemptions))
-		return r
-	}
+	// With a window as long as the wait, any burst would fire, and after its end.
+	fullest := query.Aggregate("max", query.ReplicaLabels, g.Series(catalog.KVUsage, query.Over("max_over_time", "2m")))
 	g.add(alert{
 		name: name, group: healthGroup, severity: warning, component: "cache",
 		expr: perModel(fmt.Sprintf("%s * 60 >= 1 and %s > 0.9", perReplica(g.Series(catalog.Preemptions, rate5m)), fullest)),
@@ -27,8 +23,15 @@ func (g *generator) kvPressure() {
 		summary:     "The KV cache of " + theModel + " is full and requests are preempted",
 		description: "Replicas with a KV cache over 90% full preempt {{ $value | humanize }} requests a minute.",
 		fires: func(s *story) firing {
-			return firing{full(s.replica("The cache is full and requests are preempted", 0), 12).model(), 12}
+			r := s.replica("The cache is full and requests are preempted", 0)
+			r.set(catalog.KVUsage, steady(0.99))
+			r.set(catalog.Preemptions, rising(12))
+			return firing{r.model(), 12}
 		},
-		quiet: func(s *story) { full(s.replica("The cache is full and nothing is preempted", 0), 0) },
+		quiet: func(s *story) {
+			r := s.replica("The cache is full, and preempts only in a burst before it empties", 0)
+			r.set(catalog.KVUsage, steady(0.99).until(25, steady(0.2)))
+			r.set(catalog.Preemptions, burst(50, 20, 24))
+		},
 	})
 }

@@ -51,9 +51,9 @@ spec:
             summary: Output of {{ or $labels.model_name "the model" }} has fallen while requests wait
         - alert: LowKVHitRate
           expr: |2-
-              model:booster_cache_hits:rate15m / model:booster_cache_lookups:rate15m < 0.5
+              model:booster_cache_hits:rate5m / model:booster_cache_lookups:rate5m < 0.5
             and
-              model:booster_cache_lookups:rate15m > 50 * model:booster_replicas:count
+              model:booster_cache_lookups:rate5m > 50 * model:booster_replicas:count
           for: 15m
           keep_firing_for: 15m
           labels:
@@ -62,7 +62,7 @@ spec:
             sla: cache_hit_ratio
             target: 50%
           annotations:
-            description: '{{ $value | humanizePercentage }} of prompt tokens came from a cache in the last 15 minutes.'
+            description: '{{ $value | humanizePercentage }} of prompt tokens came from a cache in the last 5 minutes.'
             runbook: docs/runbook.md#lowkvhitrate
             summary: The cache hit ratio of {{ or $labels.model_name "the model" }} is under 50%
         - alert: HighGPUUsage
@@ -245,29 +245,29 @@ spec:
           expr: |-
             sum by (namespace, model_name) (quantile_over_time(0.5, vllm:num_requests_waiting[5m]))
         # Prompt tokens from any cache, by the best counters that each replica has.
-        - record: model:booster_cache_hits:rate15m
+        - record: model:booster_cache_hits:rate5m
           expr: |-
             sum by (namespace, model_name) (
-                sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_cached_total[15m]))
+                sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_cached_total[5m]))
               or
                 (
-                      sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_hits_total[15m]))
+                      sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_hits_total[5m]))
                     +
-                      sum by (namespace, model_name, job, instance) (rate(vllm:external_prefix_cache_hits_total[15m]))
+                      sum by (namespace, model_name, job, instance) (rate(vllm:external_prefix_cache_hits_total[5m]))
                   or
-                    sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_hits_total[15m]))
+                    sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_hits_total[5m]))
                 )
             )
-        - record: model:booster_cache_lookups:rate15m
+        - record: model:booster_cache_lookups:rate5m
           expr: |-
             sum by (namespace, model_name) (
                 (
-                    sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_total[15m]))
+                    sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_total[5m]))
                   and
-                    sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_cached_total[15m]))
+                    sum by (namespace, model_name, job, instance) (rate(vllm:prompt_tokens_cached_total[5m]))
                 )
               or
-                sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_queries_total[15m]))
+                sum by (namespace, model_name, job, instance) (rate(vllm:prefix_cache_queries_total[5m]))
             )
         - record: gpu:booster_gpu_utilization_ratio:avg5m
           expr: |-
@@ -893,7 +893,7 @@ spec:
             sum by (namespace, model_name) (
                 sum by (namespace, model_name, job, instance) (rate(vllm:num_preemptions_total[5m])) * 60 >= 1
               and
-                max by (namespace, model_name, job, instance) (max_over_time(vllm:kv_cache_usage_perc[5m])) > 0.9
+                max by (namespace, model_name, job, instance) (max_over_time(vllm:kv_cache_usage_perc[2m])) > 0.9
             )
           for: 5m
           keep_firing_for: 10m
