@@ -116,7 +116,8 @@ func (r *Reader) read(line []byte) {
 			r.signs[i].set(line)
 		}
 	}
-	if (has("Error: ") || has("Exception: ")) && exception.Match(line) && !slices.ContainsFunc(summaries, has) && !r.exception.isSince(time.Now().Add(-cascade)) {
+	raised := (has("Error: ") || has("Exception: ")) && exception.Match(line) && !slices.ContainsFunc(summaries, has)
+	if (raised || has(death)) && !r.exception.isSince(time.Now().Add(-cascade)) {
 		r.exception.set(line)
 	}
 }
@@ -150,7 +151,11 @@ func (r *Reader) Diagnose(since time.Time) Diagnosis {
 		}
 	}
 	if r.exception.isSince(since) {
-		return Diagnosis{Line: r.exception.String()}
+		d := Diagnosis{Line: r.exception.String()}
+		if strings.Contains(d.Line, death) {
+			d.Fix = deathFix
+		}
+		return d
 	}
 	return Diagnosis{Line: r.last.String(), Last: len(r.last.line) > 0}
 }

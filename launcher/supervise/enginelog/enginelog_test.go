@@ -47,6 +47,7 @@ func TestPhasesOnlyAdvance(t *testing.T) {
 }
 
 func TestDiagnosis(t *testing.T) {
+	const died = "Engine core proc EngineCore_DP0 died unexpectedly, shutting down client."
 	synctest.Test(t, func(t *testing.T) {
 		r := enginelog.NewReader("")
 		w := r.Tee(io.Discard)
@@ -57,9 +58,14 @@ func TestDiagnosis(t *testing.T) {
 		if got := r.Diagnose(since); got != (enginelog.Diagnosis{Line: "port 8000 is used by process 7", Last: true}) {
 			t.Errorf("with no error: %+v", got)
 		}
-		fmt.Fprintln(w, "EngineDeadError: see above\n\x1b[1;36m(EngineCore)\x1b[0m KeyError: 'lmcache'\nRuntimeError: cancelled")
+		fmt.Fprintln(w, "EngineDeadError: see above\n\x1b[1;36m(EngineCore)\x1b[0m KeyError: 'lmcache'\nRuntimeError: cancelled\n"+died)
 		if got := r.Diagnose(since); got != (enginelog.Diagnosis{Line: "(EngineCore) KeyError: 'lmcache'"}) {
 			t.Errorf("with an unknown error: %+v", got)
+		}
+		time.Sleep(time.Hour)
+		fmt.Fprintln(w, died+"\nEngineDeadError: see above\nFinished server process")
+		if got := r.Diagnose(since); got.Line != died || !strings.Contains(got.Fix, "out-of-memory") {
+			t.Errorf("with a killed core: %+v", got)
 		}
 		fmt.Fprintln(w, "RuntimeError: NCCL error: unhandled system error")
 		if got := r.Diagnose(since); !strings.Contains(got.Fix, "/dev/shm") || got.Incurable {

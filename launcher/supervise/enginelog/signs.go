@@ -43,3 +43,10 @@ var signs = [...]sign{
 
 // summaries are errors that only report an earlier one.
 var summaries = []string{"Engine core initialization failed", "EngineDeadError", "initialization failed due to an exception in a background process"}
+
+// death is how vLLM reports the end of its core or a worker. It is the cause only
+// if no exception came first.
+const (
+	death    = "died unexpectedly"
+	deathFix = "A process of the engine ended without an error of its own. Look for an out-of-memory kill or a segfault in dmesg."
+)
