@@ -23,7 +23,8 @@ const (
 )
 
 var (
-	exception = regexp.MustCompile(`\w(Error|Exception): `)
+	// Pydantic, which checks vLLM's settings, puts an error's text on a line of its own.
+	exception = regexp.MustCompile(`\w(Error|Exception): | Value error, `)
 	colour    = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 )
 
@@ -116,7 +117,7 @@ func (r *Reader) read(line []byte) {
 			r.signs[i].set(line)
 		}
 	}
-	raised := (has("Error: ") || has("Exception: ")) && exception.Match(line) && !slices.ContainsFunc(summaries, has)
+	raised := (has("rror") || has("Exception: ")) && exception.Match(line) && !slices.ContainsFunc(mentions, has)
 	if (raised || has(death)) && !r.exception.isSince(time.Now().Add(-cascade)) {
 		r.exception.set(line)
 	}

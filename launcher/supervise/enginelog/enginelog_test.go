@@ -67,6 +67,11 @@ func TestDiagnosis(t *testing.T) {
 		if got := r.Diagnose(since); got.Line != died || !strings.Contains(got.Fix, "out-of-memory") {
 			t.Errorf("with a killed core: %+v", got)
 		}
+		time.Sleep(time.Hour)
+		fmt.Fprintln(w, "WARNING 01-04 This can cause errors like `OSError: [Errno 24]`\nValidationError: 1 validation error for ModelConfig\n  Value error, no such model")
+		if got := r.Diagnose(since); got != (enginelog.Diagnosis{Line: "Value error, no such model"}) {
+			t.Errorf("with a refused setting: %+v", got)
+		}
 		fmt.Fprintln(w, "RuntimeError: NCCL error: unhandled system error")
 		if got := r.Diagnose(since); !strings.Contains(got.Fix, "/dev/shm") || got.Incurable {
 			t.Errorf("with a known error: %+v", got)

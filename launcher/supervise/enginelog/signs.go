@@ -25,6 +25,8 @@ var signs = [...]sign{
 		fix: "The engine does not accept this flag. Correct it, or install a release that has it."},
 	{texts: []string{"must be divisible by tensor parallel size"}, incurable: true,
 		fix: "Choose a --tensor-parallel-size that divides the model's attention heads."},
+	{texts: []string{"is greater than the derived max_model_len"}, incurable: true,
+		fix: "Lower --max-model-len to what the model supports."},
 	{texts: []string{"larger than the available KV cache"}, incurable: true,
 		fix: "Lower --max-model-len, or raise --gpu-memory-utilization."},
 	{texts: []string{"No available memory for the cache blocks"}, incurable: true,
@@ -41,8 +43,12 @@ var signs = [...]sign{
 		fix: "Look for Xid lines in dmesg. If there are none, try another release of the engine."},
 }
 
-// summaries are errors that only report an earlier one.
-var summaries = []string{"Engine core initialization failed", "EngineDeadError", "initialization failed due to an exception in a background process"}
+// mentions mark a line that names an error and is not its cause: a summary of
+// another line, or a remark.
+var mentions = []string{
+	"Engine core initialization failed", "EngineDeadError", "initialization failed due to an exception in a background process",
+	"validation error for", "WARNING ", "INFO ",
+}
 
 // death is how vLLM reports the end of its core or a worker. It is the cause only
 // if no exception came first.
