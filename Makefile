@@ -33,7 +33,8 @@ VALIDATORS       := .cache/validators/bin/fish
 KUBERNETES       := .cache/kubernetes/bin/kube-apiserver
 OPERATOR_KINDS   := .cache/kubernetes/kinds
 
-VLLM := .cache/vllm/bin/vllm
+VLLM         := .cache/vllm/bin/vllm
+VLLM_PACKAGE := .cache/vllm/env/lib/python3.11/site-packages/vllm.pth
 
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
@@ -67,8 +68,8 @@ test-peers: $(SYSTEMD_ANALYZE) $(VALIDATORS) $(KUBERNETES) $(OPERATOR_KINDS)
 test-peers: ## Test against real servers and a browser; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
-test-vllm: $(VLLM) ## Give launch plans to the argument parser of vLLM 0.10.2; needs micromamba and 4 GB.
-	go test -tags vllm -count=1 -v -run '^TestVLLM' ./launcher
+test-vllm: $(VLLM) ## Test against vLLM 0.10.2 with a stand-in for its GPU worker; needs micromamba and 4 GB.
+	go test -tags vllm,peers -p 1 -count=1 -v -run '^TestVLLM' ./launcher ./cmd/booster
 
 test-gpu: bin/gpu.test ## Compare the exporter's readings with nvidia-smi; needs an NVIDIA GPU.
 	bin/gpu.test -test.v -test.run '^TestRealGPU'
@@ -191,7 +192,7 @@ $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'
 
 # The package is unpacked beside a CPU environment, as its own dependencies want CUDA.
-$(VLLM):
+$(VLLM_PACKAGE):
 	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/env' -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' \
 		'transformers>=4.55.2,<5' torchvision numpy scipy pyyaml pillow tqdm psutil protobuf aiohttp cloudpickle regex \
 		py-cpuinfo sentencepiece setproctitle watchfiles msgspec blake3 cachetools cbor2 einops pybase64 \
@@ -199,9 +200,11 @@ $(VLLM):
 		gguf lark llguidance openai openai-harmony prometheus_client pyzmq tiktoken tokenizers uvloop pandas datasets
 	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/pkg' "$$(micromamba search -c conda-forge vllm=0.10.2 --json | \
 		.cache/vllm/env/bin/python -c 'import json, sys; print(json.load(sys.stdin)["result"]["pkgs"][0]["url"])')"
-	echo '$(CURDIR)/.cache/vllm/pkg/lib/python3.11/site-packages' > .cache/vllm/env/lib/python3.11/site-packages/vllm.pth
+	echo '$(CURDIR)/.cache/vllm/pkg/lib/python3.11/site-packages' > $@
+
+$(VLLM): launcher/testdata/nogpu.py $(VLLM_PACKAGE)
 	mkdir -p $(@D)
-	{ echo '#!$(CURDIR)/.cache/vllm/env/bin/python'; cat launcher/testdata/nogpu.py; } > $@
+	{ echo '#!$(CURDIR)/.cache/vllm/env/bin/python'; cat $<; } > $@
 	chmod +x $@
 
 .cache/golangci-lint-%/bin/golangci-lint:
