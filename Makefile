@@ -23,7 +23,7 @@ LDFLAGS  := -X $(VERSION_PACKAGE).Version=$(VERSION) \
 # internal/peertest looks for these programs at the same paths.
 PROMETHEUS       := .cache/bin/prometheus
 PROMETHEUS_2     := .cache/debian/usr/bin/prometheus
-VICTORIA_METRICS := .cache/debian/usr/bin/victoria-metrics
+VICTORIA_METRICS := .cache/bin/victoria-metrics .cache/debian/usr/bin/victoria-metrics
 ALERTMANAGER     := .cache/bin/alertmanager
 THANOS           := .cache/bin/thanos
 LLAMA_SERVER     := .cache/llama/bin/llama-server
@@ -153,11 +153,15 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 $(ALERTMANAGER):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/prometheus/alertmanager/cmd/alertmanager@v0.31.1
 
-# Its go.mod replaces modules, which "go install" refuses.
-$(THANOS): MODULE := github.com/thanos-io/thanos@v0.42.4
+# Takes a module and the arguments of "go build". Unlike "go install", it allows a go.mod that replaces modules.
+build-in-module = cd / && go build -C "$$(go mod download -json $(1) | awk -F '"' '$$2 == "Dir" { print $$4 }')" -mod=readonly -o '$(CURDIR)/$@' $(2)
+
 $(THANOS):
-	cd / && go mod download $(MODULE)
-	go build -C "$$(go env GOMODCACHE)/$(MODULE)" -tags slicelabels -o '$(CURDIR)/$@' ./cmd/thanos
+	$(call build-in-module,github.com/thanos-io/thanos@v0.42.4,-tags slicelabels ./cmd/thanos)
+
+.cache/bin/victoria-metrics: export CGO_ENABLED := 0
+.cache/bin/victoria-metrics:
+	$(call build-in-module,github.com/VictoriaMetrics/VictoriaMetrics@v1.148.0,./app/victoria-metrics)
 
 # Unpacking a package, unlike installing it, starts no service and needs no root.
 .cache/debian/usr/bin/%:

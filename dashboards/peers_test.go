@@ -8,8 +8,9 @@ import (
 	"gpubooster/internal/peertest"
 )
 
-func TestPeerPrometheusAnswersEveryPanel(t *testing.T) {
+func TestPeerStoresAnswerEveryPanel(t *testing.T) {
 	f := newFleet(t)
-	t.Run("3.16", func(t *testing.T) { f.check(t, peertest.Prometheus3(t, f.blocks)) })
-	t.Run("2.42", func(t *testing.T) { f.check(t, peertest.Prometheus2(t, f.blocks)) })
+	for _, store := range peertest.Stores() {
+		t.Run(store.Name, func(t *testing.T) { f.check(t, store.Start(t, f.blocks)) })
+	}
 }

@@ -19,10 +19,14 @@ type Store struct {
 
 // Stores lists the servers on which every query must give the same answer.
 func Stores() []Store {
+	victoriaMetrics := func(program string) func(testing.TB, string) string {
+		return func(tb testing.TB, blocks string) string { return startVictoriaMetrics(tb, program, blocks) }
+	}
 	return []Store{
 		{"prometheus-3.16", Prometheus3},
 		{"prometheus-2.42", Prometheus2},
-		{"victoria-metrics", VictoriaMetrics},
+		{"victoria-metrics-1.148", victoriaMetrics("bin/victoria-metrics")},
+		{"victoria-metrics-1.79", victoriaMetrics("debian/usr/bin/victoria-metrics")},
 		{"thanos", func(tb testing.TB, blocks string) string { return Thanos(tb, blocks, blocks) }},
 	}
 }

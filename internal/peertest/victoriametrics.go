@@ -20,15 +20,15 @@ import (
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 )
 
-// VictoriaMetrics loads the blocks into VictoriaMetrics and returns its base URL.
+// startVictoriaMetrics loads the blocks into VictoriaMetrics and returns its base URL.
 // Its import format has no NaN or infinity, so those samples, stale markers among
 // them, are left out. Its result cache stays on, as it is for users.
-func VictoriaMetrics(tb testing.TB, blocks string) string {
+func startVictoriaMetrics(tb testing.TB, program, blocks string) string {
 	tb.Helper()
 	dirs := blockDirs(tb, blocks)
 	address := FreeAddress(tb).String()
 	base := "http://" + address
-	start(tb, "debian/usr/bin/victoria-metrics", answers(base+"/health"),
+	start(tb, program, answers(base+"/health"),
 		"-httpListenAddr="+address,
 		"-storageDataPath="+tb.TempDir(),
 		"-retentionPeriod=50y",
