@@ -208,5 +208,5 @@ func downReplicas(m *measure.Measurement) string {
 		return ""
 	}
 	slices.Sort(names)
-	return "Scrapes failed while other replicas served: " + report.List(names, 5) + "."
+	return "Scrapes failed while other replicas served: " + report.List(slices.Compact(names), 5) + "."
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"gpubooster/analyzer/diagnose"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
@@ -245,5 +246,29 @@ func TestTotalsAreExactUnderRandomFaults(t *testing.T) {
 			delete(want, "http_errors")
 		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { analyzeMinutes(t, url, length).wantFigures(t, 0, want) })
+	}
+}
+
+func TestARestartIsNotBlamedForEarlierSlowness(t *testing.T) {
+	t.Parallel()
+	// Replica a is slow for half a minute. Then b is killed, and is back 45 s later.
+	burst := func(m float64) float64 { return 1000 * min(max(m-10.25, 0), 0.5) }
+	fast := func(m float64) float64 { return 100 * (m + 10) }
+	up := func(m float64) float64 {
+		if m > 10.75 && m < 11.5 {
+			return 0
+		}
+		return 1
+	}
+	r := analyzeMinutes(t, serveLines(t, steady,
+		line{fmt.Sprintf(ttft, `le="0.2"`), -10, 20, fast},
+		line{fmt.Sprintf(ttft, `le="+Inf"`), -10, 20, func(m float64) float64 { return fast(m) + burst(m) }},
+		line{on("b", tokens), -10, 10.75, rising(6000, -1000)},
+		line{on("b", tokens), 11.5, 20, rising(6000, 11.5)},
+		line{`up{instance="b"}`, -10, 20, up},
+	), 20)
+	i := slices.IndexFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == "restarts" })
+	if len(r.Incidents) != 1 || i < 0 || r.Findings[i].Kind != diagnose.Note {
+		t.Errorf("incidents %+v, findings %+v", r.Incidents, r.Findings)
 	}
 }

@@ -30,7 +30,11 @@ func restarts(s *scene) *lead {
 		own := slices.DeleteFunc(slices.Clone(r.Restarts), func(at model.Time) bool { return at <= s.Span.From || at > s.Span.To.Add(longestPause) })
 		for i, at := range own {
 			around := query.Span{From: at.Add(-time.Minute), To: at}
-			away = append(append(away, around), slices.DeleteFunc(slices.Clone(r.Down), func(down query.Span) bool { return down.Clip(around).Duration() == 0 })...)
+			// Failed scrapes say when it left. Until then it served, and slowness has another cause.
+			if down := slices.DeleteFunc(slices.Clone(r.Down), func(down query.Span) bool { return down.Clip(around).Duration() == 0 }); len(down) > 0 {
+				around.From = down[0].From
+			}
+			away = append(away, around)
 			looping = looping || i+1 >= crashLoop && at.Sub(own[i+1-crashLoop]) <= loopSpan
 		}
 		if count += len(own); len(own) > 0 {
