@@ -35,7 +35,7 @@ func (j Judged) advice(o slo.Objective) string {
 	case j.ServiceVerdict(j.objectives).Tone == report.Bad:
 		return "A service objective is missed too, so more load is no cure. Tune for that first, then add GPUs or quantize the model."
 	default:
-		return "This figure grows with load, and no service objective is known to be missed. Raise the load, or find its limit with run --search."
+		return "This figure grows with load, up to the highest load that meets the service objectives, which run --search finds. More than that takes more GPUs."
 	}
 }
 
