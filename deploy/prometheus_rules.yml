@@ -102,7 +102,13 @@ groups:
                       sum by (namespace, model_name) (rate(vllm:request_success_total[15m])) > 0
                     unless
                         (
-                              sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                              (
+                                    sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                                  +
+                                    sum by (namespace, model_name) (rate(booster_tap_extra_choices_total[15m]))
+                                or
+                                  sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                              )
                             +
                               (
                                     sum by (namespace, model_name) (
@@ -114,7 +120,13 @@ groups:
                                   sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
                               )
                           or
-                            sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                            (
+                                  sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                                +
+                                  sum by (namespace, model_name) (rate(booster_tap_extra_choices_total[15m]))
+                              or
+                                sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
+                            )
                         )
                       >=
                         0.9 * sum by (namespace, model_name) (rate(vllm:request_success_total[15m]))
@@ -1607,6 +1619,13 @@ groups:
               booster_tap_output_tokens_total offset 30s - booster_tap_output_tokens_total offset 5m30s >= 0
             or
               increase(booster_tap_output_tokens_total[5m] offset 30s)
+          )
+      - record: model:booster_tap_extra_choices:increase5m
+        expr: |-
+          sum by (namespace, model_name) (
+              booster_tap_extra_choices_total offset 30s - booster_tap_extra_choices_total offset 5m30s >= 0
+            or
+              increase(booster_tap_extra_choices_total[5m] offset 30s)
           )
       - record: model:booster_tap_ttft_seconds_bucket:increase5m
         expr: |-

@@ -45,7 +45,7 @@ func tapOf(t *tally.Tally, enough float64) *Tap {
 	if t.Has(catalog.Requests) {
 		// A replica without a tap may answer only with 5xx, and so finish no request.
 		failed := max(n[catalog.FinishErrors], n[catalog.HTTPErrors])
-		seen, all = n[catalog.TapServed]+min(n[catalog.TapErrors], failed), n[catalog.Requests]-n[catalog.FinishErrors]+failed
+		seen, all = n[catalog.TapServed]+n[catalog.TapExtraChoices]+min(n[catalog.TapErrors], failed), n[catalog.Requests]-n[catalog.FinishErrors]+failed
 	}
 	tap := &Tap{Share: 1}
 	if all > 0 {

@@ -17,3 +17,12 @@ func TestFailuresThatMissTheTapAreTrafficToo(t *testing.T) {
 		}
 	}
 }
+
+func TestEachChoiceIsARequestToTheEngine(t *testing.T) {
+	tap := tapOf(&tally.Tally{Counters: map[*catalog.Signal]float64{
+		catalog.Requests: 46, catalog.TapServed: 23, catalog.TapExtraChoices: 23,
+	}}, catalog.TapCoverage)
+	if tap.Share != 1 || !tap.Errors {
+		t.Errorf("a tap that saw every request is %+v", tap)
+	}
+}

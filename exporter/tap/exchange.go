@@ -69,6 +69,7 @@ func (x *exchange) finish(client context.Context) {
 	if !x.isUnderstood() {
 		x.meters.unparsed.Inc()
 	}
+	x.meters.choices.Add(float64(reply.ExtraChoices))
 	x.meters.e2e.Observe(time.Since(x.began).Seconds())
 	if tpot, known := reply.TPOT(); known && x.streamed {
 		x.meters.tpot.Observe(tpot.Seconds())

@@ -29,6 +29,7 @@ const (
 	chat   = "/v1/chat/completions"
 	role   = `data: {"choices":[{"delta":{"role":"assistant","content":""}}]}` + "\n\n"
 	token  = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+	second = `data: {"choices":[{"delta":{"content":"b"},"index":1}]}` + "\n\n"
 	finish = `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}` + "\n\n"
 	usage  = `data: {"choices":[],"usage":{"prompt_tokens":1,"completion_tokens":3}}` + "\n\n"
 	done   = "data: [DONE]\n\n"
@@ -101,6 +102,7 @@ func TestOutcomes(t *testing.T) {
 		want   string
 	}{
 		"stream":        {streams(role, ": ping\n\n", token, token, finish, usage, done), "itl=1 output_tokens=3 e2e=1 ok=1 tpot=1 ttft=1"},
+		"two choices":   {streams(token, second, token, second, second, finish, usage, done), "extra_choices=1 itl=1 output_tokens=3 e2e=1 ok=1 ttft=1"},
 		"without usage": {streams(token, token, finish, done), "itl=1 output_tokens=2 e2e=1 ok=1 ttft=1"},
 		"not streamed": {answers(200, `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"completion_tokens":3}}`),
 			"output_tokens=3 e2e=1 ok=1"},

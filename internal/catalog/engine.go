@@ -118,7 +118,7 @@ var EngineSignals = []*Signal{
 	BlockLookups, BlockHits, EvictedTokens,
 	LMCacheLookups, LMCacheHits, LMCacheStored, LMCacheEvictions, LMCacheRetrieveTime, LMCacheMemory,
 	RunningRequests, WaitingRequests, KVUsage, LifetimeHitRatio,
-	TapRequests, TapServed, TapErrors, TapAbandoned, TapTokens, TapTTFT, TapITL, TapTPOT, TapE2E,
+	TapRequests, TapServed, TapErrors, TapAbandoned, TapTokens, TapExtraChoices, TapTTFT, TapITL, TapTPOT, TapE2E,
 }
 
 // Series that describe a target rather than measure it.

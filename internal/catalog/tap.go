@@ -43,6 +43,8 @@ var (
 		outcomes(OutcomeServerError + "|" + OutcomeStreamError + "|" + OutcomeCutShort)}
 	TapAbandoned = &Signal{"tap_abandoned", "Requests that their client gave up", Counter, Count, outcomes("abandoned_.*")}
 	TapTokens    = &Signal{"tap_output_tokens", "Output tokens through the tap", Counter, Tokens, tap("output_tokens_total")}
+	// TapExtraChoices are requests to vLLM, which counts each choice of a reply as one.
+	TapExtraChoices = &Signal{"tap_extra_choices", "Choices after a reply's first, through the tap", Counter, Count, tap("extra_choices_total")}
 
 	TapTTFT = &Signal{"tap_ttft", "TTFT at the tap", Histogram, Seconds, tap("time_to_first_token_seconds")}
 	TapITL  = &Signal{"tap_itl", "ITL at the tap", Histogram, Seconds, tap("inter_token_latency_seconds")}

@@ -28,8 +28,10 @@ type Reply struct {
 	First, FirstAnswer, Last time.Time
 	// Chunks is no count of tokens, since a chunk may hold several.
 	Chunks int
-	// Gaps holds the time between each chunk and the next.
+	// Gaps holds the time between each chunk and the next, of the first choice.
 	Gaps []time.Duration
+	// ExtraChoices counts the choices after the first, as n over 1 or several prompts give.
+	ExtraChoices int
 	// Usage is the last that the server sent, or nil.
 	Usage *Usage
 	// Error is the first error that the server reported in the body.
@@ -43,9 +45,10 @@ type Reply struct {
 }
 
 // TPOT returns the mean time per output token after the first. It needs the
-// server's count of tokens and at least two chunks.
+// server's count of tokens, at least two chunks, and no more than one choice, since
+// the count is of all.
 func (r *Reply) TPOT() (time.Duration, bool) {
-	if r.Usage == nil || r.Usage.Completion < 2 || r.Chunks < 2 {
+	if r.Usage == nil || r.Usage.Completion < 2 || r.Chunks < 2 || r.ExtraChoices > 0 {
 		return 0, false
 	}
 	return r.Last.Sub(r.First) / time.Duration(r.Usage.Completion-1), true
@@ -69,6 +72,7 @@ type Stream struct {
 	line     []byte    // The line in progress, or all of a reply that is not streamed.
 	data     []byte    // The event in progress: its data lines, each ended by LF.
 	at       time.Time // When the last of those bytes arrived.
+	previous time.Time // When the first choice's last chunk did.
 	text     []byte
 	shape    shape
 }
@@ -209,7 +213,7 @@ func (s *Stream) readLine(line []byte, at time.Time) {
 func (s *Stream) readEvent(data []byte, at time.Time) bool {
 	data = bytes.TrimSpace(data)
 	if text, ok := s.shape.match(data); ok {
-		s.addChunk(s.shape.kind, at)
+		s.addChunk(s.shape.kind, s.shape.extra, at)
 		s.addText(s.shape.kind, text)
 		return true
 	}
@@ -223,11 +227,16 @@ func (s *Stream) readEvent(data []byte, at time.Time) bool {
 	return s.readObject(data, at)
 }
 
-func (s *Stream) addChunk(k kind, at time.Time) {
+// addChunk takes a chunk, which is extra if it has no tokens of the first choice.
+func (s *Stream) addChunk(k kind, extra bool, at time.Time) {
 	if s.Chunks == 0 {
 		s.First = at
-	} else if len(s.Gaps) < maxGaps {
-		s.Gaps = append(s.Gaps, at.Sub(s.Last))
+	}
+	if !extra {
+		if !s.previous.IsZero() && len(s.Gaps) < maxGaps {
+			s.Gaps = append(s.Gaps, at.Sub(s.previous))
+		}
+		s.previous = at
 	}
 	if k != reasoning && s.FirstAnswer.IsZero() {
 		s.FirstAnswer = at

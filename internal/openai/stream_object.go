@@ -10,7 +10,10 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const maxMessageBytes = 1000
+const (
+	maxMessageBytes = 1000
+	maxChoices      = 1 << 20
+)
 
 // A kind says what tokens a chunk carries. A chunk with several has the highest.
 type kind uint8
@@ -27,6 +30,7 @@ type object struct {
 	kind  kind
 	text  []byte // The last string with tokens, still escaped.
 	parts int    // How many strings and tool calls had tokens.
+	extra int    // How many of those were not of the first choice.
 	// usage and timings are the server's counts. Only llama.cpp sends timings.
 	usage, timings []byte
 }
@@ -64,21 +68,26 @@ func (s *Stream) readObject(data []byte, at time.Time) bool {
 		}
 	})
 	if o.kind != noTokens {
-		s.addChunk(o.kind, at)
+		s.addChunk(o.kind, o.extra == o.parts, at)
 	}
 	if o.usage != nil {
 		s.readUsage(o.usage, o.timings)
 	}
 	s.shape.forget()
 	if o.parts == 1 && o.text != nil && o.usage == nil && s.format == events {
-		s.shape.learn(data, o.text, o.kind)
+		s.shape.learn(data, o.text, o.kind, o.extra > 0)
 	}
 	return true
 }
 
 func (s *Stream) readChoice(o *object, choice []byte) {
+	index, before := 0, o.parts
 	eachField(choice, func(key, value []byte, typ jsonparser.ValueType) {
 		switch string(key) {
+		case "index":
+			if n, err := jsonparser.ParseInt(value); err == nil && n < maxChoices {
+				index = int(n)
+			}
 		case "text":
 			s.readTokens(o, answer, value, typ)
 		case "delta", "message":
@@ -95,6 +104,9 @@ func (s *Stream) readChoice(o *object, choice []byte) {
 			}
 		}
 	})
+	if index > 0 {
+		s.ExtraChoices, o.extra = max(s.ExtraChoices, index), o.extra+o.parts-before
+	}
 }
 
 func (s *Stream) readDelta(o *object, delta []byte) {

@@ -12,13 +12,14 @@ type shape struct {
 	frame []byte // The chunk without the inside of its one string of tokens.
 	cut   int    // Where that string was.
 	kind  kind
+	extra bool
 }
 
 func (s *shape) forget() { s.frame = s.frame[:0] }
 
 // learn takes a valid chunk and text, which must be a slice of it.
-func (s *shape) learn(chunk, text []byte, k kind) {
-	s.cut, s.kind = int(uintptr(unsafe.Pointer(&text[0]))-uintptr(unsafe.Pointer(&chunk[0]))), k
+func (s *shape) learn(chunk, text []byte, k kind, extra bool) {
+	s.cut, s.kind, s.extra = int(uintptr(unsafe.Pointer(&text[0]))-uintptr(unsafe.Pointer(&chunk[0]))), k, extra
 	s.frame = append(append(s.frame[:0], chunk[:s.cut]...), chunk[s.cut+len(text):]...)
 }
 

@@ -17,6 +17,9 @@ const ShortTapCoverage = catalog.TapCoverage - 0.09
 func (w Writer) Untapped(read Reading, share string) string {
 	of := func(s *catalog.Signal) string { return Aggregate("sum", ModelLabels, w.Series(s, read)) }
 	requests, seen := of(catalog.Requests), of(catalog.TapServed)
+	if extra := of(catalog.TapExtraChoices); extra != "" {
+		seen = plusIfPresent(seen, extra)
+	}
 	if finishes := of(catalog.FinishErrors); finishes != "" {
 		// The tap's other failures never became a request that the engine counts.
 		seen = plusIfPresent(seen, fmt.Sprintf("(%s < %s or %[2]s)", of(catalog.TapErrors), finishes))
