@@ -51,7 +51,13 @@ func (v view) preferTap(f catalog.Figure, write func(catalog.Figure) string) str
 	if speaks == "" {
 		return atEngine
 	}
-	return either(expr("((%s) and on () %s)", write(atTap(f)), speaks), expr("((%s) unless on () %s)", atEngine, speaks))
+	fromTap := expr("((%s) and on () %s)", write(atTap(f)), speaks)
+	if f.Stat == catalog.ErrorRatio && fromTap != "" && atEngine != "" {
+		// A tap with requests always has a ratio. Repeating the condition would bring
+		// the query to the 16 KiB that VictoriaMetrics allows.
+		return expr("(%s or on () %s)", fromTap, atEngine)
+	}
+	return either(fromTap, expr("((%s) unless on () %s)", atEngine, speaks))
 }
 
 // ofOutcomes returns the share of the taps' requests that a signal counts.

@@ -106,32 +106,20 @@ spec:
                     (
                         sum by (namespace, model_name) (rate(vllm:request_success_total[15m])) > 0
                       unless
-                          (
-                                (
-                                      sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                                    +
-                                      sum by (namespace, model_name) (rate(booster_tap_extra_choices_total[15m]))
-                                  or
-                                    sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                                )
-                              +
-                                (
-                                      sum by (namespace, model_name) (
-                                        rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
-                                      )
-                                    <
-                                      sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
-                                  or
-                                    sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
-                                )
+                          sum by (namespace, model_name) (
+                                rate(booster_tap_requests_total{outcome="ok"}[15m]) or rate(booster_tap_extra_choices_total[15m])
+                              or
+                                  sum by (namespace, model_name) (
+                                    rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                                  )
+                                <
+                                  sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
                             or
-                              (
-                                    sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                                  +
-                                    sum by (namespace, model_name) (rate(booster_tap_extra_choices_total[15m]))
-                                or
-                                  sum by (namespace, model_name) (rate(booster_tap_requests_total{outcome="ok"}[15m]))
-                              )
+                                sum by (namespace, model_name) (rate(vllm:request_success_total{finished_reason="error"}[15m]))
+                              <=
+                                sum by (namespace, model_name) (
+                                  rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[15m])
+                                )
                           )
                         >=
                           0.9 * sum by (namespace, model_name) (rate(vllm:request_success_total[15m]))

@@ -16,14 +16,12 @@ const ShortTapCoverage = catalog.TapCoverage - 0.09
 // engine that counts none, output tokens.
 func (w Writer) Untapped(read Reading, share string) string {
 	of := func(s *catalog.Signal) string { return Aggregate("sum", ModelLabels, w.Series(s, read)) }
-	requests, seen := of(catalog.Requests), of(catalog.TapServed)
-	if extra := of(catalog.TapExtraChoices); extra != "" {
-		seen = plusIfPresent(seen, extra)
-	}
-	if finishes := of(catalog.FinishErrors); finishes != "" {
+	requests, parts := of(catalog.Requests), []string{w.Series(catalog.TapServed, read), w.Series(catalog.TapExtraChoices, read)}
+	if errors, finishes := of(catalog.TapErrors), of(catalog.FinishErrors); errors != "" && finishes != "" {
 		// The tap's other failures never became a request that the engine counts.
-		seen = plusIfPresent(seen, fmt.Sprintf("(%s < %s or %[2]s)", of(catalog.TapErrors), finishes))
+		parts = append(parts, fmt.Sprintf("%s < %s or %[2]s <= %[1]s", errors, finishes))
 	}
+	seen := Aggregate("sum", ModelLabels, First("", parts...)) // No two parts have the same labels.
 	short := shortOf(seen, share, requests)
 	if byTokens := shortOf(of(catalog.TapTokens), share, of(catalog.OutputTokens)); requests == "" {
 		short = byTokens
