@@ -153,8 +153,11 @@ $(PROMETHEUS): tools/go.mod tools/go.sum
 $(ALERTMANAGER):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/prometheus/alertmanager/cmd/alertmanager@v0.31.1
 
+# Fetches a module and gives its folder, without touching our go.sum.
+module-folder = "$$(cd / && go mod download -json $(1) | awk -F '"' '$$2 == "Dir" { print $$4 }')"
+
 # Takes a module and the arguments of "go build". Unlike "go install", it allows a go.mod that replaces modules.
-build-in-module = cd / && go build -C "$$(go mod download -json $(1) | awk -F '"' '$$2 == "Dir" { print $$4 }')" -mod=readonly -o '$(CURDIR)/$@' $(2)
+build-in-module = go build -C $(call module-folder,$(1)) -mod=readonly -o '$(CURDIR)/$@' $(2)
 
 $(THANOS):
 	$(call build-in-module,github.com/thanos-io/thanos@v0.42.4,-tags slicelabels ./cmd/thanos)
@@ -186,11 +189,9 @@ $(KUBERNETES):
 	micromamba create -q -y -p '$(CURDIR)/.cache/kubernetes' -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd
 
 # The Prometheus Operator's module holds the definitions of its kinds.
-$(OPERATOR_KINDS): MODULE := github.com/prometheus-operator/prometheus-operator@v0.94.2
 $(OPERATOR_KINDS): | $(KUBERNETES)
-	cd / && go mod download $(MODULE)
-	install -D -m 644 -t $@ "$$(go env GOMODCACHE)"/$(MODULE)/example/prometheus-operator-crd/*_podmonitors.yaml \
-		"$$(go env GOMODCACHE)"/$(MODULE)/example/prometheus-operator-crd/*_prometheusrules.yaml
+	cd $(call module-folder,github.com/prometheus-operator/prometheus-operator@v0.94.2)/example/prometheus-operator-crd && \
+		install -D -m 644 -t '$(CURDIR)/$@' *_podmonitors.yaml *_prometheusrules.yaml
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'

@@ -31,8 +31,8 @@ func restarts(s *scene) *lead {
 		for i, at := range own {
 			around := query.Span{From: at.Add(-time.Minute), To: at}
 			// Failed scrapes say when it left. Until then it served, and slowness has another cause.
-			if down := slices.DeleteFunc(slices.Clone(r.Down), func(down query.Span) bool { return down.Clip(around).Duration() == 0 }); len(down) > 0 {
-				around.From = down[0].From
+			if j := slices.IndexFunc(r.Down, func(down query.Span) bool { return down.Clip(around).Duration() > 0 }); j >= 0 {
+				around.From = r.Down[j].From
 			}
 			away = append(away, around)
 			looping = looping || i+1 >= crashLoop && at.Sub(own[i+1-crashLoop]) <= loopSpan

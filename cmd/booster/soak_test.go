@@ -13,11 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/common/promslog"
-
-	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/enginepage"
 	"gpubooster/internal/peertest"
 	"gpubooster/loadtest"
 )
@@ -33,9 +29,7 @@ func TestSoak(t *testing.T) {
 	prometheus, page := said(`--prometheus-url (\S+)`), said(`Report page: (\S+)`)
 	embeddedtest.Await(t, prometheus, `count_over_time(booster_tap_requests_total{model_name="sim-32b"}[1m]) > 3 and on () booster_launcher_state{state="ready"} == 1`)
 
-	opts := loadtest.Defaults()
-	endpoint, _ := enginepage.ParseEndpoint(tap)
-	opts.Endpoints, opts.Objectives, opts.OutDir, opts.Logger = []enginepage.Endpoint{endpoint}, config.Default().For, t.TempDir(), promslog.NewNopLogger()
+	opts := loadOptions(t, tap)
 	opts.Workload.OutputTokens = 32
 	start := time.Now()
 	tester, err := loadtest.New(t.Context(), opts)

@@ -13,11 +13,8 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/common/promslog"
 
-	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/enginepage"
 	"gpubooster/internal/peertest"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
@@ -40,9 +37,7 @@ func TestVLLMUnderUp(t *testing.T) {
 		embeddedtest.Await(t, prometheus, fmt.Sprintf(`timestamp(vllm:generation_tokens_total) > %v + 2 and on () timestamp(booster_tap_requests_total{model_name="tiny"}) > %[1]v + 2`, model.Now()))
 	}
 	said(`msg=Ready`)
-	opts := loadtest.Defaults()
-	endpoint, _ := enginepage.ParseEndpoint(tap)
-	opts.Endpoints, opts.Objectives, opts.OutDir, opts.Logger = []enginepage.Endpoint{endpoint}, config.Default().For, t.TempDir(), promslog.NewNopLogger()
+	opts := loadOptions(t, tap)
 	opts.Workload.InputTokens, opts.Workload.OutputTokens, opts.Workload.SharedPrefix = 1000, 50, 0.5
 	settle()
 	tester, err := loadtest.New(t.Context(), opts)

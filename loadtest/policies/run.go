@@ -121,7 +121,8 @@ type recordReader struct {
 
 func (r *run) readRecords(path string, o Options, decisions map[string]decision, wantIDs bool) (ids requestIDs, err error) {
 	reader := recordReader{run: r, decisions: decisions, sessions: map[string]int32{}, numbers: map[int64]int32{}}
-	if r.decided = map[*request]*float64{}; wantIDs {
+	r.decided = map[*request]*float64{}
+	if wantIDs {
 		reader.ids = requestIDs{}
 	}
 	urls := r.summary.Scenario.URLs
