@@ -72,17 +72,17 @@ linters:
     depguard:
       rules:
         # Shared code imports no domain package, and each domain package imports
-        # only itself. The commands compose them.
+        # only itself. The commands and stack compose them.
         internal:
           list-mode: lax
           files: ["${config-path}/internal/**"]
           deny:
-            - &analyzer { pkg: gpubooster/analyzer, desc: only cmd/ composes the domain packages }
-            - &dashboards { pkg: gpubooster/dashboards, desc: only cmd/ composes the domain packages }
-            - &exporter { pkg: gpubooster/exporter, desc: only cmd/ composes the domain packages }
-            - &launcher { pkg: gpubooster/launcher, desc: only cmd/ composes the domain packages }
-            - &loadtest { pkg: gpubooster/loadtest, desc: only cmd/ composes the domain packages }
-            - &rules { pkg: gpubooster/rules, desc: only cmd/ composes the domain packages }
+            - &analyzer { pkg: gpubooster/analyzer, desc: only cmd/ and stack/ compose the domain packages }
+            - &dashboards { pkg: gpubooster/dashboards, desc: only cmd/ and stack/ compose the domain packages }
+            - &exporter { pkg: gpubooster/exporter, desc: only cmd/ and stack/ compose the domain packages }
+            - &launcher { pkg: gpubooster/launcher, desc: only cmd/ and stack/ compose the domain packages }
+            - &loadtest { pkg: gpubooster/loadtest, desc: only cmd/ and stack/ compose the domain packages }
+            - &rules { pkg: gpubooster/rules, desc: only cmd/ and stack/ compose the domain packages }
         analyzer:
           list-mode: lax
           files: ["${config-path}/analyzer/**"]
@@ -107,6 +107,11 @@ linters:
           list-mode: lax
           files: ["${config-path}/rules/**"]
           deny: [*analyzer, *dashboards, *exporter, *launcher, *loadtest]
+        composers:
+          list-mode: lax
+          files: ["!${config-path}/cmd/**", "!${config-path}/stack/**"]
+          deny:
+            - { pkg: gpubooster/stack, desc: only cmd/ imports it }
         no-queries:
           list-mode: lax
           files:

@@ -4,6 +4,9 @@ YARDSTICK ?= ../shared/yardstick
 
 PREFIX ?= /usr/local
 
+# How often "make test-lmcache" verifies a sound cache, and then a damaged one.
+VERIFICATIONS ?= 2
+
 # Linux needs cgo to read GPUs, so another architecture needs its compiler in CC.
 PLATFORMS  ?= linux/$(shell go env GOHOSTARCH) darwin/amd64 darwin/arm64 windows/amd64
 DIST       ?= dist
@@ -33,15 +36,19 @@ VALIDATORS       := .cache/validators/bin/fish
 KUBERNETES       := .cache/kubernetes/bin/kube-apiserver
 OPERATOR_KINDS   := .cache/kubernetes/kinds
 
-VLLM         := .cache/vllm/bin/vllm
-VLLM_PACKAGE := .cache/vllm/env/lib/python3.11/site-packages/vllm.pth
+ENGINES          := internal/peertest/vllm
+VLLM             := .cache/vllm/stand-in/vllm
+VLLM_CPU         := .cache/vllm/cpu/vllm
+OLD_VLLM         := .cache/vllm-0.10/bin/vllm
+OLD_VLLM_PACKAGE := .cache/vllm-0.10/env/lib/python3.11/site-packages/vllm.pth
+RUFF             := .cache/ruff/bin/ruff
 
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-gpu generate lint vet bench soak help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -68,8 +75,14 @@ test-peers: $(SYSTEMD_ANALYZE) $(VALIDATORS) $(KUBERNETES) $(OPERATOR_KINDS)
 test-peers: ## Test against real servers and a browser; needs Debian 12 and micromamba.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
-test-vllm: $(VLLM) ## Test against vLLM 0.10.2 with a stand-in for its GPU worker; needs micromamba and 4 GB.
-	go test -tags vllm,peers -p 1 -count=1 -v -run '^TestVLLM' ./launcher ./cmd/booster
+test-vllm: $(VLLM) $(OLD_VLLM) $(PROMETHEUS) ## Test against vLLM 0.36 and 0.10 with a stand-in for the GPU worker; needs micromamba and 8 GB.
+	go test -tags vllm,peers -p 1 -count=1 -timeout 20m -v -run '^TestVLLM' ./launcher ./cmd/booster
+
+test-lmcache: $(VLLM_CPU) $(PROMETHEUS) ## Test a real model on vLLM's CPU backend with LMCache; needs AVX2 too.
+	go test -tags vllm,peers -count=1 -timeout 60m -v -run '^TestLMCache' ./cmd/booster -verifications $(VERIFICATIONS)
+
+captures: $(VLLM) $(OLD_VLLM) $(VLLM_CPU) $(PROMETHEUS) ## Renew the real engines' pages and logs that "make test" reads.
+	go test -tags vllm,peers -count=1 -timeout 30m -run '^Test(VLLM|LMCache)' ./cmd/booster -verifications 0 -capture '$(CURDIR)/$(ENGINES)/captured'
 
 test-gpu: bin/gpu.test ## Compare the exporter's readings with nvidia-smi; needs an NVIDIA GPU.
 	bin/gpu.test -test.v -test.run '^TestRealGPU'
@@ -84,8 +97,9 @@ generate: ## Rewrite the committed files that come from the code.
 screenshot: $(CHROMIUM) ## Renew the picture of the demo's report in docs/images/.
 	go test -tags peers -count=1 -run '^TestPeerChromium' ./analyzer -screenshot '$(CURDIR)/docs/images/report.png'
 
-lint: vet $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code; needs micromamba.
+lint: vet $(GOLANGCI_LINT) $(RUFF) ## Run go vet, golangci-lint and ruff on all code; needs micromamba.
 	$(GOLANGCI_LINT) run ./...
+	$(RUFF) check --no-cache $(ENGINES)
 
 vet: ## Run go vet on all code.
 	go vet -tags peers,bench,gpu,vllm ./...
@@ -196,20 +210,29 @@ $(OPERATOR_KINDS): | $(KUBERNETES)
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'
 
+$(RUFF):
+	micromamba create -q -y -p '$(CURDIR)/.cache/ruff' -c conda-forge ruff
+
+$(VLLM): $(ENGINES)/install.sh $(ENGINES)/requirements.txt
+	$(ENGINES)/install.sh engine .cache/vllm
+
+$(VLLM_CPU): $(VLLM) $(ENGINES)/kernels.mk
+	$(ENGINES)/install.sh cpu .cache/vllm
+
 # The package is unpacked beside a CPU environment, as its own dependencies want CUDA.
-$(VLLM_PACKAGE):
-	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/env' -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' \
+$(OLD_VLLM_PACKAGE):
+	micromamba create -q -y -p '$(CURDIR)/.cache/vllm-0.10/env' -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' \
 		'transformers>=4.55.2,<5' torchvision numpy scipy pyyaml pillow tqdm psutil protobuf aiohttp cloudpickle regex \
 		py-cpuinfo sentencepiece setproctitle watchfiles msgspec blake3 cachetools cbor2 einops pybase64 \
 		python-json-logger partial-json-parser requests libnuma pydantic compressed-tensors diskcache fastapi filelock \
 		gguf lark llguidance openai openai-harmony prometheus_client pyzmq tiktoken tokenizers uvloop pandas datasets
-	micromamba create -q -y -p '$(CURDIR)/.cache/vllm/pkg' "$$(micromamba search -c conda-forge vllm=0.10.2 --json | \
-		.cache/vllm/env/bin/python -c 'import json, sys; print(json.load(sys.stdin)["result"]["pkgs"][0]["url"])')"
-	echo '$(CURDIR)/.cache/vllm/pkg/lib/python3.11/site-packages' > $@
+	micromamba create -q -y -p '$(CURDIR)/.cache/vllm-0.10/pkg' "$$(micromamba search -c conda-forge vllm=0.10.2 --json | \
+		.cache/vllm-0.10/env/bin/python -c 'import json, sys; print(json.load(sys.stdin)["result"]["pkgs"][0]["url"])')"
+	echo '$(CURDIR)/.cache/vllm-0.10/pkg/lib/python3.11/site-packages' > $@
 
-$(VLLM): launcher/testdata/nogpu.py $(VLLM_PACKAGE)
+$(OLD_VLLM): $(ENGINES)/old_stand_in.py $(OLD_VLLM_PACKAGE)
 	mkdir -p $(@D)
-	{ echo '#!$(CURDIR)/.cache/vllm/env/bin/python'; cat $<; } > $@
+	{ echo '#!$(CURDIR)/.cache/vllm-0.10/env/bin/python'; cat $<; } > $@
 	chmod +x $@
 
 .cache/golangci-lint-%/bin/golangci-lint:

@@ -40,9 +40,10 @@ objectives:
 # engine:                            # What booster-launch and booster up start. See docs/launcher.md.
 #   model: meta-llama/Llama-3.1-70B-Instruct   # Or a profile, such as deepseek-r1-8xh100.
 #   tensor_parallel_size: 4
+#   replicas: 2                      # Engines on this host, each with its own GPUs and the next port.
 #   download_dir: /data/models
 #   args:                            # Any flag of "vllm serve".
 #     max-model-len: 32768
 #   lmcache:
-#     mode: in-process               # Or server, or off.
+#     mode: server                   # LMCache is off unless this or another of its keys is set.
 #     cpu_size: 60GiB                # Host memory for each GPU.

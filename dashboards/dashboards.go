@@ -8,7 +8,6 @@ package dashboards
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"path/filepath"
 	"strings"
 
@@ -56,20 +55,16 @@ func Generate(cfg *config.Config, w query.Writer) ([]Dashboard, error) {
 var readable = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // Save writes each dashboard into dir, named after its UID.
-func Save(dir string, cfg *config.Config, w query.Writer) (paths []string, err error) {
+func Save(dir string, cfg *config.Config, w query.Writer) ([]string, error) {
 	all, err := Generate(cfg, w)
 	if err != nil {
 		return nil, err
 	}
+	var outputs []files.Output
 	for _, d := range all {
-		path := filepath.Join(dir, d.UID+".json")
-		if err := files.Replace(path, func(out io.Writer) error {
-			_, err := out.Write(d.JSON)
-			return err
-		}); err != nil {
-			return paths, err
-		}
-		paths = append(paths, path)
+		// Grafana's own export of a dashboard, with a person's changes, starts with other keys.
+		start := fmt.Sprintf("{\n  \"uid\": %q,\n", d.UID)
+		outputs = append(outputs, files.Output{Path: filepath.Join(dir, d.UID+".json"), Recognize: files.Prefix(start), Write: files.Bytes(d.JSON)})
 	}
-	return paths, nil
+	return files.Save(outputs...)
 }

@@ -2,8 +2,9 @@
 #   docker build -f deploy/Dockerfile -t gpu-booster:local .
 #   docker build -f deploy/Dockerfile -t gpu-booster-vllm:local --target vllm .
 
-# Any image with vllm on its PATH and glibc 2.34 or later. This one has LMCache too.
-ARG VLLM_IMAGE=lmcache/vllm-openai:v0.5.2
+# Any image with vllm on its PATH and glibc 2.34 or later. This one has vLLM 0.31
+# and LMCache, and needs NVIDIA's driver 580 or later.
+ARG VLLM_IMAGE=lmcache/vllm-openai:v0.5.6
 
 FROM golang:1.26-bookworm AS build
 WORKDIR /src

@@ -202,8 +202,8 @@ func (w *watcher) writeState(out samples, m *modelState, now time.Time) {
 	}
 	if m.latest.Has(catalog.KVCapacity) {
 		out.add(kvCapacity, m.latest.Gauges[catalog.KVCapacity].Integral)
-	} else if tokens, known := w.engine.last.KVTokens(); known && len(w.models) == 1 {
-		out.add(kvCapacity, tokens)
+	} else if tokens := w.engine.last.CacheConfig().Tokens; tokens > 0 && len(w.models) == 1 {
+		out.add(kvCapacity, float64(tokens))
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 // TapFlags are the command-line flags of every command that can run a tap.
 type TapFlags struct {
 	TapAddress string        `name:"tap.listen-address" placeholder:"ADDRESS" help:"Forward requests from this address to the engine, and measure what clients get."`
-	TapAllow   []string      `name:"tap.allow" placeholder:"PATH" help:"Another path to forward, such as /tokenize. Repeat for each one."`
+	TapAllow   []string      `name:"tap.allow" placeholder:"PATH" help:"Another path to forward, such as /version. Repeat for each one."`
 	TapDrain   time.Duration `name:"tap.drain-timeout" default:"30s" help:"How long running requests may take after a stop."`
 	TapConfig  string        `name:"tap.config.file" placeholder:"FILE" help:"Prometheus web configuration file that turns on TLS for the tap."`
 }
@@ -37,9 +37,9 @@ func (f *TapFlags) Check(pages Pages) error {
 	case f.TapAddress == "":
 		return nil
 	case len(pages.Engines) != 1:
-		return errors.New("--tap.listen-address needs exactly one --engine-url; run a tap for each engine")
+		return errors.New("--tap.listen-address needs exactly one engine, as a tap does not spread requests; run a booster-exporter with a tap for each")
 	case slices.ContainsFunc(f.TapAllow, func(path string) bool { return !strings.HasPrefix(path, "/") }):
-		return errors.New("--tap.allow takes a whole path, like /tokenize")
+		return errors.New("--tap.allow takes a whole path, like /version")
 	default:
 		return nil
 	}

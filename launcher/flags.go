@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/enginepage"
 	"gpubooster/launcher/plan"
-	"gpubooster/launcher/preflight"
 )
 
 // Flags are the command-line flags of every command that starts vLLM. They
@@ -19,8 +19,6 @@ import (
 type Flags struct {
 	// ConfigPath is the command's --config.
 	ConfigPath string `kong:"-"`
-	// unasked makes a plan without asking vLLM for its release.
-	unasked bool
 
 	Profile            string           `placeholder:"NAME" help:"Built-in settings to start from: deepseek-r1-8xh100 or deepseek-r1-8xh200."`
 	Model              string           `env:"MODEL_NAME" placeholder:"MODEL" help:"The model's folder, or its name on the Hugging Face Hub."`
@@ -28,6 +26,7 @@ type Flags struct {
 	Host               string           `placeholder:"ADDRESS" help:"Where vLLM listens. Default: 127.0.0.1."`
 	Port               config.Count     `placeholder:"PORT" help:"vLLM's port. Default: 8000."`
 	TensorParallelSize config.Count     `env:"TENSOR_PARALLEL_SIZE" placeholder:"N" help:"GPUs to split the model over. Default: 1."`
+	Replicas           config.Count     `placeholder:"N" help:"Engines to start, each with its own GPUs and the next port. Default: 1."`
 	DownloadDir        string           `placeholder:"DIR" help:"Folder for downloaded weights. Default: the Hugging Face cache."`
 	TrustRemoteCode    bool             `help:"Let vLLM run Python code that comes with the model."`
 	APIKeyFile         string           `name:"api-key-file" placeholder:"FILE" help:"File with the key that clients must send. Default: the key in VLLM_API_KEY, if any."`
@@ -35,7 +34,7 @@ type Flags struct {
 	VLLM               string           `name:"vllm" placeholder:"PROGRAM" help:"The vllm command, if it is not on the PATH."`
 	VLLMArgs           []string         `name:"vllm-arg" sep:"none" placeholder:"FLAG" help:"Any flag of vllm serve, as in --vllm-arg=--max-model-len=8192. Repeat for each one."`
 
-	LMCache       config.CacheMode `name:"lmcache" placeholder:"MODE" help:"Where LMCache runs: in-process (the default), server or off."`
+	LMCache       config.CacheMode `name:"lmcache" placeholder:"MODE" help:"Where LMCache runs: off, server or in-process. Default: off, or server if one of its settings is given."`
 	ChunkSize     config.Count     `name:"lmcache-chunk-size" env:"BOOSTERCACHE_CHUNK_SIZE" placeholder:"N" help:"Tokens in a cache entry. Default: 256."`
 	CPUSize       config.Size      `name:"lmcache-cpu-size" placeholder:"SIZE" help:"Host memory that LMCache takes for each GPU. Default: 5GiB."`
 	LMCacheConfig string           `name:"lmcache-config" placeholder:"FILE" help:"LMCache's own configuration file. Default: the one in LMCACHE_CONFIG_FILE, if any."`
@@ -50,36 +49,26 @@ func (f *Flags) Configured() (bool, error) {
 	return cmp.Or(f.Model, f.Profile, file.Engine.Model, file.Engine.Profile) != "", nil
 }
 
-// Prepare makes the plan and checks it against this host. A failed check is not
-// an error.
-func (f *Flags) Prepare(ctx context.Context, log *slog.Logger) (*plan.Plan, preflight.Report, error) {
-	p, err := f.plan(ctx, log)
-	if err != nil {
-		return nil, nil, err
+// settings lays the flags over the configuration file. engineURL may be empty.
+func (f *Flags) settings(engineURL string) (*plan.Settings, error) {
+	if err := f.serveAt(engineURL); err != nil {
+		return nil, err
 	}
-	return p, preflight.Run(p, preflight.ThisHost(ctx)), ctx.Err()
-}
-
-func (f *Flags) plan(ctx context.Context, log *slog.Logger) (*plan.Plan, error) {
 	file, err := config.Load(f.ConfigPath)
 	if err != nil {
 		return nil, err
 	}
-	settings, err := plan.NewSettings(file, f.engine(), os.Environ())
-	if err != nil {
-		return nil, err
-	}
-	// Bad settings are refused before the wait for vLLM.
-	if p, err := settings.Build(plan.Release{}); err != nil || f.unasked {
-		return p, err
-	}
+	return plan.NewSettings(file, f.engine(), os.Environ())
+}
+
+// inspect reads the model's configuration into the settings, and asks vLLM for its release.
+func inspect(ctx context.Context, settings *plan.Settings, log *slog.Logger) (plan.Release, error) {
+	var reading sync.WaitGroup
+	defer reading.Wait()
 	program, env := settings.Program()
+	reading.Go(func() { settings.ReadModel(ctx) })
 	log.Info("Asking vLLM for its flags", "program", program)
-	release := plan.Ask(ctx, program, env)
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return settings.Build(release)
+	return plan.Ask(ctx, program, env), ctx.Err()
 }
 
 // serveAt takes the host and port from --engine-url, unless their own flags are given.
@@ -100,7 +89,7 @@ func (f *Flags) serveAt(engineURL string) error {
 func (f *Flags) engine() config.Engine {
 	return config.Engine{
 		Profile: f.Profile, Model: f.Model, ServedModelName: f.ServedModelName, Host: f.Host, Port: f.Port,
-		TensorParallelSize: f.TensorParallelSize, DownloadDir: f.DownloadDir, TrustRemoteCode: f.TrustRemoteCode,
+		TensorParallelSize: f.TensorParallelSize, Replicas: f.Replicas, DownloadDir: f.DownloadDir, TrustRemoteCode: f.TrustRemoteCode,
 		APIKeyFile: f.APIKeyFile, DrainTimeout: f.DrainTimeout, VLLM: f.VLLM, Args: f.VLLMArgs,
 		LMCache: config.LMCache{Mode: f.LMCache, ChunkSize: f.ChunkSize, CPUSize: f.CPUSize, ConfigFile: f.LMCacheConfig},
 	}

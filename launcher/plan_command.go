@@ -33,25 +33,22 @@ func (c *PlanCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 		return errors.New("--gpu-count needs --gpu-type")
 	}
 	c.ConfigPath, c.VLLMArgs = c.Config, append(c.VLLMArgs, c.Further...)
-	if err := c.serveAt(c.EngineURL); err != nil {
-		return err
-	}
-	p, err := c.plan(ctx, log)
+	plans, err := c.plans(ctx, log)
 	if err != nil {
 		return err
 	}
 	host := preflight.Host{Elsewhere: true}
 	if c.GPUType == "" {
 		host = preflight.ThisHost(ctx)
-	} else if host.GPUs, err = preflight.Imagine(c.GPUType, cmp.Or(int(c.GPUCount), p.Shape.GPUCount())); err != nil {
+	} else if host.GPUs, err = preflight.Imagine(c.GPUType, cmp.Or(int(c.GPUCount), plans[0].GPUCount())); err != nil {
 		return err
 	}
-	report := preflight.Run(p, host)
+	report := preflight.RunAll(plans, host)
 	write := writeText
 	if c.Format == "json" {
 		write = writeJSON
 	}
-	if err := write(streams.Out, p, report); err != nil {
+	if err := write(streams.Out, plans, report); err != nil {
 		return err
 	}
 	if report.Failed() {
@@ -60,31 +57,63 @@ func (c *PlanCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	return nil
 }
 
-func writeText(w io.Writer, p *plan.Plan, report preflight.Report) error {
-	if err := p.Write(w); err != nil {
-		return err
+func (c *PlanCommand) plans(ctx context.Context, log *slog.Logger) ([]*plan.Plan, error) {
+	settings, err := c.settings(c.EngineURL)
+	if err != nil {
+		return nil, err
 	}
-	fmt.Fprintln(w)
+	// Bad settings are refused before the wait for vLLM.
+	if _, err := settings.BuildAll(plan.Release{}); err != nil {
+		return nil, err
+	}
+	release, err := inspect(ctx, settings, log)
+	if err != nil {
+		return nil, err
+	}
+	return settings.BuildAll(release)
+}
+
+func writeText(w io.Writer, plans []*plan.Plan, report preflight.Report) error {
+	for _, p := range plans {
+		if p.Replicas > 1 {
+			fmt.Fprintf(w, "# Replica %d:\n", p.Replica)
+		}
+		if err := p.Write(w); err != nil {
+			return err
+		}
+		fmt.Fprintln(w)
+	}
 	return report.Write(w)
 }
 
-func writeJSON(w io.Writer, p *plan.Plan, report preflight.Report) error {
-	var cache *plan.Process
-	if p.Cache != nil {
-		cache = new(p.Cache.Masked())
+// replicaJSON is what differs between replicas.
+type replicaJSON struct {
+	Engine plan.Process  `json:"engine"`
+	Cache  *plan.Process `json:"cache"`
+	GPUs   []string      `json:"gpus"`
+}
+
+// writeJSON has the first replica at the top level, and all of them under "replicas".
+func writeJSON(w io.Writer, plans []*plan.Plan, report preflight.Report) error {
+	replicas := make([]replicaJSON, len(plans))
+	for i, p := range plans {
+		replicas[i] = replicaJSON{Engine: p.Engine.Masked(), GPUs: p.GPUs}
+		if p.Cache != nil {
+			replicas[i].Cache = new(p.Cache.Masked())
+		}
 	}
+	p := plans[0]
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(struct {
-		Model              string           `json:"model"`
-		Engine             plan.Process     `json:"engine"`
-		Cache              *plan.Process    `json:"cache"`
-		GPUs               []string         `json:"gpus"`
+		Model string `json:"model"`
+		replicaJSON
+		Replicas           []replicaJSON    `json:"replicas"`
 		MetricsDirVariable string           `json:"metrics_dir_variable,omitempty"`
 		DrainTimeout       float64          `json:"drain_timeout_seconds"`
 		LMCacheMode        config.CacheMode `json:"lmcache_mode"`
 		LMCacheSettings    []plan.Setting   `json:"lmcache_settings,omitempty"`
 		Checks             preflight.Report `json:"checks"`
-	}{p.Model, p.Engine.Masked(), cache, p.GPUs, p.MetricsDirVariable, p.DrainTimeout.Seconds(), p.LMCache.Mode, p.LMCache.Settings, report})
+	}{p.Model, replicas[0], replicas, p.MetricsDirVariable, p.DrainTimeout.Seconds(), p.LMCache.Mode, p.LMCache.Settings, report})
 }

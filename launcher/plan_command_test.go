@@ -20,6 +20,7 @@ func parsePlan(t *testing.T, file string, args ...string) *PlanCommand {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	t.Setenv("HF_HOME", ".")
+	t.Setenv("HF_HUB_OFFLINE", "1")
 	var c PlanCommand
 	_, err := kong.Must(&c).Parse(args)
 	if err := errors.Join(err, os.WriteFile("booster.yaml", []byte(file), 0o600)); err != nil {
@@ -43,13 +44,14 @@ func TestPlanReadsFileVariablesAndFlags(t *testing.T) {
 		"--format json --gpu-type h100 --drain-timeout 0s --vllm-arg=--seed=1 -- --port 9001 -q fp8")
 	var got struct {
 		Engine plan.Process
+		Cache  plan.Process
 		GPUs   []string
 	}
 	if err := errors.Join(err, json.Unmarshal([]byte(out), &got)); err != nil {
 		t.Fatal(err, out)
 	}
 	const want = "serve org/name --host 127.0.0.1 --download-dir /weights --tensor-parallel-size 2 --seed 1 --port 9001 --quantization fp8 --kv"
-	if !strings.Contains(got.Engine.String(), want) || !slices.Contains(got.Engine.Env, "LMCACHE_CHUNK_SIZE=512") ||
+	if !strings.Contains(got.Engine.String(), want) || !strings.Contains(got.Cache.String(), "--chunk-size 512") ||
 		!slices.Equal(got.GPUs, []string{"4", "5"}) || !strings.Contains(out, `"drain_timeout_seconds": 0,`) {
 		t.Errorf("got %s", out)
 	}

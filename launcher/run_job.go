@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,8 +12,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/enginepage"
 	"gpubooster/launcher/plan"
 	"gpubooster/launcher/preflight"
@@ -22,34 +25,68 @@ import (
 // A job is what a launcher supervises: a plan, or a command dressed as one.
 type job struct {
 	*plan.Plan
-	planned       bool
+	// settings is nil for a command.
+	settings      *plan.Settings
 	engine, cache enginepage.Endpoint
+	// tierDropped is set once the engine runs without its second cache tier.
+	tierDropped atomic.Bool
 	// metricsDir is that of the last start.
 	metricsDir string
 	// free is the memory of each GPU before the first start, by index.
 	free map[int]int64
 }
 
-func (c *RunCommand) job(ctx context.Context, log *slog.Logger) (j *job, err error) {
-	j = &job{planned: len(c.Command) == 0 || strings.HasPrefix(c.Command[0], "-")}
-	if c.EngineURL != "" {
-		if j.engine, err = enginepage.ParseEndpoint(c.EngineURL); err != nil {
-			return nil, fmt.Errorf("--engine-url: %w", err)
-		}
-	}
-	if !j.planned {
-		j.Plan, err = c.commandPlan()
-		return j, err
-	}
+// hasCommand reports whether a command takes the place of a plan.
+func (c *RunCommand) hasCommand() bool {
+	return len(c.Command) > 0 && !strings.HasPrefix(c.Command[0], "-")
+}
 
-	c.ConfigPath, c.VLLMArgs = c.Config, append(c.VLLMArgs, c.Command...)
-	if err := c.serveAt(c.EngineURL); err != nil {
+func (c *RunCommand) settings() (*plan.Settings, error) {
+	flags := c.Flags
+	flags.ConfigPath, flags.VLLMArgs = c.Config, slices.Concat(c.VLLMArgs, c.Command)
+	settings, err := flags.settings(c.EngineURL)
+	if err == nil {
+		settings.StartupTimeout = c.StartupTimeout
+	}
+	return settings, err
+}
+
+// Outline returns what Run would start for each replica, at once. The plans have the
+// addresses, the GPUs and the key, but not the flags that depend on vLLM's release.
+func (c *RunCommand) Outline() ([]*plan.Plan, error) {
+	if err := c.Check(); err != nil {
 		return nil, err
 	}
-	if j.Plan, err = c.plan(ctx, log); err != nil {
+	if c.hasCommand() {
+		p, err := c.commandPlan()
+		return []*plan.Plan{p}, err
+	}
+	settings, err := c.settings()
+	if err != nil {
 		return nil, err
 	}
-	if j.engine, err = enginepage.ParseEndpoint(j.Engine.URL); err == nil && j.Cache != nil {
+	return settings.BuildAll(plan.Release{})
+}
+
+// job completes the outline of one replica.
+func (c *RunCommand) job(ctx context.Context, outline *plan.Plan, log *slog.Logger) (j *job, err error) {
+	j = &job{Plan: outline}
+	engineURL := c.EngineURL // That of a command may hold a password.
+	if !c.hasCommand() {
+		if j.settings, err = c.settings(); err != nil {
+			return nil, err
+		}
+		j.settings = j.settings.ForReplica(outline.Replica)
+		release, err := inspect(ctx, j.settings, log)
+		if err != nil {
+			return nil, err
+		}
+		if j.Plan, err = j.settings.Build(release); err != nil {
+			return nil, err
+		}
+		engineURL = j.Engine.URL
+	}
+	if j.engine, err = enginepage.ParseEndpoint(engineURL); err == nil && j.Cache != nil {
 		j.cache, err = enginepage.ParseEndpoint(j.Cache.URL)
 	}
 	return j, err
@@ -59,10 +96,15 @@ func (c *RunCommand) commandPlan() (*plan.Plan, error) {
 	if c.EngineURL == "" {
 		return nil, errors.New("a command needs --engine-url to say where it will serve, as in --engine-url http://localhost:8000")
 	}
+	if c.Replicas > 1 {
+		return nil, errors.New("--replicas needs a model to plan for, since the launcher cannot change a command's port and GPUs")
+	}
+	endpoint, err := enginepage.ParseEndpoint(c.EngineURL)
+	if err != nil {
+		return nil, fmt.Errorf("--engine-url: %w", err)
+	}
 	// The key and the drain timeout come as they do for vLLM. No other setting applies.
-	settings, err := plan.NewSettings(config.Default(), config.Engine{
-		Model: "command", APIKeyFile: c.APIKeyFile, DrainTimeout: c.DrainTimeout, LMCache: config.LMCache{Mode: config.CacheOff},
-	}, os.Environ())
+	settings, err := plan.NewSettings(config.Default(), config.Engine{Model: "command", APIKeyFile: c.APIKeyFile, DrainTimeout: c.DrainTimeout}, os.Environ())
 	if err != nil {
 		return nil, err
 	}
@@ -70,30 +112,32 @@ func (c *RunCommand) commandPlan() (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan.Plan{
-		Engine: plan.Process{Argv: c.Command, HealthPath: c.HealthPath}, Model: c.ServedModelName,
-		APIKey: shared.APIKey, DrainTimeout: shared.DrainTimeout, GPUs: strings.Split(os.Getenv("CUDA_VISIBLE_DEVICES"), ","),
-	}
-	for i, word := range c.Command {
-		if key, ok := strings.CutPrefix(word, "--api-key="); ok {
-			p.APIKey = key
-		} else if i > 0 && c.Command[i-1] == "--api-key" {
-			p.APIKey = word
-		}
-	}
-	return p, nil
+	flags, _ := engine.ParseFlags(c.Command[max(0, slices.IndexFunc(c.Command, engine.IsFlag)):], nil) // A command need have none.
+	return &plan.Plan{
+		Engine: plan.Process{Argv: c.Command, URL: endpoint.Base().String(), HealthPath: c.HealthPath}, Model: c.ServedModelName, Replicas: 1,
+		APIKey: cmp.Or(flags.Value("api-key"), shared.APIKey), Secrets: append(shared.Secrets, plan.CommandSecrets(c.Command, nil)...),
+		DrainTimeout: shared.DrainTimeout, GPUs: strings.Split(os.Getenv("CUDA_VISIBLE_DEVICES"), ","),
+	}, nil
+}
+
+// tlsConfig trusts the launcher's own child, whose certificate bears the name that clients use.
+func (j *job) tlsConfig() *tls.Config {
+	host := j.engine.URL.Hostname()
+	ip, _ := netip.ParseAddr(host)
+	return &tls.Config{InsecureSkipVerify: j.settings != nil || ip.IsLoopback() || host == "localhost"}
+}
+
+func (j *job) api() *supervise.HTTPEngine {
+	return supervise.NewHTTPEngine(j.engine, j.APIKey, j.tlsConfig())
+}
+
+func (j *job) server() supervise.Service {
+	return supervise.Service{Argv: j.Engine.Argv, Env: j.engineEnv, Healthy: j.api().Answers(j.Engine.HealthPath)}
 }
 
 // options returns the part of a supervisor's options that says what to run.
 func (j *job) options() supervise.Options {
-	// A certificate bears the name that clients use, and the launcher knows its own child.
-	ip, _ := netip.ParseAddr(j.engine.URL.Hostname())
-	local := &tls.Config{InsecureSkipVerify: j.planned || ip.IsLoopback() || j.engine.URL.Hostname() == "localhost"}
-	engine := supervise.NewHTTPEngine(j.engine, j.APIKey, local)
-	opts := supervise.Options{
-		Address: j.engine.Name, Model: j.Model, Secret: j.APIKey, Engine: engine, Released: j.released,
-		Server: supervise.Service{Argv: j.Engine.Argv, Env: j.engineEnv, Healthy: engine.Answers(j.Engine.HealthPath)},
-	}
+	opts := supervise.Options{Address: j.engine.Name, Model: j.Model, Secrets: j.Secrets, Engine: j.api(), Released: j.released, Server: j.server()}
 	if j.Cache != nil {
 		opts.Cache = &supervise.Service{
 			Argv: j.Cache.Argv, Env: func() ([]string, error) { return j.Cache.Env, nil },
@@ -117,11 +161,11 @@ func (j *job) close() { _ = os.RemoveAll(j.metricsDir) }
 
 // check shows a plan with its checks. Of a command it knows only the address.
 func (j *job) check(ctx context.Context, w io.Writer) error {
-	if !j.planned {
+	if j.settings == nil {
 		return vacant(ctx, j.engine)
 	}
 	report := preflight.Run(j.Plan, preflight.ThisHost(ctx))
-	if err := writeText(w, j.Plan, report); err != nil || !report.Failed() {
+	if err := writeText(w, []*plan.Plan{j.Plan}, report); err != nil || !report.Failed() {
 		return err
 	}
 	return errors.New("a check failed, so the engine was not started")

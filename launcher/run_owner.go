@@ -3,48 +3,80 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"gpubooster/internal/enginepage"
+	"gpubooster/launcher/plan"
 	"gpubooster/launcher/supervise/proctree"
 )
 
-// An Owner is a live launcher: its pid, and the base URL of its routes.
+// An Owner is a live process that holds a claim.
 type Owner = proctree.Owner
 
-// FindOwner returns the launcher that supervises the engine at a URL, if one
-// does. An empty dir is the default of --state-dir. A new launcher is found once
-// it has its plan.
-func FindOwner(ctx context.Context, dir, engineURL string) (owner Owner, found bool, err error) {
-	engine, err := enginepage.ParseEndpoint(engineURL)
+// ClaimName returns the name that the launcher of these replicas claims.
+func ClaimName(plans []*plan.Plan) string {
+	name := engineClaim(plans[0].Engine.URL)
+	if len(plans) > 1 {
+		return "replicas-from-" + name
+	}
+	return name
+}
+
+// engineClaim is the same for every way to write this host.
+func engineClaim(engineURL string) string {
+	u, err := url.Parse(engineURL)
+	if err != nil {
+		return engineURL
+	}
+	host := strings.ToLower(u.Hostname())
+	ip, _ := netip.ParseAddr(host)
+	if ip.IsUnspecified() || ip == netip.IPv6Loopback() || host == "127.0.0.1" {
+		host = "localhost"
+	}
+	return net.JoinHostPort(host, port(u))
+}
+
+func port(u *url.URL) string { return cmp.Or(u.Port(), u.Scheme) }
+
+// Digest identifies what was asked of a launcher, given the plans of Outline.
+func Digest(plans []*plan.Plan) string {
+	hash := sha256.New()
+	for _, p := range plans {
+		fmt.Fprintln(hash, p.Digest())
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// Claim takes the sole right to a name in the state folder, or returns a *proctree.OwnedError.
+func (f *SupervisionFlags) Claim(ctx context.Context, name string, log *slog.Logger) (*proctree.Claim, error) {
+	dir, err := f.stateDir()
+	if err != nil {
+		return nil, err
+	}
+	return proctree.Acquire(ctx, dir, name, log)
+}
+
+// FindOwner returns the process that has claimed a name, if one has.
+func (f *SupervisionFlags) FindOwner(ctx context.Context, name string) (owner Owner, found bool, err error) {
+	dir, err := f.stateDir()
 	if err != nil {
 		return owner, false, err
 	}
-	if dir, err = stateDir(dir); err != nil {
-		return owner, false, err
-	}
-	return proctree.FindOwner(ctx, dir, claimName(engine))
+	return proctree.FindOwner(ctx, dir, name)
 }
 
 // EndLeftovers ends what a killed launcher of the engine at a URL left running.
 // It leaves alone an engine that has a launcher again.
 func (f *SupervisionFlags) EndLeftovers(ctx context.Context, engineURL string, log *slog.Logger) error {
-	engine, err := enginepage.ParseEndpoint(engineURL)
-	if err != nil {
-		return err
-	}
-	dir, err := stateDir(f.StateDir)
-	if err != nil {
-		return err
-	}
-	claim, err := proctree.Acquire(ctx, dir, claimName(engine), log)
+	claim, err := f.Claim(ctx, engineClaim(engineURL), log)
 	if _, owned := errors.AsType[*proctree.OwnedError](err); owned {
 		return nil
 	} else if err != nil {
@@ -57,9 +89,9 @@ func (f *SupervisionFlags) EndLeftovers(ctx context.Context, engineURL string, l
 	return errors.Join(err, claim.Close())
 }
 
-func stateDir(flag string) (string, error) {
-	if flag != "" {
-		return flag, nil
+func (f *SupervisionFlags) stateDir() (string, error) {
+	if f.StateDir != "" {
+		return f.StateDir, nil
 	}
 	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
 		return filepath.Join(dir, "gpu-booster"), nil
@@ -70,14 +102,3 @@ func stateDir(flag string) (string, error) {
 	}
 	return filepath.Join(home, ".local", "state", "gpu-booster"), nil
 }
-
-// claimName is the same for every way to write this host.
-func claimName(e enginepage.Endpoint) string {
-	host := strings.ToLower(e.URL.Hostname())
-	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() || ip == netip.IPv6Loopback() || host == "127.0.0.1" {
-		host = "localhost"
-	}
-	return net.JoinHostPort(host, port(e))
-}
-
-func port(e enginepage.Endpoint) string { return cmp.Or(e.URL.Port(), e.URL.Scheme) }

@@ -40,7 +40,7 @@ func shortfall(has, had map[int]int64) error {
 // vacant returns an error if a server listens at e, whose answers would pass for the engine's.
 func vacant(ctx context.Context, e enginepage.Endpoint) error {
 	dialer := net.Dialer{Timeout: 5 * time.Second}
-	conn, _ := dialer.DialContext(ctx, "tcp", net.JoinHostPort(e.URL.Hostname(), port(e)))
+	conn, _ := dialer.DialContext(ctx, "tcp", net.JoinHostPort(e.URL.Hostname(), port(&e.URL)))
 	if conn == nil {
 		return nil
 	}

@@ -32,10 +32,18 @@ func TestVLLMAcceptsEveryPlan(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	release := plan.Ask(t.Context(), filepath.Join(root, ".cache/vllm/bin/vllm"), nil)
-	if release.Err != nil || !strings.HasPrefix(release.Version, "0.10.2") || release.LMCacheVersion != "" {
-		t.Fatalf("%v: vLLM %q, LMCache %q", release.Err, release.Version, release.LMCacheVersion)
+	for version, program := range map[string]string{"0.36.0": "vllm/stand-in/vllm", "0.10.2": "vllm-0.10/bin/vllm"} {
+		t.Run(version, func(t *testing.T) {
+			release := plan.Ask(t.Context(), filepath.Join(root, ".cache", program), nil)
+			if release.Err != nil || !strings.HasPrefix(release.Version, version) || release.LMCacheVersion != "" {
+				t.Fatalf("%v: vLLM %q, LMCache %q", release.Err, release.Version, release.LMCacheVersion)
+			}
+			checkPlans(t, release, filepath.Join(root, "internal/peertest/vllm/parse_plans.py"))
+		})
 	}
+}
+
+func checkPlans(t *testing.T, release plan.Release, parser string) {
 	plans := everyPlan(t, release)
 	var commands [][]string
 	for _, p := range plans {
@@ -45,7 +53,7 @@ func TestVLLMAcceptsEveryPlan(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(release.Python, "-B", filepath.Join(root, "launcher/testdata/parse_plans.py"))
+	cmd := exec.Command(release.Python, "-B", parser, release.Path)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), os.Stderr
 	output, err := cmd.Output()
 	var answer struct {
@@ -72,7 +80,10 @@ func TestVLLMAcceptsEveryPlan(t *testing.T) {
 			}
 			continue
 		}
-		want := parsed{Model: p.Model, Ranks: p.Shape.GPUCount(), Context: p.Shape.Context, Share: p.Shape.MemoryShare}
+		want := parsed{Model: p.Model, Ranks: p.GPUCount(), Context: p.Settings.Context, Share: p.Settings.MemoryShare}
+		if want.Share == 0 {
+			want.Share = got.Share // Each release has its own default.
+		}
 		want.Connector = map[config.CacheMode]string{config.CacheInProcess: "LMCacheConnectorV1", config.CacheServer: "LMCacheMPConnector"}[p.LMCache.Mode]
 		if got != want {
 			t.Errorf("%s\n got %+v\nwant %+v", p.Engine, got, want)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"gpubooster/internal/files"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/rulefmt"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -121,6 +123,11 @@ func (s *Set) WriteKubernetes(w io.Writer, meta Metadata) error {
 		Metadata   Metadata `yaml:"metadata"`
 		Spec       ruleFile `yaml:"spec"`
 	}{"monitoring.coreos.com/v1", "PrometheusRule", meta, s.file()})
+}
+
+// File returns the output at path that one of a set's Write methods fills.
+func File(path string, write func(io.Writer) error) files.Output {
+	return files.Output{Path: path, Recognize: files.Prefix("# " + generatedBy), Write: write}
 }
 
 func (s *Set) header() []string {

@@ -35,6 +35,30 @@ func (g *generator) engineSlowStart() {
 	})
 }
 
+// cacheCorrupt is a warning, since the launcher has already taken the tier out of service.
+func (g *generator) cacheCorrupt() {
+	const name = "CacheCorrupt"
+	if !g.HasMetric(catalog.LauncherState) {
+		g.silence(name, "the server has no metrics of booster-launch")
+		return
+	}
+	found := func(l source, verdict catalog.CacheVerdict) source {
+		l.with(catalog.VerdictLabel, model.LabelValue(verdict)).own(catalog.LauncherCacheVerdict, steady(1))
+		return l
+	}
+	corrupt := g.ofLaunchers(catalog.LauncherCacheVerdict).OneOf(catalog.VerdictLabel, string(catalog.CacheCorrupt))
+	g.add(alert{
+		name: name, group: healthGroup, severity: warning, component: "launcher",
+		expr:        perReplica(corrupt.String()) + " > 0",
+		summary:     "The second cache tier of " + theModel + " changes its answers",
+		description: "The launcher at " + theTarget + " found its second cache tier corrupt, and serves without it.",
+		fires: func(s *story) firing {
+			return firing{replica{found(s.launcher("A tier restores wrong data"), catalog.CacheCorrupt)}.identity(), 1}
+		},
+		quiet: func(s *story) { found(s.launcher("A tier is sound"), catalog.CacheSound) },
+	})
+}
+
 func (g *generator) ofLaunchers(metric string) query.Selector {
 	return slices.Concat(query.Selector{}.Named(metric), g.Launchers())
 }

@@ -55,7 +55,7 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,
-		g.enginesDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.metricsAbsent, g.kvPressure,
+		g.enginesDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.cacheCorrupt, g.metricsAbsent, g.kvPressure,
 		g.tapDown, g.clientsGivingUp,
 		g.gpusMissing, g.fatalXID, g.uncorrectableECC, g.thermalThrottling,
 	} {

@@ -57,18 +57,18 @@ func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams)
 	if c.Out == "-" {
 		return write(streams.Out)
 	}
-	if err := files.Replace(c.Out, write); err != nil {
+	outputs := []files.Output{rules.File(c.Out, write)}
+	if c.Tests != "" {
+		outputs = append(outputs, rules.File(c.Tests, func(w io.Writer) error { return set.WriteTests(w, fromTests) }))
+	}
+	if _, err := files.Save(outputs...); err != nil {
 		return err
 	}
 	alerts, records := set.Count()
 	fmt.Fprintf(streams.Err, "Wrote %s: %s and %s\n", c.Out, report.Plural(alerts, "alerting rule"), report.Plural(records, "recording rule"))
-	if c.Tests == "" {
-		return nil
+	if c.Tests != "" {
+		fmt.Fprintln(streams.Err, "Wrote", c.Tests)
 	}
-	if err := files.Replace(c.Tests, func(w io.Writer) error { return set.WriteTests(w, fromTests) }); err != nil {
-		return err
-	}
-	fmt.Fprintln(streams.Err, "Wrote", c.Tests)
 	return nil
 }
 

@@ -23,7 +23,7 @@ func (r *rig) install() (flags []string) {
 		"lmcache":      fmt.Sprintf("#!/bin/sh\necho $$ >>caches\nexec %q cache %s:18080\n", os.Args[0], host),
 		"nvidia-smi":   "#!/bin/sh\necho 0, GPU-a, H100, 81559, $(cat free)\n",
 		"free":         "81000",
-		"booster.yaml": fmt.Sprintf("engine: {model: org/m, lmcache: {cpu_size: 1MiB, server_args: [--host=%s, --http-host=%[1]s, --http-port=18080, --l1-size-gb=0.01]}}", host),
+		"booster.yaml": fmt.Sprintf("engine: {model: org/m, lmcache: {mode: in-process, cpu_size: 1MiB, server_args: [--host=%s, --http-host=%[1]s, --http-port=18080, --l1-size-gb=0.01]}}", host),
 	} {
 		// A fork by another test would hold the file open for writing, and so keep it from running.
 		syscall.ForkLock.RLock()
@@ -31,7 +31,7 @@ func (r *rig) install() (flags []string) {
 		syscall.ForkLock.RUnlock()
 		r.must(err)
 	}
-	r.program, r.engine = []string{"env", "CUDA_VISIBLE_DEVICES=0", "PATH=" + r.dir + ":" + os.Getenv("PATH"), os.Args[0]}, nil
+	r.program, r.engine = []string{"env", "CUDA_VISIBLE_DEVICES=0", "HF_HUB_OFFLINE=1", "PATH=" + r.dir + ":" + os.Getenv("PATH"), os.Args[0]}, nil
 	return []string{"--engine-url", r.address}
 }
 

@@ -98,7 +98,7 @@ func (r *rig) start(cmd *exec.Cmd) {
 
 func (r *rig) owner() (launcher.Owner, bool) {
 	r.Helper()
-	owner, found, err := launcher.FindOwner(r.Context(), r.dir, r.address)
+	owner, found, err := (&launcher.SupervisionFlags{StateDir: r.dir}).FindOwner(r.Context(), strings.Replace(r.address, "127.0.0.1:", "localhost:", 1))
 	r.must(err)
 	return owner, found
 }

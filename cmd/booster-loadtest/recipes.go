@@ -3,13 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"gpubooster/internal/cli"
-	"gpubooster/internal/files"
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/recipes"
 )
@@ -46,12 +44,8 @@ func (c *recipesCommand) Run(streams cli.Streams) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	for _, output := range outputs {
-		target := filepath.Join(c.OutDir, output.Name)
-		if err := files.Replace(target, func(w io.Writer) error { _, err := w.Write(output.Content); return err }); err != nil {
-			return err
-		}
-		summary.Files = append(summary.Files, target)
+	if summary.Files, err = recipes.Save(c.OutDir, outputs); err != nil {
+		return err
 	}
 	return report.Write(streams.Out, c.Format, summary)
 }

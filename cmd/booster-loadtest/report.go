@@ -9,7 +9,6 @@ import (
 
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
-	"gpubooster/internal/files"
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/result"
 	"gpubooster/loadtest/resultfile"
@@ -80,15 +79,11 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 
 func (c *reportCommand) save(streams cli.Streams, runs []*result.Run, output *result.Report) error {
 	if c.OutDir != "" {
-		paths, err := report.Save(c.OutDir, reportName, output)
+		paths, err := report.Save(c.OutDir, reportName, output, output.CSVFile(filepath.Join(c.OutDir, reportName+".csv")))
 		if err != nil {
 			return err
 		}
-		table := filepath.Join(c.OutDir, reportName+".csv")
-		if err := files.Replace(table, output.WriteCSV); err != nil {
-			return err
-		}
-		fmt.Fprintln(streams.Err, "Wrote", strings.Join(append(paths, table), ", "))
+		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
 	}
 	if c.AggDir != "" {
 		paths, err := resultfile.SaveInferenceMAX(c.AggDir, runs)

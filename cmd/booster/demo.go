@@ -94,7 +94,7 @@ func (c *demoCommand) saveMonitoring(cfg *config.Config) (paths []string, err er
 		return nil, err
 	}
 	rulesPath, dashboardsPath := filepath.Join(c.OutDir, "prometheus_rules.yml"), filepath.Join(c.OutDir, "dashboards")
-	if err := files.Replace(rulesPath, set.Write); err != nil {
+	if _, err := files.Save(rules.File(rulesPath, set.Write)); err != nil {
 		return nil, err
 	}
 	_, err = dashboards.Save(dashboardsPath, cfg, w)

@@ -5,14 +5,15 @@ import (
 	"os"
 
 	"gpubooster/internal/cli"
+	"gpubooster/stack"
 )
 
 type grammar struct {
 	cli.Globals
 
-	Demo demoCommand `cmd:"" help:"Report on a simulated day. It needs no GPU and no server."`
-	Up   upCommand   `cmd:"" help:"Start a model, or attach to running ones, with an exporter, a Prometheus, alerts and a report page."`
-	Sim  simCommand  `cmd:"" help:"Serve a simulated vLLM engine."`
+	Demo demoCommand     `cmd:"" help:"Report on a simulated day. It needs no GPU and no server."`
+	Up   stack.UpCommand `cmd:"" help:"Start a model, or attach to running ones, with an exporter, a Prometheus, alerts and a report page."`
+	Sim  simCommand      `cmd:"" help:"Serve a simulated vLLM engine."`
 }
 
 const description = `Run the GPU Booster stack beside a model server, or try it on a simulated one.

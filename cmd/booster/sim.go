@@ -41,6 +41,7 @@ type simCommand struct {
 	DraftAcceptance        float64 `default:"0.7" help:"Chance that a draft token is right, if those before it were."`
 	LMCacheMaxLocalCPUSize float64 `name:"lmcache-max-local-cpu-size" placeholder:"GIB" help:"Size of LMCache in GiB for each GPU; none by default."`
 	LMCacheChunkSize       int     `name:"lmcache-chunk-size" default:"256" help:"Tokens in an LMCache chunk."`
+	CorruptExternalTier    bool    `help:"Let the external tier change the answers, to try booster-launch verify."`
 }
 
 func (c *simCommand) config() sim.ServerConfig {
@@ -48,6 +49,7 @@ func (c *simCommand) config() sim.ServerConfig {
 		APIKey:                    c.APIKey,
 		Seed:                      c.Seed,
 		EnablePromptTokensDetails: c.EnablePromptTokensDetails,
+		CorruptExternalTier:       c.CorruptExternalTier,
 		Config: sim.Config{
 			ServedModelName:      c.ServedModelName,
 			MaxNumSeqs:           c.MaxNumSeqs,

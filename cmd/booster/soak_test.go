@@ -23,7 +23,7 @@ var soakTime = flag.Duration("soak", 20*time.Minute, "length of TestSoak")
 // TestSoak loads a whole stack through its tap while the engine is killed and
 // frozen in turn. The load tester's counts are the truth for the report.
 func TestSoak(t *testing.T) {
-	s, tap := newStack(t, `echo $$ > engine.pid; `+simulated), peertest.FreeAddress(t).String()
+	s, tap := newHost(t, `echo $$ > engine.pid; `+simulated), peertest.FreeAddress(t).String()
 	cmd, said := s.start("--tap.listen-address", tap, "--tap.metrics-address", peertest.FreeAddress(t).String(),
 		"--scrape-interval=1s", "--poll-interval=1s", "--stall-timeout=8s", "--stop-timeout=2s", "--max-restarts=-1", "--stable-after=20s")
 	prometheus, page := said(`--prometheus-url (\S+)`), said(`Report page: (\S+)`)
@@ -45,7 +45,7 @@ func TestSoak(t *testing.T) {
 				t.Errorf("no engine to fault in minute %d", i+1)
 			}
 			descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", cmd.Process.Pid))
-			t.Logf("minute %d: %.0f MiB, %d descriptors, report page answers: %t", i+1, peertest.Mebibytes(cmd.Process.Pid, "VmRSS"), len(descriptors), answers(t.Context(), page+"/?range=1h"))
+			t.Logf("minute %d: %.0f MiB, %d descriptors, report page answers: %t", i+1, peertest.Mebibytes(cmd.Process.Pid, "VmRSS"), len(descriptors), answers(page+"/?range=1h"))
 		}
 	}()
 	run, err := tester.Run(t.Context(), loadtest.Level{Rate: 10, Arrivals: loadtest.Poisson, Requests: int(10 * soakTime.Seconds())})
@@ -63,7 +63,7 @@ func TestSoak(t *testing.T) {
 	if int(restarts) != faults || r.Figures["tap_errors"].Value != float64(*run.Requests.Failed) || math.Abs(tokens-served) > 2*320*float64(faults) || len(r.Incidents) == 0 {
 		t.Error("the report and the launcher disagree with what happened")
 	}
-	if err := cmd.Process.Signal(os.Interrupt); err != nil || cmd.Wait() != nil || answers(t.Context(), s.engine+"/health") {
+	if err := cmd.Process.Signal(os.Interrupt); err != nil || cmd.Wait() != nil || answers(s.engine+"/health") {
 		t.Errorf("after Ctrl-C: %v, %s", err, cmd.ProcessState)
 	}
 }

@@ -22,7 +22,7 @@ func TestUpBenchmarksTheDefaultLadder(t *testing.T) {
 		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"a"},"finish_reason":"length"}],"usage":{"prompt_tokens":512,"completion_tokens":256}}`+"\n\ndata: [DONE]\n\n")
 	}))
 	defer engine.Close()
-	s := &stack{t: t, dir: t.TempDir()}
+	s := &host{t: t, dir: t.TempDir()}
 	cmd, said := s.start("--engine-url", engine.URL, "--benchmark")
 	said(`(?s)\nc1 +10 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
 	if err := cmd.Process.Signal(os.Interrupt); err != nil || cmd.Wait() != nil {

@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 func upProcess(t *testing.T, args ...string) *exec.Cmd {
 	args = append([]string{"up", "--web.listen-address=127.0.0.1:0", "--report.listen-address=127.0.0.1:0", "--scrape-interval=100ms"}, args...)
 	cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
+	cmd.Env = append(os.Environ(), "HF_HUB_OFFLINE=1", "XDG_STATE_HOME="+t.TempDir())
 	// The tap would outlive a kill.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd

@@ -1,4 +1,4 @@
 # Read by the launcher, the tap and the report service. booster.example.yaml has every key.
 engine:
   lmcache:
-    cpu_size: 5GiB # Host memory for each GPU.
+    mode: "off" # With "server", set cpu_size too: the host memory for each GPU.

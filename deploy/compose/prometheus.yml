@@ -9,6 +9,9 @@ scrape_configs:
     static_configs: [{targets: ["engine:8000"]}]
   - job_name: launcher
     static_configs: [{targets: ["engine:9411"]}]
+  - job_name: lmcache # The launcher repeats the page of LMCache's server, which stays on loopback.
+    metrics_path: /lmcache/metrics
+    static_configs: [{targets: ["engine:9411"]}]
   - job_name: exporter
     static_configs: [{targets: ["exporter:9410"]}]
   - job_name: tap

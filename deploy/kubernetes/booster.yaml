@@ -6,4 +6,4 @@ engine:
   model: Qwen/Qwen3-8B
   tensor_parallel_size: 1 # Keep nvidia.com/gpu in engine.yaml the same.
   lmcache:
-    cpu_size: 5GiB # For each GPU. It counts against the container's memory.
+    mode: "off" # With "server", set cpu_size for each GPU. It counts against the container's memory.

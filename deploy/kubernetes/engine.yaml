@@ -102,10 +102,10 @@ spec:
             - --config=/etc/gpu-booster/booster.yaml
             - --engine-url=localhost:8000
             - --gpus=none
-            - --tap.listen-address=:8080
+            - --tap.listen-address=:8100
             - --web.listen-address=:9413
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: http, containerPort: 8100}
             - {name: tap, containerPort: 9413}
           livenessProbe:
             httpGet: {path: /-/healthy, port: tap}

@@ -14,6 +14,10 @@ spec:
     - port: launcher
       interval: 15s
       relabelings: [{action: replace, targetLabel: job, replacement: launcher}]
+    - port: launcher # It repeats the page of LMCache's server, which stays on loopback.
+      path: /lmcache/metrics
+      interval: 15s
+      relabelings: [{action: replace, targetLabel: job, replacement: lmcache}]
     - port: exporter
       interval: 15s
       relabelings: [{action: replace, targetLabel: job, replacement: exporter}]

@@ -875,6 +875,18 @@ spec:
             description: The launcher at {{ $labels.instance }} has restarted its engine {{ $value | printf "%.0f" }} times in the last hour.
             runbook: docs/runbook.md#enginecrashlooping
             summary: A replica of {{ or $labels.model_name "the model" }} keeps restarting
+        - alert: CacheCorrupt
+          expr: |2-
+              sum by (namespace, model_name, job, instance) (booster_launcher_cache_verdict{verdict="corrupt"})
+            >
+              0
+          labels:
+            component: launcher
+            severity: warning
+          annotations:
+            description: The launcher at {{ $labels.instance }} found its second cache tier corrupt, and serves without it.
+            runbook: docs/runbook.md#cachecorrupt
+            summary: The second cache tier of {{ or $labels.model_name "the model" }} changes its answers
         - alert: EngineMetricsAbsent
           expr: |2-
               max_over_time(model:booster_replicas:count[1h]) unless model:booster_replicas:count

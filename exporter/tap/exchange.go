@@ -83,7 +83,7 @@ func (x *exchange) isUnderstood() bool {
 func (x *exchange) outcome(clientLeft bool) catalog.Outcome {
 	reply := &x.stream.Reply
 	// Clients hang up on seeing the finish, without waiting for the body to end.
-	finished := reply.FinishReason != "" || errors.Is(x.ended, io.EOF)
+	finished := x.stream.IsFinished() || errors.Is(x.ended, io.EOF)
 	left := clientLeft || x.status != 0 && x.ended == nil // The copy stopped at a write.
 	switch {
 	case x.status >= http.StatusInternalServerError || x.status == 0 && !left:
@@ -96,7 +96,7 @@ func (x *exchange) outcome(clientLeft bool) catalog.Outcome {
 		return catalog.OutcomeAbandonedAfter
 	case left && !finished:
 		return catalog.OutcomeAbandonedBefore
-	case !finished, x.streamed && x.isUnderstood() && reply.FinishReason == "":
+	case !finished, x.streamed && x.isUnderstood() && !x.stream.IsFinished():
 		return catalog.OutcomeCutShort
 	default:
 		return catalog.OutcomeOK

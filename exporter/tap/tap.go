@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -45,29 +46,39 @@ const (
 	generation       // The stream reader knows its replies.
 )
 
+// postRoutes are the routes that ordinary clients POST to.
+var postRoutes = map[string]route{
+	"/v1/chat/completions": generation, "/v1/completions": generation, "/v1/responses": generation, "/v1/messages": generation,
+
+	"/v1/chat/completions/batch": counted, "/v1/embeddings": counted, "/v2/embed": counted, "/pooling": counted, "/classify": counted,
+	"/rerank": counted, "/v1/rerank": counted, "/v2/rerank": counted, "/score": counted, "/v1/score": counted,
+	"/v1/audio/transcriptions": counted, "/v1/audio/translations": counted,
+
+	"/tokenize": unmeasured, "/detokenize": unmeasured, "/v1/messages/count_tokens": unmeasured,
+}
+
+var (
+	// An id has no dot, slash or escape with which it could lead to another route.
+	storedResponse = regexp.MustCompile(`^/v1/responses/[\w-]+$`)
+	cancelResponse = regexp.MustCompile(`^/v1/responses/[\w-]+/cancel$`)
+)
+
 // routeOf matches the path as it was sent, so that no spelling of another route
 // can pass for one of these.
 func (t *Tap) routeOf(r *http.Request) route {
-	var inference route
-	switch path := r.URL.EscapedPath(); path {
-	case "/v1/chat/completions", "/v1/completions":
-		inference = generation
-	case "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/rerank", "/v1/score", "/v1/audio/transcriptions", "/v1/audio/translations":
-		inference = counted
-	case "/v1/models", "/health":
-		if r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions {
-			return unmeasured
-		}
-	default:
-		if slices.Contains(t.allow, path) {
-			return unmeasured
-		}
+	path := r.URL.EscapedPath()
+	posted := postRoutes[path]
+	if cancelResponse.MatchString(path) {
+		posted = unmeasured
 	}
+	isReadable := path == "/v1/models" || path == "/health" || storedResponse.MatchString(path)
+	isRead := r.Method == http.MethodGet || r.Method == http.MethodHead
+	isPreflight := r.Method == http.MethodOptions && (isReadable || posted != forbidden)
 	switch {
-	case r.Method == http.MethodPost:
-		return inference
-	case r.Method == http.MethodOptions && inference != forbidden:
-		return unmeasured // A browser's preflight.
+	case r.Method == http.MethodPost && posted != forbidden:
+		return posted
+	case isRead && isReadable, isPreflight, slices.Contains(t.allow, path):
+		return unmeasured
 	default:
 		return forbidden
 	}
@@ -114,9 +125,10 @@ func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Else an early reply would wait for the rest of an upload.
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	control := http.NewResponseController(w)
+	_ = control.EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // The server would guess one where the engine gives none.
-	x := &exchange{meters: t.meters, began: time.Now(), generation: route == generation, upload: upload{ReadCloser: r.Body}}
+	x := &exchange{meters: t.meters, began: time.Now(), generation: route == generation, upload: upload{ReadCloser: r.Body, setDeadline: control.SetReadDeadline}}
 	x.upload.whole.Store(r.ContentLength == 0)
 	if route != unmeasured {
 		// The proxy ends a reply that breaks off with a panic.
@@ -138,6 +150,11 @@ func watch(resp *http.Response) error {
 func fail(w http.ResponseWriter, r *http.Request, _ error) {
 	x := exchangeOf(r)
 	x.upload.closeIfUnread(w.Header())
+	if x.upload.stalled.Load() {
+		x.status = http.StatusRequestTimeout
+		refuse(w, x.status, "the request's body stopped arriving")
+		return
+	}
 	if x.upload.broken.Load() && r.Context().Err() == nil {
 		x.status = http.StatusBadRequest
 		refuse(w, x.status, "the request's body is malformed")

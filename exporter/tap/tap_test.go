@@ -26,13 +26,14 @@ import (
 )
 
 const (
-	chat   = "/v1/chat/completions"
-	role   = `data: {"choices":[{"delta":{"role":"assistant","content":""}}]}` + "\n\n"
-	token  = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
-	second = `data: {"choices":[{"delta":{"content":"b"},"index":1}]}` + "\n\n"
-	finish = `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}` + "\n\n"
-	usage  = `data: {"choices":[],"usage":{"prompt_tokens":1,"completion_tokens":3}}` + "\n\n"
-	done   = "data: [DONE]\n\n"
+	chat         = "/v1/chat/completions"
+	role         = `data: {"choices":[{"delta":{"role":"assistant","content":""}}]}` + "\n\n"
+	token        = `data: {"choices":[{"delta":{"content":"a"}}]}` + "\n\n"
+	second       = `data: {"choices":[{"delta":{"content":"b"},"index":1}]}` + "\n\n"
+	finish       = `data: {"choices":[{"delta":{},"finish_reason":"stop"}]}` + "\n\n"
+	finishSecond = `data: {"choices":[{"delta":{},"finish_reason":"stop","index":1}]}` + "\n\n"
+	usage        = `data: {"choices":[],"usage":{"prompt_tokens":1,"completion_tokens":3}}` + "\n\n"
+	done         = "data: [DONE]\n\n"
 )
 
 // A rig is a tap between a client and an engine.
@@ -44,7 +45,7 @@ type rig struct {
 func newRig(t *testing.T, engine http.HandlerFunc) *rig {
 	r := &rig{engine: httptest.NewServer(engine)}
 	base, _ := url.Parse(r.engine.URL)
-	r.Tap = tap.New(tap.Options{Engine: base, Allow: []string{"/tokenize"}, Logger: promslog.NewNopLogger()})
+	r.Tap = tap.New(tap.Options{Engine: base, Allow: []string{"/version"}, Logger: promslog.NewNopLogger()})
 	r.front = httptest.NewServer(r.Tap)
 	t.Cleanup(r.close)
 	return r
@@ -88,6 +89,9 @@ func stream(w http.ResponseWriter, events ...string) {
 }
 
 func TestOutcomes(t *testing.T) {
+	event := func(data string) string { return "event: any\ndata: " + data + "\n\n" }
+	responseDelta := event(`{"delta":"a","type":"response.output_text.delta"}`)
+	messageDelta := event(`{"type":"content_block_delta","delta":{"type":"text_delta","text":"a"}}`)
 	streams := func(events ...string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { stream(w, events...) }
 	}
@@ -101,9 +105,20 @@ func TestOutcomes(t *testing.T) {
 		engine http.HandlerFunc
 		want   string
 	}{
-		"stream":        {streams(role, ": ping\n\n", token, token, finish, usage, done), "itl=1 output_tokens=3 e2e=1 ok=1 tpot=1 ttft=1"},
-		"two choices":   {streams(token, second, token, second, second, finish, usage, done), "extra_choices=1 itl=1 output_tokens=3 e2e=1 ok=1 ttft=1"},
-		"without usage": {streams(token, token, finish, done), "itl=1 output_tokens=2 e2e=1 ok=1 ttft=1"},
+		"stream":                  {streams(role, ": ping\n\n", token, token, finish, usage, done), "itl=1 output_tokens=3 e2e=1 ok=1 tpot=1 ttft=1"},
+		"two choices":             {streams(token, second, token, second, second, finish, finishSecond, usage, done), "extra_choices=1 itl=1 output_tokens=3 e2e=1 ok=1 ttft=1"},
+		"one of two choices ends": {streams(token, second, finish), "output_tokens=2 cut_short=1 ttft=1"},
+		"Responses": {streams(responseDelta, responseDelta, event(`{"type":"response.incomplete","response":{"status":"incomplete","error":null,"usage":{"input_tokens":1,"output_tokens":3}}}`)),
+			"itl=1 output_tokens=3 e2e=1 ok=1 tpot=1 ttft=1"},
+		"Responses fails":         {streams(responseDelta, event(`{"type":"response.failed","response":{"status":"failed","error":{"message":"x"}}}`)), "output_tokens=1 stream_error=1 ttft=1"},
+		"Responses ends early":    {streams(responseDelta), "output_tokens=1 cut_short=1 ttft=1"},
+		"Responses, not streamed": {answers(200, `{"object":"response","status":"completed","error":null,"usage":{"input_tokens":1,"output_tokens":3}}`), "output_tokens=3 e2e=1 ok=1"},
+		"Messages": {streams(event(`{"type":"message_start","message":{"usage":{"input_tokens":1,"output_tokens":0}}}`), messageDelta, messageDelta,
+			event(`{"type":"message_delta","delta":{"stop_reason":"max_tokens"},"usage":{"output_tokens":3}}`), event(`{"type":"message_stop"}`)),
+			"itl=1 output_tokens=3 e2e=1 ok=1 tpot=1 ttft=1"},
+		"Messages fails":         {streams(messageDelta, event(`{"type":"error","error":{"type":"internal_error","message":"x"}}`)), "output_tokens=1 stream_error=1 ttft=1"},
+		"Messages, not streamed": {answers(200, `{"type":"message","stop_reason":"end_turn","usage":{"input_tokens":1,"output_tokens":3}}`), "output_tokens=3 e2e=1 ok=1"},
+		"without usage":          {streams(token, token, finish, done), "itl=1 output_tokens=2 e2e=1 ok=1 ttft=1"},
 		"not streamed": {answers(200, `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"completion_tokens":3}}`),
 			"output_tokens=3 e2e=1 ok=1"},
 		"error in a 200": {streams(token, `data: {"error":{"message":"x"}}`+"\n\n", done), "output_tokens=1 stream_error=1 ttft=1"},
@@ -146,6 +161,8 @@ func TestOnlyListedRoutesPass(t *testing.T) {
 	})
 	for request, want := range map[string]int{
 		"POST " + chat: 200, "OPTIONS " + chat: 200, "GET /v1/models": 200, "GET /health": 200, "POST /v1/embeddings": 200, "POST /tokenize": 200,
+		"GET /version": 200, "POST /v1/messages/count_tokens": 200, "GET /v1/responses/resp_1": 200, "POST /v1/responses/resp_1/cancel": 200, "POST /v2/rerank": 200,
+		"GET /v1/responses/..": 404, "GET /v1/responses/a%2F..%2F..%2Fmetrics": 404, "POST /v1/responses/resp_1": 404,
 		"POST /v1/load_lora_adapter": 404, "POST /sleep": 404, "GET /metrics": 404, "DELETE /v1/models": 404, "GET " + chat: 404,
 		"POST /v1/completions/../load_lora_adapter": 404, "POST /v1/completions%2F..%2F..%2Fsleep": 404, "POST //v1/completions": 404,
 	} {

@@ -2,25 +2,43 @@ package tap
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"sync/atomic"
+	"time"
 )
 
 // An upload is the body of a request. The transport reads it on a goroutine of
 // its own, even after the reply has begun.
 type upload struct {
 	io.ReadCloser
-	// whole says that it was read to its end, and broken that it cannot be.
-	whole, broken atomic.Bool
+	// setDeadline limits the client's connection. It fails only where there is none, as in a test.
+	setDeadline func(time.Time) error
+	// whole says that it was read to its end, broken that it cannot be, and stalled
+	// that this is because the client fell silent.
+	whole, broken, stalled atomic.Bool
 }
 
+// uploadPatience is how long a client may pause within a request's body. Each such
+// request holds a connection to the engine.
+const uploadPatience = time.Minute
+
 func (u *upload) Read(p []byte) (int, error) {
+	if u.whole.Load() {
+		return 0, io.EOF
+	}
+	_ = u.setDeadline(time.Now().Add(uploadPatience))
 	n, err := u.ReadCloser.Read(p)
-	if err == io.EOF {
+	switch {
+	case err == io.EOF:
+		// From here the server reads only to learn whether the client has left, which may take any time.
+		_ = u.setDeadline(time.Time{})
 		u.whole.Store(true)
-	} else if err != nil {
+	case err != nil:
+		u.stalled.Store(errors.Is(err, os.ErrDeadlineExceeded))
 		u.broken.Store(true)
 	}
 	return n, err

@@ -14,15 +14,32 @@ const (
 	LauncherProbes = "booster_launcher_probes_total"
 	// LauncherProbeTokens counts, by KindLabel, the tokens that probes added to the engine's counters.
 	LauncherProbeTokens = "booster_launcher_probe_tokens_total"
+	// LauncherCacheVerdict is 1 for the value of VerdictLabel that the check of the second
+	// cache tier gave, and 0 for the others. It is absent until there has been a check.
+	LauncherCacheVerdict = "booster_launcher_cache_verdict"
 )
 
 // The labels of the launcher's series.
 const (
-	StateLabel  model.LabelName = "state"
-	CauseLabel  model.LabelName = "cause"
-	ResultLabel model.LabelName = "result"
-	KindLabel   model.LabelName = "kind"
+	StateLabel   model.LabelName = "state"
+	CauseLabel   model.LabelName = "cause"
+	ResultLabel  model.LabelName = "result"
+	KindLabel    model.LabelName = "kind"
+	VerdictLabel model.LabelName = "verdict"
 )
+
+// A CacheVerdict says whether a second cache tier leaves a model's answers unchanged.
+type CacheVerdict string
+
+// The verdicts on a second cache tier.
+const (
+	CacheSound      CacheVerdict = "sound"
+	CacheCorrupt    CacheVerdict = "corrupt"
+	CacheNotChecked CacheVerdict = "not_checked"
+)
+
+// CacheVerdicts lists every verdict.
+var CacheVerdicts = []CacheVerdict{CacheSound, CacheCorrupt, CacheNotChecked}
 
 // A LaunchState is a value of StateLabel.
 type LaunchState string
@@ -50,10 +67,11 @@ const (
 	CauseStartupCrash   RestartCause = "startup_crash"
 	CauseStartupTimeout RestartCause = "startup_timeout"
 	CauseCacheCrash     RestartCause = "cache_crash"
+	CauseCorruptCache   RestartCause = "corrupt_cache"
 )
 
 // RestartCauses lists every cause.
-var RestartCauses = []RestartCause{CauseCrash, CauseHang, CauseStartupCrash, CauseStartupTimeout, CauseCacheCrash}
+var RestartCauses = []RestartCause{CauseCrash, CauseHang, CauseStartupCrash, CauseStartupTimeout, CauseCacheCrash, CauseCorruptCache}
 
 // The values of ResultLabel.
 const (

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/url"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -212,6 +213,9 @@ func decodePrometheus(n *yaml.Node, p *Prometheus) error {
 	if err := checkKeys(n, reflect.TypeFor[allKeys]()); err != nil {
 		return err
 	}
+	if err := checkProxy(n); err != nil {
+		return err
+	}
 	if err := n.Decode(p); err != nil {
 		return err
 	}
@@ -223,6 +227,22 @@ func decodePrometheus(n *yaml.Node, p *Prometheus) error {
 	}
 	if a := p.HTTP.Authorization; a != nil && strings.HasPrefix(string(a.Credentials), "${") {
 		return faultAt(n, "variables are not expanded; put the token in a file and name it with credentials_file")
+	}
+	return nil
+}
+
+// checkProxy refuses a malformed proxy_url, here or under oauth2, before Prometheus'
+// decoder can quote it with its password.
+func checkProxy(n *yaml.Node) error {
+	all, _ := entries(n) // The decoder names what is no mapping.
+	for _, e := range all {
+		if e.key.Value == "proxy_url" {
+			if _, err := url.Parse(e.value.Value); err != nil {
+				return faultAt(e.value, "proxy_url is not a URL like http://proxy:3128 (percent-encode any punctuation in a password)")
+			}
+		} else if err := checkProxy(e.value); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -22,6 +22,7 @@ type Engine struct {
 	Host               string            `yaml:"host"`
 	Port               Count             `yaml:"port"`
 	TensorParallelSize Count             `yaml:"tensor_parallel_size"`
+	Replicas           Count             `yaml:"replicas"`
 	DownloadDir        string            `yaml:"download_dir"`
 	TrustRemoteCode    bool              `yaml:"trust_remote_code"`
 	APIKeyFile         string            `yaml:"api_key_file"`
@@ -41,6 +42,11 @@ type LMCache struct {
 	ConfigFile string `yaml:"config_file"`
 	// ServerArgs are further flags of "lmcache server".
 	ServerArgs Arguments `yaml:"server_args"`
+}
+
+// HasSettings reports whether anything but the mode is set.
+func (l LMCache) HasSettings() bool {
+	return l.ChunkSize != 0 || l.CPUSize != 0 || l.ConfigFile != "" || len(l.ServerArgs) > 0
 }
 
 // setDirectory makes relative paths start at dir. A model is a path only if it

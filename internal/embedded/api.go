@@ -31,8 +31,7 @@ const (
 	notificationSubscribers = 16
 )
 
-// newHandler serves Prometheus' API under /api/v1 and its two probes. Both
-// probes always pass, since nothing is served until storage is open.
+// newHandler serves Prometheus' API under /api/v1.
 func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *scrape.Manager,
 	evaluator *rules.Manager, sender *notifier.Manager, log *slog.Logger, reg *prometheus.Registry,
 ) http.Handler {
@@ -75,10 +74,21 @@ func newHandler(cfg *config.Config, db *store, engine *promql.Engine, scraper *s
 	router := route.New()
 	api.Register(router)
 
+	return http.StripPrefix("/api/v1", router)
+}
+
+// withProbes adds Prometheus' two probes and a start page to its API.
+func withProbes(api http.Handler, ready func() error) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/api/v1/", http.StripPrefix("/api/v1", router))
+	mux.Handle("/api/v1/", api)
 	mux.Handle("GET /-/healthy", plainText("Healthy."))
-	mux.Handle("GET /-/ready", plainText("Ready."))
+	mux.HandleFunc("GET /-/ready", func(w http.ResponseWriter, _ *http.Request) {
+		if err := ready(); err != nil {
+			http.Error(w, "Not ready: "+err.Error()+".", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "Ready.")
+	})
 	mux.Handle("GET /{$}", plainText("This is GPU Booster's Prometheus API. Point booster-analyze or Grafana at this address."))
 	return mux
 }

@@ -78,6 +78,8 @@ func advice(err error) string {
 		return statusAdvice(status)
 	case strings.Contains(err.Error(), "body size limit"):
 		return "The page is over 32 MiB. Check that the URL is that of a metrics page."
+	case strings.Contains(err.Error(), "sample limit"):
+		return "The page has over 50,000 series. Give the page of one server, and look for a label that takes ever new values."
 	default:
 		return "The answer is not a valid Prometheus page. For TensorRT-LLM, end the URL in /prometheus/metrics."
 	}

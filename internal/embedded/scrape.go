@@ -41,7 +41,7 @@ func scrapeConfig(targets []Target, interval time.Duration, log *slog.Logger) (*
 		pool.Scheme = t.URL.Scheme
 		pool.MetricsPath = t.URL.Path
 		pool.ScrapeInterval = model.Duration(interval)
-		pool.BodySizeLimit = enginepage.MaxPageBytes
+		pool.BodySizeLimit, pool.SampleLimit = enginepage.MaxPageBytes, maxTargetSeries
 		// Prometheus 3 otherwise refuses a page with a missing or odd content type.
 		pool.ScrapeFallbackProtocol = config.PrometheusText0_0_4
 		pool.HTTPClientConfig.Authorization = authorization(t.Credentials)

@@ -30,6 +30,8 @@ type Options struct {
 	// MaxBytes how large DataDir may grow before the oldest go. Zero means no limit.
 	Retention time.Duration
 	MaxBytes  int64
+	// RetentionNotice is the time from the warning that history will be deleted to its deletion.
+	RetentionNotice time.Duration
 
 	// ListenAddress is a host and port. Empty means a free loopback port.
 	ListenAddress string
@@ -98,7 +100,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	s.closers = append(s.closers, engine.Close)
 
-	scraper, err := newScraper(db, quiet, registry)
+	scraper, err := newScraper(limitedStore{db}, quiet, registry)
 	if err != nil {
 		return err
 	}
@@ -118,7 +120,15 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	s.closers = append(s.closers, s.evaluator.close)
 
-	s.api = newHandler(cfg, db, engine, scraper.Manager, s.evaluator.Manager, sender.Manager, quiet, registry)
+	// A server that only offers history has nothing to record.
+	ready := func() error { return nil }
+	if len(opts.Targets) > 0 {
+		ready = db.checkRecording
+	}
+	if err := ready(); err != nil {
+		opts.Logger.Error("Not ready, and alerts are blind", "err", err)
+	}
+	s.api = withProbes(newHandler(cfg, db, engine, scraper.Manager, s.evaluator.Manager, sender.Manager, quiet, registry), ready)
 	s.web.Serve(s.api, quiet)
 	// Requests read from the storage, so they must end before it does.
 	s.closers = append(s.closers, s.web.Close)

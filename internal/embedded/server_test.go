@@ -264,9 +264,15 @@ func TestRetentionDropsTheOldestBlocks(t *testing.T) {
 				}
 				return errors.Join(errs...)
 			})
-			if got := embeddedtest.Query(t, embeddedtest.Start(t, tc.opts).URL(), "last_over_time(x[1y])", now); len(got) != tc.kept {
-				t.Errorf("kept %v, want %d series", got, tc.kept)
+			log := &logBuffer{}
+			tc.opts.Logger, tc.opts.RetentionNotice = slog.New(slog.NewTextHandler(log, nil)), time.Hour
+			first := embeddedtest.Start(t, tc.opts)
+			got, warned := embeddedtest.Query(t, first.URL(), "last_over_time(x[1y])", now), strings.Contains(log.String(), "will be deleted")
+			if err := first.Close(); err != nil || len(got) != 3 || warned != (tc.kept < 3) {
+				t.Errorf("during the notice there are %v (%v), and the log has:\n%s", got, err, log)
 			}
+			tc.opts.RetentionNotice = 0
+			embeddedtest.Await(t, embeddedtest.Start(t, tc.opts).URL(), fmt.Sprintf("(count(last_over_time(x[1y])) or vector(0)) == %d", tc.kept))
 		})
 	}
 }

@@ -31,6 +31,7 @@ type store struct {
 	stats     *tsdb.DBStats
 	retention time.Duration
 	space     *spaceGuard
+	series    *seriesLimit
 }
 
 func openStore(opts Options, log *slog.Logger, reg prometheus.Registerer) (*store, error) {
@@ -38,7 +39,10 @@ func openStore(opts Options, log *slog.Logger, reg prometheus.Registerer) (*stor
 	if err != nil {
 		return nil, fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err)
 	}
-	if err := requireRoom(opts.DataDir); err != nil {
+	if err = requireRoom(opts.DataDir); err == nil {
+		err = keepDamagedLog(opts.DataDir, log)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err), lock.Release())
 	}
 	dbOpts := tsdb.DefaultOptions()
@@ -48,16 +52,36 @@ func openStore(opts Options, log *slog.Logger, reg prometheus.Registerer) (*stor
 	dbOpts.MaxBlockDuration = max(dbOpts.MinBlockDuration, min(opts.Retention/10, maxBlockSpan).Milliseconds())
 	dbOpts.WALCompression = compression.Snappy
 
+	series, notice := newSeriesLimit(log), &retentionNotice{delay: opts.RetentionNotice, log: log}
+	dbOpts.SeriesLifecycleCallback, dbOpts.BlocksToDelete = series, notice.blocksToDelete
+	dbOpts.BlockReloadInterval = min(dbOpts.BlockReloadInterval, max(opts.RetentionNotice, time.Second))
 	stats := tsdb.NewDBStats()
 	db, err := tsdb.Open(opts.DataDir, log, reg, dbOpts, stats)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open data folder %s: %w", opts.DataDir, err), lock.Release())
 	}
+	notice.begin(db)
 	space := &spaceGuard{
 		free:    func() (uint64, bool) { return freeBytes(opts.DataDir) },
 		reserve: filepath.Join(opts.DataDir, "reserve"), log: log.With("data_dir", opts.DataDir),
 	}
-	return &store{DB: db, lock: lock, stats: stats, retention: opts.Retention, space: space}, nil
+	return &store{DB: db, lock: lock, stats: stats, retention: opts.Retention, space: space, series: series}, nil
+}
+
+// checkRecording returns an error while new samples are refused because the store has later ones.
+func (s *store) checkRecording() error {
+	earliest, _ := s.Head().AppendableMinValidTime()
+	culprit := "the samples in its wal folder"
+	for _, b := range s.Blocks() {
+		if b.MaxTime() >= earliest {
+			earliest, culprit = b.MaxTime(), "block "+b.Meta().ULID.String()
+		}
+	}
+	if earliest <= time.Now().UnixMilli() {
+		return nil
+	}
+	return fmt.Errorf("nothing is recorded before %s, as %s has data from the future; correct the clock, or stop and move out %s",
+		time.UnixMilli(earliest).UTC().Format(time.RFC3339), s.Dir(), culprit)
 }
 
 // lockFolder takes the lock that Prometheus takes, so that each keeps the other

@@ -5,6 +5,7 @@ package enginepage
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -126,25 +127,34 @@ func (p Page) IsEngine() bool {
 	return slices.ContainsFunc(p.series, func(s series) bool { return s.metric.Term.Dialect.IsEngine() })
 }
 
-// KVTokens returns how many tokens the KV caches of a vLLM server hold in all,
-// if its page says so.
-func (p Page) KVTokens() (float64, bool) {
-	var exact, inBlocks float64
+// CacheConfig is what a vLLM server's page says about its KV cache. What it does not say is 0.
+type CacheConfig struct {
+	// Tokens is what all data-parallel engines hold together, and EngineTokens what one does.
+	Tokens, EngineTokens int
+	BlockTokens          int
+	PrefixCachingOff     bool
+}
+
+// CacheConfig returns the settings of the server's KV cache.
+func (p Page) CacheConfig() CacheConfig {
+	var c CacheConfig
+	var engines, inBlocks int
 	for _, s := range p.series {
 		if s.metric.Signal != catalog.CacheConfig || s.value == 0 {
 			continue
 		}
-		number := func(label model.LabelName) float64 {
-			n, _ := strconv.ParseUint(string(s.labels[label]), 10, 63) // "None" counts as 0.
-			return float64(n)
+		number := func(label model.LabelName) int {
+			n, _ := strconv.ParseUint(string(s.labels[label]), 10, 31) // "None" counts as 0.
+			return int(n)
 		}
-		exact += number(catalog.KVTokensLabel)
+		engines++
+		c.Tokens += number(catalog.KVTokensLabel)
+		c.BlockTokens, c.PrefixCachingOff = number(catalog.KVBlockSizeLabel), s.labels[catalog.PrefixCachingLabel] == "False"
 		if !slices.ContainsFunc(catalog.HybridLabels, func(l model.LabelName) bool { return number(l) > 0 }) {
-			inBlocks = number(catalog.KVBlocksLabel) * number(catalog.KVBlockSizeLabel)
+			inBlocks = number(catalog.KVBlocksLabel) * c.BlockTokens
 		}
 	}
-	if exact > 0 {
-		return exact, true
-	}
-	return inBlocks, inBlocks > 0
+	c.Tokens = cmp.Or(c.Tokens, inBlocks)
+	c.EngineTokens = c.Tokens / max(1, engines)
+	return c
 }

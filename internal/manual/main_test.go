@@ -62,7 +62,7 @@ func ours(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), filepath.Join(bin, args[0]), args[1:]...)
 	cmd.Dir = t.TempDir()
-	cmd.Env = []string{"HOME=" + cmd.Dir, "TMPDIR=" + t.TempDir(), "PATH=" + bin}
+	cmd.Env = []string{"HOME=" + cmd.Dir, "TMPDIR=" + t.TempDir(), "PATH=" + bin, "HF_HUB_OFFLINE=1"}
 	return cmd
 }
 

@@ -8,19 +8,23 @@ const (
 	DeepSeekR1AWQ = "cognitivecomputations/DeepSeek-R1-AWQ"
 )
 
-// Known returns the figures of a model by its name on the Hugging Face Hub. The
-// weights are a lower bound: every parameter at the quantized size.
+// Known returns the figures of a profile's model by its name on the Hugging Face Hub.
 func Known(name string) (Spec, bool) {
-	const parameters = 671e9
-	s := Spec{Layers: 61, Heads: 128, KVHeads: 128, LatentDim: 512 + 64, Context: 163840, ExpertSize: 2048}
+	c := modelConfig{
+		Type: "deepseek_v3", Layers: 61, Hidden: 7168, Vocabulary: 129_280, NextTokenLayers: 1,
+		attentionConfig: attentionConfig{
+			Heads: 128, KVHeads: 128, HeadDim: 7168 / 128, LatentRank: 512, QueryRank: 1536, RopeDim: 64, NoRopeDim: 128, ValueDim: 128,
+		},
+		feedForwardConfig: feedForwardConfig{Intermediate: 18_432, ExpertSize: 2048, Experts: 256, SharedExperts: 1, DenseFirst: 3},
+		contextConfig:     contextConfig{Positions: 163_840},
+	}
 	switch {
 	case strings.EqualFold(name, DeepSeekR1):
-		s.Quantization, s.QuantizationBlock, s.WeightBytes = "fp8", 128, parameters
+		c.Quantization = &quantizationConfig{Method: "fp8", Block: []int{128, 128}}
 	case strings.EqualFold(name, DeepSeekR1AWQ):
-		// Four bits each, and a 16-bit scale and 4-bit zero point for each 128.
-		s.Quantization, s.WeightBytes = "awq", parameters*(4+(16+4)/128.0)/8
+		c.Quantization = &quantizationConfig{Method: "awq", Bits: 4, GroupSize: 128}
 	default:
 		return Spec{}, false
 	}
-	return s, true
+	return c.spec(), true
 }

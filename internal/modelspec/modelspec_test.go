@@ -2,10 +2,15 @@ package modelspec
 
 import (
 	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 )
 
 const (
@@ -46,18 +51,55 @@ func TestKVBytesPerToken(t *testing.T) {
 	}{
 		"grouped heads":      {llama70B, 327680, 40960},
 		"saved on Windows":   {"\ufeff" + strings.ReplaceAll(llama70B, "\n", "\r\n"), 327680, 40960},
+		"written by Python":  {small + `, "limit": [-Infinity, Infinity, NaN], "name": "\" Infinity"}`, 36864, 3072},
 		"multimodal":         {`{"hidden_size": 1, "text_config": ` + llama70B + `}`, 327680, 40960},
 		"latent":             {deepSeek, 70272, 70272},
 		"no KV heads stated": {small + `}`, 36864, 3072},
 		"own head size":      {small + `, "head_dim": 128}`, 73728, 6144},
 		"unused window":      {small + `, "sliding_window": 512, "use_sliding_window": false}`, 36864, 3072},
-		"window":             {small + `, "sliding_window": 512}`, 0, 0},
-		"linear layers":      {small + `, "layer_types": ["linear_attention", "full_attention"]}`, 0, 0},
 	} {
 		s := load(t, c.config)
 		whole, ok := s.KVBytesPerToken(2)
-		if part, _ := s.KVBytesPerTokenPerGPU(2, 16); whole != c.whole || part != c.oneOf16 || ok != (c.whole > 0) {
+		if part := s.SequenceBytes(1, 2, 16); whole != c.whole || part != c.oneOf16 || !ok {
 			t.Errorf("%s: %d, and %d on one of 16 GPUs; want %d and %d", name, whole, part, c.whole, c.oneOf16)
+		}
+	}
+}
+
+func TestSequenceBytesCountOnlyLayersWithAttention(t *testing.T) {
+	// A layer with attention keeps 2 x 2 heads x 8 numbers x 2 bytes = 64 bytes of each token.
+	const four = `{"num_hidden_layers": 4, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, `
+	const on, off = `{"attention": {"n_heads_in_group": 2}}`, `{"attention": {"n_heads_in_group": null, "no_op": true}}`
+	for layout, want := range map[string]struct {
+		tokens             int64
+		hybrid, understood bool
+	}{
+		`"sliding_window": 100`:                                                                       {400, true, true},
+		`"sliding_window": 100, "model_type": "gemma2"`:                                               {2200, true, true},
+		`"attention_chunk_size": 100, "model_type": "llama4_text"`:                                    {1300, true, true},
+		`"layer_types": ["linear_attention", "full_attention", "linear_attention", "full_attention"]`: {2000, true, true},
+		`"layers_block_type": ["mamba", "attention", "moe", "mlp"]`:                                   {1000, true, true},
+		`"hybrid_override_pattern": "M*E*"`:                                                           {2000, true, true},
+		`"full_attention_interval": 4`:                                                                {1000, true, true},
+		`"block_configs": [` + on + `,` + off + `,` + on + `,` + on + `]`:                             {3000, false, true},
+		`"layer_types": ["full_attention", "new", "new", "new"]`:                                      {1000, false, false},
+		`"model_type": "new"`:                                                                         {4000, false, false},
+	} {
+		s := load(t, four+layout+"}")
+		if got := s.SequenceBytes(1000, 2, 1); got != 64*want.tokens || s.IsHybrid() != want.hybrid || s.Understood != want.understood {
+			t.Errorf("%s: %d tokens' worth, hybrid %t, understood %t; want %+v", layout, got/64, s.IsHybrid(), s.Understood, want)
+		}
+	}
+}
+
+func TestLongestContext(t *testing.T) {
+	for rope, want := range map[string]int{
+		`null`: 40960, `{"rope_type": "llama3", "factor": 8}`: 40960, `{"type": "linear", "factor": 2}`: 81920,
+		`{"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}`: 131072,
+	} {
+		s := load(t, `{"num_hidden_layers": 1, "num_attention_heads": 1, "head_dim": 8, "max_position_embeddings": 40960, "rope_scaling": `+rope+`}`)
+		if s.LongestContext != want {
+			t.Errorf("%s: got %d, want %d", rope, s.LongestContext, want)
 		}
 	}
 }
@@ -91,12 +133,12 @@ func TestWeightSize(t *testing.T) {
 		"stale total, quantized": {map[string]string{"config.json": deepSeek, index: twoShards}, 0},
 		"one file":               {map[string]string{"config.json": llama70B, "model.safetensors": "12345"}, 5},
 	} {
-		if s, err := Load(folder(t, c.files), ""); err != nil || s.WeightBytes != c.want {
-			t.Errorf("%s: got %d, %v; want %d", name, s.WeightBytes, err, c.want)
+		if s, err := Load(folder(t, c.files), ""); err != nil || s.Weights.Total() != float64(c.want) {
+			t.Errorf("%s: got %+v, %v; want %d", name, s.Weights, err, c.want)
 		}
 	}
-	if got := (Spec{DType: "float32", WeightBytes: 8}).LoadedWeightBytes("auto"); got != 4 {
-		t.Errorf("a 32-bit checkpoint of 8 bytes loads as %d", got)
+	if got := (Spec{DType: "float32", Weights: Weights{Dense: 8}}).LoadedWeights("auto"); got.Total() != 4 {
+		t.Errorf("a 32-bit checkpoint of 8 bytes loads as %+v", got)
 	}
 }
 
@@ -105,7 +147,7 @@ func TestHubModelIsFoundAcrossCaches(t *testing.T) {
 	hub := folder(t, map[string]string{repository + "refs/main": "abc", repository + "snapshots/abc/config.json": llama70B})
 	downloads := folder(t, map[string]string{repository + "refs/main": "abc", repository + "snapshots/abc/model.safetensors": "123"})
 	for _, revision := range []string{"", "abc"} {
-		if s, err := Load("org/name", revision, downloads, hub); err != nil || s.Layers != 80 || s.WeightBytes != 3 {
+		if s, err := Load("org/name", revision, downloads, hub); err != nil || len(s.Layers) != 80 || s.Weights.Total() != 3 {
 			t.Errorf("revision %q: got %+v, %v", revision, s, err)
 		}
 	}
@@ -116,9 +158,32 @@ func TestHubModelIsFoundAcrossCaches(t *testing.T) {
 
 func TestKnownModelAgreesWithItsConfig(t *testing.T) {
 	known, err := Load(DeepSeekR1, "")
-	read := load(t, deepSeek)
-	if read.WeightBytes, read.HeadDim = known.WeightBytes, 0; err != nil || known != read {
-		t.Errorf("%v:\n got %+v\nwant %+v", err, known, read)
+	if diff := cmp.Diff(load(t, published["DeepSeek-R1"].config), known); err != nil || diff != "" {
+		t.Error(err, diff)
+	}
+}
+
+func TestFetchReadsOnlyTheConfigurationFromTheHub(t *testing.T) {
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("Authorization") != "Bearer token":
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.URL.Path == "/org/plain/resolve/main/config.json", r.URL.Path == "/org/small/resolve/v2/config.json":
+			fmt.Fprint(w, published["Llama-3.1-70B"].config)
+		case r.URL.Path == "/org/small/resolve/v2/hf_quant_config.json":
+			fmt.Fprint(w, `{"quantization": {"quant_algo": "FP8", "exclude_modules": ["lm_head"]}}`)
+		default:
+			http.NotFound(w, r)
+		}
+	}))
+	defer hub.Close()
+	plain, err := Hub{hub.URL, "token"}.Fetch(t.Context(), "org/plain", "")
+	small, smallErr := Hub{hub.URL, "token"}.Fetch(t.Context(), "org/small", "v2")
+	if err != nil || smallErr != nil || int(plain.Weights.Total()/1e9) != 141 || int(small.Weights.Total()/1e9) != 72 {
+		t.Errorf("got %+v and %+v: %v, %v", plain.Weights, small.Weights, err, smallErr)
+	}
+	if _, err := (Hub{URL: hub.URL}).Fetch(t.Context(), "org/plain", ""); err == nil || !strings.Contains(err.Error(), "401") {
+		t.Errorf("without a token: %v", err)
 	}
 }
 

@@ -162,6 +162,19 @@ type tokenizeRequest struct {
 	AddSpecial bool   `json:"add_special,omitempty"`
 }
 
+// Embed has an embeddings model read one text, and returns how many tokens that was.
+func (s *Server) Embed(ctx context.Context, model, text string) (Usage, error) {
+	body, err := json.Marshal(struct {
+		Model string `json:"model"`
+		Input string `json:"input"`
+	}{model, text})
+	if err != nil {
+		return Usage{}, err
+	}
+	answer, err := s.Call(ctx, "/v1/embeddings", body)
+	return Usage{Prompt: int(gjson.GetBytes(answer, "usage.prompt_tokens").Int())}, err
+}
+
 // OneToken has the model generate a single token.
 func (s *Server) OneToken(ctx context.Context, t *Template, messages []Message) (Reply, error) {
 	body, err := t.Body(messages, 1)

@@ -54,7 +54,7 @@ func (r *Reply) TPOT() (time.Duration, bool) {
 	return r.Last.Sub(r.First) / time.Duration(r.Usage.Completion-1), true
 }
 
-// A Stream reads the body of one chat or completions reply as it arrives. The
+// A Stream reads the body of one chat, completions, Responses or Messages reply as it arrives. The
 // body is a series of server-sent events or, if it starts with a brace, one JSON
 // object. The zero value is ready to use.
 //
@@ -75,6 +75,13 @@ type Stream struct {
 	previous time.Time // When the first choice's last chunk did.
 	text     []byte
 	shape    shape
+	// finished holds the index of each choice that has ended.
+	finished map[int]struct{}
+}
+
+// IsFinished reports whether every choice that has begun has ended too.
+func (s *Stream) IsFinished() bool {
+	return s.FinishReason != "" && (s.ExtraChoices == 0 || len(s.finished) > s.ExtraChoices)
 }
 
 type format uint8
@@ -88,9 +95,11 @@ const (
 // Reset readies s for another reply. It keeps KeepText and reuses its memory,
 // that of Gaps included.
 func (s *Stream) Reset() {
+	clear(s.finished)
 	*s = Stream{
 		Reply:    Reply{Gaps: s.Gaps[:0]},
 		KeepText: s.KeepText,
+		finished: s.finished,
 		line:     s.line[:0],
 		data:     s.data[:0],
 		text:     s.text[:0],

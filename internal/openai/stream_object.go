@@ -2,9 +2,10 @@ package openai
 
 import (
 	"bytes"
-	"encoding/json"
 	"strings"
 	"time"
+
+	"gpubooster/internal/jsonscan"
 
 	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
@@ -33,11 +34,13 @@ type object struct {
 	extra int    // How many of those were not of the first choice.
 	// usage and timings are the server's counts. Only llama.cpp sends timings.
 	usage, timings []byte
+	// event is its "type", which only the Responses and Messages APIs send.
+	event string
 }
 
 // readObject takes an event, or a whole reply, and reports whether it was a JSON object.
 func (s *Stream) readObject(data []byte, at time.Time) bool {
-	if data[0] != '{' || !validJSON(data) {
+	if data[0] != '{' || !jsonscan.ValidBytes(data) {
 		return false
 	}
 	var o object
@@ -61,16 +64,23 @@ func (s *Stream) readObject(data []byte, at time.Time) bool {
 			if typ == jsonparser.Object || typ == jsonparser.String && len(value) > 0 {
 				s.fail(ErrorMessage(data))
 			}
-		case "object": // Older releases of vLLM do not nest an error.
-			if string(value) == "error" {
+		case "type":
+			o.event = string(value)
+		case "object":
+			if string(value) == "error" { // Older releases of vLLM do not nest an error.
 				s.fail(ErrorMessage(data))
+			} else if string(value) == "response" {
+				s.readResponse(data)
 			}
 		}
 	})
+	if o.event != "" {
+		s.readTypedEvent(&o, data)
+	}
 	if o.kind != noTokens {
 		s.addChunk(o.kind, o.extra == o.parts, at)
 	}
-	if o.usage != nil {
+	if o.usage != nil && o.event == "" {
 		s.readUsage(o.usage, o.timings)
 	}
 	s.shape.forget()
@@ -81,7 +91,7 @@ func (s *Stream) readObject(data []byte, at time.Time) bool {
 }
 
 func (s *Stream) readChoice(o *object, choice []byte) {
-	index, before := 0, o.parts
+	index, before, ended := 0, o.parts, false
 	eachField(choice, func(key, value []byte, typ jsonparser.ValueType) {
 		switch string(key) {
 		case "index":
@@ -98,12 +108,18 @@ func (s *Stream) readChoice(o *object, choice []byte) {
 			if typ != jsonparser.String || len(value) == 0 {
 				return
 			}
-			s.FinishReason = string(appendUnescaped(nil, value))
+			s.FinishReason, ended = string(appendUnescaped(nil, value)), true
 			if s.FinishReason == "error" || s.FinishReason == "abort" {
 				s.fail("the server ended the reply with the finish reason " + s.FinishReason)
 			}
 		}
 	})
+	if ended {
+		if s.finished == nil {
+			s.finished = map[int]struct{}{}
+		}
+		s.finished[index] = struct{}{}
+	}
 	if index > 0 {
 		s.ExtraChoices, o.extra = max(s.ExtraChoices, index), o.extra+o.parts-before
 	}
@@ -161,7 +177,7 @@ func (s *Stream) readUsage(usage, timings []byte) {
 // bounded length. A body in no known form is its own message.
 func ErrorMessage(body []byte) string {
 	message := string(body)
-	if validJSON(body) {
+	if jsonscan.ValidBytes(body) {
 		for _, path := range []string{"error.message", "error", "message", "detail"} {
 			if found := gjson.Get(message, path); found.String() != "" {
 				message = found.String()
@@ -177,15 +193,6 @@ func ErrorMessage(body []byte) string {
 
 // isBlank includes the control characters, which could drive a terminal.
 func isBlank(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }
-
-// validJSON leaves long input to the slower validator, which limits nesting and
-// so cannot be made to grow the stack.
-func validJSON(data []byte) bool {
-	if len(data) > 8<<10 {
-		return json.Valid(data)
-	}
-	return gjson.ValidBytes(data)
-}
 
 // eachField visits the fields of a valid JSON object. Strings come without their
 // quotes and still escaped.

@@ -19,3 +19,21 @@ func FreeAddress(tb testing.TB) *net.TCPAddr {
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr)
 }
+
+// FreePorts returns the first of so many loopback ports in a row that were free a moment ago.
+func FreePorts(tb testing.TB, count int) int {
+	tb.Helper()
+	isFree := func(port int) bool {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+		return err == nil && listener.Close() == nil
+	}
+	for {
+		first, free := FreeAddress(tb).Port, 1
+		for free < count && isFree(first+free) {
+			free++
+		}
+		if free == count {
+			return first
+		}
+	}
+}

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strings"
 
+	"gpubooster/internal/jsonscan"
+
 	"github.com/tidwall/gjson"
 )
 
@@ -43,7 +45,7 @@ func (c *Client) unwrap(resp *http.Response, body string) (gjson.Result, error) 
 	var status, kind, message string
 	var data gjson.Result
 	partial := false
-	if gjson.Valid(body) {
+	if jsonscan.Valid(body) {
 		gjson.Parse(body).ForEach(func(key, value gjson.Result) bool {
 			switch key.Str {
 			case "status":

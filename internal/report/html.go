@@ -23,7 +23,7 @@ func (p *page) put(format string, texts ...string) {
 	for _, text := range texts {
 		before, after, _ := strings.Cut(format, "%s")
 		p.WriteString(before)
-		p.WriteString(html.EscapeString(oneLine(text)))
+		p.WriteString(html.EscapeString(OneLine(text)))
 		format = after
 	}
 	p.WriteString(format)

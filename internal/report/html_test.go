@@ -56,14 +56,21 @@ func TestNamesStayTextInHTML(t *testing.T) {
 	}
 }
 
-type subject struct{ name string }
+type subject struct {
+	Schema int `json:"schema"`
+	Name   string
+}
 
-func (s subject) Document() report.Document { return everything(s.name) }
+func (s subject) Document() report.Document {
+	d := everything(s.Name)
+	d.Title = "A report"
+	return d
+}
 
 func TestSavedMarkdownHasItsChartsAndNoOthers(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range awkwardNames {
-		if _, err := report.Save(dir, "my report", subject{name}); err != nil {
+		if _, err := report.Save(dir, "my report", subject{1, name}); err != nil {
 			t.Fatal(err)
 		}
 		markdown, _ := os.ReadFile(filepath.Join(dir, "my report.md"))

@@ -12,7 +12,7 @@ import (
 var markup = regexp.MustCompile("[\\\\`*\\[\\]<>|&~$@#]|\\b_+|_+\\b")
 
 func escapeMarkdown(s string) string {
-	return markup.ReplaceAllStringFunc(oneLine(s), func(m string) string {
+	return markup.ReplaceAllStringFunc(OneLine(s), func(m string) string {
 		if m == "<" {
 			return "&lt;" // Not every renderer honours a backslash before a tag.
 		}

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,24 +15,31 @@ import (
 	"gpubooster/internal/files"
 )
 
-// Save writes s into dir as name.html, name.md and name.json, and returns those
-// paths. The Markdown's charts go into the folder name_charts.
-func Save(dir, name string, s Subject) ([]string, error) {
+// The ways in which our files start.
+var (
+	ownHTML  = regexp.MustCompile(`^<!doctype html>\n<html lang="en">\n(<meta [^\n]*>\n){2}<meta http-equiv="Content-Security-Policy" content="default-src 'none';`)
+	ownJSON  = regexp.MustCompile(`^\{"schema":\d+,`)
+	ownChart = files.Prefix(`<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" viewBox=`)
+)
+
+// ownMarkdown matches the title of d, with any remark in brackets, above a headline.
+func ownMarkdown(d Document) *regexp.Regexp {
+	title, _, _ := strings.Cut(d.Title, " (")
+	return regexp.MustCompile(`^# ` + regexp.QuoteMeta(escapeMarkdown(title)) + `( \(.*\))?\n\n\*\*.*\*\*\n\n`)
+}
+
+// Save writes s into dir as name.html, name.md and name.json, with any further
+// outputs, and returns their paths. The Markdown's charts go into the folder name_charts.
+func Save(dir, name string, s Subject, further ...files.Output) ([]string, error) {
 	d, base := s.Document(), filepath.Join(dir, name)
 	charts := chartFolder{path: base + "_charts"}
-	var paths []string
-	for _, file := range []struct {
-		extension string
-		write     func(io.Writer) error
-	}{
-		{".html", func(w io.Writer) error { return WriteHTML(w, d) }},
-		{".md", func(w io.Writer) error { return writeMarkdown(w, d, charts.save) }},
-		{".json", func(w io.Writer) error { return Write(w, FormatJSON, s) }},
-	} {
-		if err := files.Replace(base+file.extension, file.write); err != nil {
-			return nil, err
-		}
-		paths = append(paths, base+file.extension)
+	paths, err := files.Save(append([]files.Output{
+		{Path: base + ".html", Recognize: ownHTML.Match, Write: func(w io.Writer) error { return WriteHTML(w, d) }},
+		{Path: base + ".md", Recognize: ownMarkdown(d).Match, Write: func(w io.Writer) error { return writeMarkdown(w, d, charts.save) }},
+		{Path: base + ".json", Recognize: ownJSON.Match, Write: func(w io.Writer) error { return Write(w, FormatJSON, s) }},
+	}, further...)...)
+	if err != nil {
+		return nil, err
 	}
 	return paths, charts.removeOthers()
 }
@@ -48,15 +56,20 @@ func (f *chartFolder) save(c Chart) (string, error) {
 	words := strings.FieldsFunc(strings.ToLower(title), func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	name := fmt.Sprintf("chart-%02d-%.60s.svg", len(f.saved)+1, strings.Join(words, "-"))
 	f.saved = append(f.saved, name)
-	return url.PathEscape(filepath.Base(f.path)) + "/" + name, files.Replace(filepath.Join(f.path, name), func(w io.Writer) error { return writeImage(w, c) })
+	_, err := files.Save(files.Output{Path: filepath.Join(f.path, name), Recognize: ownChart, Write: func(w io.Writer) error { return writeImage(w, c) }})
+	return url.PathEscape(filepath.Base(f.path)) + "/" + name, err
 }
 
 // removeOthers removes the charts of an earlier report, which would pass for this one's.
 func (f *chartFolder) removeOthers() error {
 	names, err := fs.Glob(os.DirFS(f.path), "chart-[0-9][0-9]*.svg")
 	for _, name := range names {
-		if err == nil && !slices.Contains(f.saved, name) {
-			err = os.Remove(filepath.Join(f.path, name))
+		if err != nil || slices.Contains(f.saved, name) {
+			continue
+		}
+		path := filepath.Join(f.path, name)
+		if head, _ := files.Head(path, 1<<10); ownChart(head) {
+			err = os.Remove(path)
 		}
 	}
 	return err

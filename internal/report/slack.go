@@ -198,7 +198,7 @@ func (s *slackWriter) add(b slackBlock) bool {
 // fit escapes text and shortens it to limit bytes, never within an entity.
 func (s *slackWriter) fit(text string, limit int) string {
 	var out strings.Builder
-	for _, r := range oneLine(text) {
+	for _, r := range OneLine(text) {
 		piece := string(r)
 		switch r {
 		case '&':

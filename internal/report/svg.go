@@ -48,7 +48,7 @@ func (c *canvas) rect(class string, b box) {
 
 func (c *canvas) text(class, text string, at spot) {
 	c.r.SetClassName(class)
-	c.r.Text(oneLine(text), at.x, at.y+textDrop)
+	c.r.Text(OneLine(text), at.x, at.y+textDrop)
 }
 
 // write puts extra, which is markup, first inside the root element.
@@ -71,7 +71,7 @@ func writeImage(w io.Writer, chart Chart) error {
 	return c.write(w, ` width="600"`, "<style>"+chartStyle+`</style><rect class="ground" width="100%" height="100%"/>`)
 }
 
-func widthOf(text string) int { return letterWidth * lipgloss.Width(oneLine(text)) }
+func widthOf(text string) int { return letterWidth * lipgloss.Width(OneLine(text)) }
 
 // shorten fits text into width. It cuts the middle, as names differ at their ends.
 func shorten(text string, width int) string {

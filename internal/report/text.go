@@ -27,21 +27,26 @@ func (t Tone) style() lipgloss.Style {
 	}
 }
 
-// oneLine keeps a label value from moving the cursor or starting a line.
-func oneLine(s string) string {
+// OneLine keeps a user's text from moving the cursor, starting a line, or turning
+// the text around it from right to left.
+func OneLine(s string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
+		switch {
+		case unicode.IsControl(r), r == '\u2028', r == '\u2029':
 			return ' '
+		case unicode.Is(unicode.Bidi_Control, r):
+			return -1
+		default:
+			return r
 		}
-		return r
 	}, s)
 }
 
 // WriteText writes d without its details and charts, in colour if w is a terminal.
 func WriteText(w io.Writer, d Document) error {
 	lines := []string{
-		d.Headline.Tone.style().Bold(true).Render(oneLine(d.Headline.Text)),
-		Muted.style().Render(oneLine(d.Subtitle)),
+		d.Headline.Tone.style().Bold(true).Render(OneLine(d.Headline.Text)),
+		Muted.style().Render(OneLine(d.Subtitle)),
 	}
 	for _, warning := range d.Warnings {
 		lines = append(lines, hang(Unsure.style().Render("!")+" ", warning))
@@ -49,7 +54,7 @@ func WriteText(w io.Writer, d Document) error {
 	for _, section := range (room{}).sections(d) {
 		lines = append(lines, "")
 		if section.Title != "" {
-			lines = append(lines, lipgloss.NewStyle().Bold(true).Render(oneLine(section.Title)))
+			lines = append(lines, lipgloss.NewStyle().Bold(true).Render(OneLine(section.Title)))
 		}
 		for _, block := range section.Blocks {
 			lines = append(lines, textBlock(block)...)
@@ -70,10 +75,10 @@ func textBlock(block Block) (lines []string) {
 	case Facts:
 		width := 0
 		for _, f := range b {
-			width = max(width, lipgloss.Width(oneLine(f.Label)))
+			width = max(width, lipgloss.Width(OneLine(f.Label)))
 		}
 		for _, f := range b {
-			lines = append(lines, hang(Muted.style().Width(width+2).Render(oneLine(f.Label)), f.Value))
+			lines = append(lines, hang(Muted.style().Width(width+2).Render(OneLine(f.Label)), f.Value))
 		}
 	case Notes:
 		for _, note := range b {
@@ -82,7 +87,7 @@ func textBlock(block Block) (lines []string) {
 	case Stats:
 		return textBlock(b.facts())
 	case Finding:
-		lines = append(lines, b.Title.Tone.style().Render("* "+oneLine(b.Title.Text)), hang("  ", b.Evidence))
+		lines = append(lines, b.Title.Tone.style().Render("* "+OneLine(b.Title.Text)), hang("  ", b.Evidence))
 		if b.Change != "" {
 			lines = append(lines, hang("  "+lipgloss.NewStyle().Bold(true).Render("Change")+" ", b.Change))
 		} else if b.Advice != "" {
@@ -96,7 +101,7 @@ func textBlock(block Block) (lines []string) {
 func hang(prefix, text string) string {
 	indent := lipgloss.Width(prefix)
 	out, used := prefix, indent
-	for i, word := range strings.Fields(oneLine(text)) {
+	for i, word := range strings.Fields(OneLine(text)) {
 		switch width := lipgloss.Width(word); {
 		case i == 0:
 			out, used = out+word, used+width
@@ -125,13 +130,13 @@ func textTable(b Table) string {
 		})
 	var titles []string
 	for _, c := range b.Columns {
-		titles = append(titles, oneLine(c.Title))
+		titles = append(titles, OneLine(c.Title))
 	}
 	t.Row(titles...)
 	for _, row := range b.Rows {
 		var cells []string
 		for _, c := range row {
-			cells = append(cells, oneLine(c.Text))
+			cells = append(cells, OneLine(c.Text))
 		}
 		t.Row(cells...)
 	}

@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -30,7 +32,7 @@ func (s *Server) handleGeneration(a api) http.HandlerFunc {
 		}
 		rep := reply{
 			api: a, params: p, config: s.config, number: s.replies.Add(1), created: time.Now(),
-			promptTokens: req.promptTokens, reason: req.reason,
+			promptTokens: req.promptTokens, reason: req.reason, digest: req.digest,
 		}
 		if tokens := s.engine.generate(r.Context(), req); p.Stream {
 			rep.stream(w, tokens)
@@ -49,6 +51,7 @@ type reply struct {
 	created      time.Time
 	promptTokens int
 	reason       finishReason
+	digest       uint64
 }
 
 // send writes the whole reply once it is finished.
@@ -114,7 +117,7 @@ func (r reply) choice(sent int, p progress) choice {
 	var c choice
 	switch text := replyText(sent, p.generated); {
 	case r.api == completionAPI:
-		c.Text = &text
+		c.Text, c.Logprobs = &text, r.logprobs(sent, p)
 	case r.params.Stream:
 		c.Delta = &chatText{Content: text}
 	default:
@@ -124,6 +127,30 @@ func (r reply) choice(sent int, p progress) choice {
 		c.FinishReason = &r.reason
 	}
 	return c
+}
+
+// logprobs makes up those of the tokens that follow the first sent, if the request
+// asked for any. They follow from the prompt, as long as its cache is sound.
+func (r reply) logprobs(sent int, p progress) *logprobs {
+	count, err := strconv.Atoi(string(r.params.Logprobs))
+	if err != nil {
+		return nil
+	}
+	context := r.digest
+	if r.config.CorruptExternalTier && p.usedExternalTier {
+		context++
+	}
+	l := &logprobs{}
+	for position := sent; position < p.generated; position++ {
+		random, top, logprob := rand.New(rand.NewPCG(context, uint64(position))), map[string]float64{}, 0.0
+		for rank := range min(max(count, 1), len(replyWords)) {
+			logprob -= 2 * random.Float64()
+			top[replyText(position+rank, position+rank+1)] = logprob
+		}
+		token := replyText(position, position+1)
+		l.Tokens, l.Chosen, l.Top = append(l.Tokens, token), append(l.Chosen, top[token]), append(l.Top, top)
+	}
+	return l
 }
 
 func (r reply) usage(generated int) *usage {

@@ -254,7 +254,9 @@ func (e *engine) complete(now time.Duration) *batch {
 // finishPrefill notes r's first token and writes its prompt through to the
 // external tier.
 func (e *engine) finishPrefill(r *request, now time.Duration) {
-	r.firstTokenAt = now
+	if r.firstTokenAt = now; r.skipsOffloading {
+		return
+	}
 	if e.external != nil {
 		e.external.store(r.spans, r.promptTokens/e.config.BlockSize)
 	} else if e.lmcache != nil {

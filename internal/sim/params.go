@@ -22,8 +22,13 @@ type params struct {
 	IgnoreEOS           bool      `json:"ignore_eos"`
 	N                   *int      `json:"n"`
 	CacheSalt           string    `json:"cache_salt"`
-	Stream              bool      `json:"stream"`
-	StreamOptions       *struct {
+	// Logprobs is a count on the completions route. On the chat route it is a switch, which is ignored.
+	Logprobs json.RawMessage `json:"logprobs"`
+	Transfer struct {
+		MaxOffloadTokens *int `json:"max_offload_tokens"`
+	} `json:"kv_transfer_params"`
+	Stream        bool `json:"stream"`
+	StreamOptions *struct {
 		IncludeUsage         bool `json:"include_usage"`
 		ContinuousUsageStats bool `json:"continuous_usage_stats"`
 	} `json:"stream_options"`
@@ -142,7 +147,8 @@ func (p params) request(a api, c ServerConfig) (*request, *apiError) {
 	}
 
 	spans, digest := hashPrompt(tokens, p.CacheSalt, c.BlockSize)
-	r := &request{promptTokens: len(tokens), spans: spans, outputTokens: maxTokens, reason: finishLength}
+	r := &request{promptTokens: len(tokens), spans: spans, outputTokens: maxTokens, reason: finishLength, digest: digest}
+	r.skipsOffloading = p.Transfer.MaxOffloadTokens != nil && *p.Transfer.MaxOffloadTokens == 0
 	natural := max(p.MinTokens, naturalLengths.draw(rand.New(rand.NewPCG(c.Seed, digest)), maxTokens))
 	if !p.IgnoreEOS && natural < maxTokens {
 		r.outputTokens, r.reason = natural, finishStop

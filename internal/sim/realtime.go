@@ -27,8 +27,8 @@ func newLiveEngine(c Config) *liveEngine {
 
 // progress is how far a request has come.
 type progress struct {
-	generated, cachedTokens int
-	finished                bool
+	generated, cachedTokens    int
+	finished, usedExternalTier bool
 }
 
 // generate runs r and yields whenever it has new tokens. A slow reader gets
@@ -71,7 +71,7 @@ func (l *liveEngine) progress(r *request) progress {
 	case <-l.readers[r]:
 	default:
 	}
-	return progress{generated: r.generated, cachedTokens: r.cachedTokens(), finished: r.finished()}
+	return progress{generated: r.generated, cachedTokens: r.cachedTokens(), finished: r.finished(), usedExternalTier: r.externalHitTokens > 0}
 }
 
 func (l *liveEngine) withdraw(r *request) {

@@ -14,10 +14,12 @@ const (
 // settled in advance, since no model runs to decide it. Times count from the
 // driver's origin.
 type request struct {
-	promptTokens int    // At least 1.
-	outputTokens int    // At least 1; with the prompt, at most the model's length.
-	spans        []span // The part of the prompt that others may share.
-	reason       finishReason
+	promptTokens    int    // At least 1.
+	outputTokens    int    // At least 1; with the prompt, at most the model's length.
+	spans           []span // The part of the prompt that others may share.
+	reason          finishReason
+	digest          uint64 // Of the whole prompt.
+	skipsOffloading bool   // The prompt is not to be written to the external tier.
 
 	computed  int // Tokens whose keys and values are on the GPU.
 	scheduled int // Tokens in the batch under way.

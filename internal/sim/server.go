@@ -21,6 +21,8 @@ type ServerConfig struct {
 	Seed uint64
 	// EnablePromptTokensDetails adds cached_tokens to usage.
 	EnablePromptTokensDetails bool
+	// CorruptExternalTier changes the log-probabilities of each reply whose prompt the external tier supplied.
+	CorruptExternalTier bool
 }
 
 // DefaultServerConfig returns [DefaultConfig] with no API key and with cached

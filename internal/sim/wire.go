@@ -21,8 +21,15 @@ type choice struct {
 	Text         *string       `json:"text,omitempty"`
 	Message      *chatText     `json:"message,omitempty"`
 	Delta        *chatText     `json:"delta,omitempty"`
-	Logprobs     *struct{}     `json:"logprobs"`
+	Logprobs     *logprobs     `json:"logprobs"`
 	FinishReason *finishReason `json:"finish_reason"`
+}
+
+// logprobs has the form of the completions API.
+type logprobs struct {
+	Tokens []string             `json:"tokens"`
+	Chosen []float64            `json:"token_logprobs"`
+	Top    []map[string]float64 `json:"top_logprobs"`
 }
 
 type chatText struct {

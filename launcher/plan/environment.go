@@ -34,6 +34,11 @@ func (e *environment) get(name string) string {
 	return value
 }
 
+// isTrue reads a switch as vLLM and huggingface_hub do.
+func (e *environment) isTrue(name string) bool {
+	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(strings.TrimSpace(e.get(name))))
+}
+
 func (e *environment) set(name, value string) { e.added[name] = value }
 
 // offer sets a variable unless the user has, and returns its value. Either way
@@ -63,10 +68,4 @@ func (e *environment) expand(path string) string {
 		return filepath.Join(e.get("HOME"), rest)
 	}
 	return path
-}
-
-// hubCache returns the folder where huggingface_hub keeps its downloads.
-func (e *environment) hubCache() string {
-	home := cmp.Or(e.get("HF_HOME"), filepath.Join(cmp.Or(e.get("XDG_CACHE_HOME"), "~/.cache"), "huggingface"))
-	return e.expand(cmp.Or(e.get("HF_HUB_CACHE"), e.get("HUGGINGFACE_HUB_CACHE"), filepath.Join(home, "hub")))
 }

@@ -2,12 +2,9 @@ package plan
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -22,7 +19,8 @@ import (
 type LMCache struct {
 	Mode config.CacheMode
 	// RankBytes is the host memory that it takes for each GPU.
-	RankBytes int64
+	RankBytes   int64
+	ChunkTokens int
 	// RequestURL is where its own server hears from vLLM.
 	RequestURL string
 	// Settings are those in effect, with secrets masked.
@@ -42,61 +40,6 @@ const (
 	chunkSizeKey   = "chunk_size"
 	cpuSizeKey     = "max_local_cpu_size"
 )
-
-// transferConfig is the value of --kv-transfer-config.
-type transferConfig struct {
-	Connector     string        `json:"kv_connector"`
-	Role          string        `json:"kv_role"`
-	FailurePolicy string        `json:"kv_load_failure_policy,omitempty"`
-	Server        serverAddress `json:"kv_connector_extra_config,omitzero"`
-}
-
-type serverAddress struct {
-	Port int `json:"lmcache.mp.port"`
-}
-
-func (p *Plan) addCache(s *Settings, args *flags, env *environment) error {
-	p.LMCache.Mode = cmp.Or(s.commandLine.LMCache.Mode, s.file.LMCache.Mode, config.CacheInProcess)
-	theirs := args.value("kv-transfer-config") + args.value("kv-transfer-config.kv_connector")
-	if p.LMCache.Mode != config.CacheOff && args.mentions("kv-transfer-config") && !strings.Contains(theirs, "LMCache") {
-		p.LMCache.Mode = config.CacheOff
-		p.warn("LMCache is off, because your --kv-transfer-config replaces ours and does not name it")
-	}
-	if p.LMCache.Mode == config.CacheOff {
-		return nil
-	}
-	if env.offer("PYTHONHASHSEED", "0") == "random" {
-		p.warn("with PYTHONHASHSEED=random each process hashes a prompt differently, and LMCache never hits; unset it")
-	}
-	if strings.Contains(env.get("PYTORCH_CUDA_ALLOC_CONF"), "expandable_segments:True") {
-		p.warn("newer releases of vLLM refuse expandable_segments:True together with LMCache; remove it from PYTORCH_CUDA_ALLOC_CONF")
-	}
-	settings, err := p.cacheSettings(s, env)
-	if err != nil {
-		return err
-	}
-
-	transfer := transferConfig{Connector: "LMCacheConnectorV1", Role: "kv_both"}
-	// Help does not list this key, and older releases refuse it. Those that have
-	// --shutdown-timeout know it, and without it they fail a request whose cache
-	// entry cannot be loaded.
-	if p.Release.Lists("--shutdown-timeout") {
-		transfer.FailurePolicy = "recompute"
-	}
-	if p.LMCache.Mode == config.CacheServer {
-		transfer.Connector = "LMCacheMPConnector"
-		if transfer.Server.Port, err = p.addCacheServer(s, settings, env); err != nil {
-			return fmt.Errorf("engine.lmcache.server_args: %w", err)
-		}
-	} else {
-		p.MetricsDirVariable = "PROMETHEUS_MULTIPROC_DIR"
-		delete(env.added, p.MetricsDirVariable)
-		p.exportCacheSettings(settings, env)
-	}
-	text, err := json.Marshal(transfer)
-	args.offer("kv-transfer-config", string(text))
-	return err
-}
 
 // cacheSettings holds LMCache's settings by key.
 type cacheSettings struct {
@@ -149,7 +92,8 @@ func (p *Plan) cacheSettings(s *Settings, env *environment) (*cacheSettings, err
 	c.setFrom(s.commandLine.LMCache, "the command line")
 
 	chunk, size := c.byKey[chunkSizeKey], c.byKey[cpuSizeKey]
-	if n, err := strconv.Atoi(chunk.Value); err != nil || n < 1 {
+	var err error
+	if p.LMCache.ChunkTokens, err = strconv.Atoi(chunk.Value); err != nil || p.LMCache.ChunkTokens < 1 {
 		return nil, fmt.Errorf("%s: %s is %q; give a whole number of tokens", chunk.Source, chunk.Key, chunk.Value)
 	}
 	n, err := strconv.ParseFloat(size.Value, 64)
@@ -207,48 +151,10 @@ func (p *Plan) exportCacheSettings(c *cacheSettings, env *environment) {
 		if theirs, ok := c.inFile[key]; ok && theirs != s.Value {
 			p.warn("%s is set by both %s and %s, and older releases of LMCache read only the file; remove one", key, c.path, s.Source)
 		}
-		p.LMCache.Settings = append(p.LMCache.Settings, Setting{key, mask(key, s.Value), s.Source})
+		p.LMCache.Settings = append(p.LMCache.Settings, Setting{key, maskVariable(variablePrefix+strings.ToUpper(key), s.Value), s.Source})
+		p.Secrets = append(p.Secrets, secretsIn(key, s.Value)...)
 	}
 	if c.byKey["local_disk"].Value != "" && c.byKey["max_local_disk_size"].Value == "" {
 		p.warn("LMCache's local_disk has no effect without max_local_disk_size")
 	}
-}
-
-// addCacheServer plans "lmcache server" and returns the port that vLLM sends to.
-func (p *Plan) addCacheServer(s *Settings, c *cacheSettings, env *environment) (int, error) {
-	for _, key := range slices.Sorted(maps.Keys(c.byKey)) {
-		if key != chunkSizeKey && key != cpuSizeKey {
-			p.warn("LMCache's own server does not read %s from %s; give it flags under engine.lmcache.server_args", key, c.byKey[key].Source)
-		}
-	}
-	ranks := int64(p.Shape.GPUCount())
-	args := flags{
-		{"port", []string{"5555"}}, {"http-host", []string{loopback}}, {"http-port", []string{"8080"}},
-		{"chunk-size", []string{c.byKey[chunkSizeKey].Value}},
-		{"l1-size-gb", []string{inGiB(ranks * p.LMCache.RankBytes)}},
-		{"eviction-policy", []string{"LRU"}},
-	}
-	passed, err := parseFlags(s.file.LMCache.ServerArgs, Release{})
-	if err != nil {
-		return 0, err
-	}
-	args.override(passed...)
-	n := numbers{flags: args}
-	port := n.count("port", 0, math.MaxUint16)
-	n.count("http-port", 0, math.MaxUint16)
-	p.LMCache.RankBytes = int64(n.real("l1-size-gb", 0, 0.001, 1<<32)*gib) / ranks
-	p.LMCache.RequestURL = baseURL(false, args.value("host"), args.value("port"))
-
-	// The one beside vLLM is in the same Python environment, on the PATH or not.
-	program := "lmcache"
-	if beside, err := exec.LookPath(filepath.Join(filepath.Dir(p.Release.Path), program)); err == nil && p.Release.Path != "" {
-		program = beside
-	}
-	p.Cache = &Process{
-		Argv:       append([]string{program, "server"}, args.words()...),
-		Env:        env.additions(),
-		URL:        baseURL(false, args.value("http-host"), args.value("http-port")),
-		HealthPath: "/healthcheck",
-	}
-	return port, n.err
 }

@@ -32,6 +32,16 @@ func isCacheKey(key string) bool {
 	return slices.Contains(cacheKeys, key) || cacheKeyFamilies.MatchString(key)
 }
 
+// firstCacheVariable returns the name of a variable that configures LMCache, or "".
+func firstCacheVariable(env *environment) string {
+	for _, name := range env.names() {
+		if key, hasPrefix := strings.CutPrefix(name, variablePrefix); name == fileVariable || hasPrefix && isCacheKey(strings.ToLower(key)) {
+			return name
+		}
+	}
+	return ""
+}
+
 var nearPrefix = regexp.MustCompile(`(?i)^(?:LL?M|BOOSTER)_?CACHE_(.+)`)
 
 // misspeltVariable returns the variable of LMCache that name was likely meant to

@@ -1,12 +1,46 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"math"
 	"slices"
+	"strconv"
+	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/slo"
 )
+
+const defaultDrainTimeout = config.Duration(30 * time.Second)
+
+// addMeasurement adds the flags that help measurement, if the release has them.
+func (p *Plan) addMeasurement(s *Settings, args *engine.Flags) error {
+	offer := func(name string, values ...string) {
+		if p.Release.Lists("--" + name) {
+			args.Offer(name, values...)
+		}
+	}
+	offer("enable-prompt-tokens-details")
+
+	drain := time.Duration(*cmp.Or(s.commandLine.DrainTimeout, s.file.DrainTimeout, new(defaultDrainTimeout)))
+	n := engine.Numbers{Flags: *args}
+	seconds := n.Real("shutdown-timeout", math.Ceil(drain.Seconds()), 0, 1<<30)
+	p.DrainTimeout = time.Duration(seconds * float64(time.Second))
+	offer("shutdown-timeout", strconv.Itoa(int(seconds)))
+
+	edges, err := bucketEdges(slices.Concat(s.config.Objectives, s.config.For(p.Model)))
+	if edges != "" {
+		offer("custom-histogram-buckets", edges)
+	}
+	if args.IsOn("disable-log-stats") {
+		p.warn("--disable-log-stats turns off vLLM's metrics, so nothing can be measured")
+	}
+	return errors.Join(n.Err, err)
+}
 
 // bucketFamilies gives the key of --custom-histogram-buckets for each latency.
 var bucketFamilies = map[*catalog.Signal]string{

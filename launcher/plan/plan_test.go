@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,6 +36,7 @@ type request struct {
 	commandLine config.Engine
 	environ     []string
 	release     Release
+	replica     int
 }
 
 func (r request) try(t *testing.T) (*Plan, error) {
@@ -46,11 +48,12 @@ func (r request) try(t *testing.T) (*Plan, error) {
 	if r.commandLine.Model+r.commandLine.Profile+file.Engine.Profile == "" {
 		r.commandLine.Model = "m"
 	}
-	s, err := NewSettings(file, r.commandLine, r.environ)
+	s, err := NewSettings(file, r.commandLine, append([]string{"HF_HUB_OFFLINE=1"}, r.environ...))
 	if err != nil {
 		return nil, err
 	}
-	return s.Build(r.release)
+	s.ReadModel(t.Context())
+	return s.ForReplica(r.replica).Build(r.release)
 }
 
 func (r request) build(t *testing.T) *Plan {
@@ -61,6 +64,8 @@ func (r request) build(t *testing.T) *Plan {
 	}
 	return p
 }
+
+const inProcess = "engine: {lmcache: {mode: in-process}}"
 
 func passing(words ...string) config.Engine { return config.Engine{Args: words} }
 
@@ -76,14 +81,15 @@ func expect(t *testing.T, text string, parts ...string) {
 
 func TestProfiles(t *testing.T) {
 	for _, c := range [][3]string{
-		{"deepseek-r1-8xh100", "cognitivecomputations/DeepSeek-R1-AWQ", "48"},
-		{"deepseek-r1-8xH200", "deepseek-ai/DeepSeek-R1", "80"},
+		{"deepseek-r1-8xh100", "cognitivecomputations/DeepSeek-R1-AWQ", "384"},
+		{"deepseek-r1-8xH200", "deepseek-ai/DeepSeek-R1", "640"},
 	} {
 		p := request{commandLine: config.Engine{Profile: c[0]}}.build(t)
-		want := "CUDA_DEVICE_ORDER=PCI_BUS_ID LMCACHE_CHUNK_SIZE=256 LMCACHE_MAX_LOCAL_CPU_SIZE=" + c[2] + " PYTHONHASHSEED=0 vllm serve " + c[1] +
+		want := "CUDA_DEVICE_ORDER=PCI_BUS_ID PYTHONHASHSEED=0 VLLM_ENGINE_READY_TIMEOUT_S=3600 vllm serve " + c[1] +
 			" --host 127.0.0.1 --port 8000 --tensor-parallel-size 8 --gpu-memory-utilization 0.95 --max-model-len 32768" +
 			" --max-num-batched-tokens 8192 --max-num-seqs 256 --enable-chunked-prefill --enable-prefix-caching" +
-			` --kv-transfer-config '{"kv_connector":"LMCacheConnectorV1","kv_role":"kv_both"}'`
+			` --kv-transfer-config '{"kv_connector":"LMCacheMPConnector","kv_role":"kv_both","kv_connector_extra_config":{"lmcache.mp.port":5555}}'`
+		expect(t, p.Cache.String(), "--chunk-size 256 --l1-size-gb "+c[2])
 		if got := p.Engine.String(); got != want || len(p.Warnings) > 0 {
 			t.Errorf("%q\n got %s\nwant %s", p.Warnings, got, want)
 		}
@@ -98,7 +104,7 @@ func TestLaterSettingsWinUnderAnySpelling(t *testing.T) {
 	}.build(t)
 	expect(t, p.Engine.String(), "--tensor-parallel-size 2", "!size 8", "!size 4", "--max-num-seqs 64", "!seqs 256", "--max-model-len 8K", "!32768",
 		"--no-enable-prefix-caching", "! --enable-prefix-caching", "!eager", "--middleware a --middleware b")
-	if p.Model != "x" || p.Engine.URL != "http://127.0.0.1:9000" || p.Shape.Context != 8192 || !slices.Equal(p.GPUs, []string{"0", "1"}) {
+	if p.Model != "x" || p.Engine.URL != "http://127.0.0.1:9000" || p.Settings.Context != 8192 || !slices.Equal(p.GPUs, []string{"0", "1"}) {
 		t.Errorf("got %+v", p)
 	}
 }
@@ -106,7 +112,7 @@ func TestLaterSettingsWinUnderAnySpelling(t *testing.T) {
 func TestMeasurementFlagsFollowTheRelease(t *testing.T) {
 	expect(t, request{}.build(t).String(), "!details")
 	expect(t, request{release: older}.build(t).String(), "--enable-prompt-tokens-details", "!shutdown", "!buckets", "!kv_load_failure_policy")
-	p := request{release: newer, file: "engine: {drain_timeout: 1m}\nmodels: {m: {objectives: {ttft_p99: 300ms}}}"}.build(t)
+	p := request{release: newer, file: "engine: {drain_timeout: 1m, lmcache: {mode: server}}\nmodels: {m: {objectives: {ttft_p99: 300ms}}}"}.build(t)
 	expect(t, p.String(), "--shutdown-timeout 60", `"kv_load_failure_policy":"recompute"`,
 		`{"time_to_first_token":[0.001,0.005,0.01,0.02,0.04,0.06,0.08,0.1,0.2,0.25,0.3,0.5,0.75,1,2.5,5,7.5,10,20,40,80,160,640,2560]}`)
 	p = request{release: newer, commandLine: passing("--shutdown-timeout=5", "--no-enable-prompt-tokens-details")}.build(t)
@@ -138,12 +144,86 @@ func TestVisibleDevices(t *testing.T) {
 }
 
 func TestInProcessCacheGetsAFreshMetricsFolder(t *testing.T) {
-	p := request{file: "engine: {env: {PROMETHEUS_MULTIPROC_DIR: /stale}}"}.build(t)
+	p := request{file: "engine: {lmcache: {mode: in-process}, env: {PROMETHEUS_MULTIPROC_DIR: /stale}}"}.build(t)
 	if expect(t, p.String(), "!stale", "$(mktemp -d)"); p.MetricsDirVariable != "PROMETHEUS_MULTIPROC_DIR" {
 		t.Errorf("the variable is %q", p.MetricsDirVariable)
 	}
-	for _, off := range []string{"lmcache: {mode: off}", "args: {kv-transfer-config: {kv_connector: NixlConnector}}"} {
-		expect(t, request{file: "engine: {" + off + "}"}.build(t).String(), "!PROMETHEUS", "!LMC", "!SEED")
+}
+
+func TestLMCacheIsOffUnlessAskedFor(t *testing.T) {
+	const theirs = "args: {kv-transfer-config: {kv_connector: %s}}"
+	for settings, want := range map[string]config.CacheMode{
+		"":                                      config.CacheOff,
+		"lmcache: {cpu_size: 40GiB}":            config.CacheServer,
+		"lmcache: {mode: off, cpu_size: 40GiB}": config.CacheOff,
+		"profile: deepseek-r1-8xh200":           config.CacheServer,
+		"lmcache: {mode: in-process}":           config.CacheInProcess,
+		"lmcache: {mode: server}, args: {kv-offloading-size: 8}":                config.CacheOff,
+		"lmcache: {mode: server}, " + fmt.Sprintf(theirs, "NixlConnector"):      config.CacheOff,
+		"lmcache: {mode: server}, " + fmt.Sprintf(theirs, "LMCacheConnectorV1"): config.CacheInProcess,
+	} {
+		p := request{file: "engine: {" + settings + "}"}.build(t)
+		if p.LMCache.Mode != want || (p.Cache != nil) != (want == config.CacheServer) {
+			t.Errorf("%s: got %s, want %s", settings, p.LMCache.Mode, want)
+		}
+		if want == config.CacheOff {
+			expect(t, p.String(), "!PROMETHEUS", "!LMC", "!SEED")
+		}
+	}
+	expect(t, strings.Join(request{environ: []string{"LMCACHE_CHUNK_SIZE=512"}}.build(t).Warnings, "\n"), "LMCACHE_CHUNK_SIZE has no effect")
+}
+
+func TestCacheServerSuitsTheModelAndTheRelease(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "config.json"), `{"num_hidden_layers": 4, "num_attention_heads": 4, "head_dim": 8, "full_attention_interval": 4}`)
+	release := Release{LMCacheVersion: "0.5.6", Options: []string{"--enable-extensible-kv-cache", "--mamba-cache-mode"}}
+	p := request{commandLine: config.Engine{Model: dir, LMCache: config.LMCache{Mode: config.CacheServer}}, release: release}.build(t)
+	expect(t, p.String(), "--separate-object-groups", "--mamba-cache-mode align", "--enable-prefix-caching", "--gpu-memory-utilization 0.92")
+	expect(t, strings.Join(p.Warnings, "\n"), "multiple of the attention block size")
+	if plain := (request{release: release}).build(t); plain.MemoryShare() != 1 || (request{}).build(t).MemoryShare() != 0.92 {
+		t.Errorf("an extensible KV cache takes %g", plain.MemoryShare())
+	}
+}
+
+func TestEachReplicaHasItsOwnGPUsAndPorts(t *testing.T) {
+	const file = "engine: {replicas: 2, tensor_parallel_size: 2, lmcache: {mode: server}}"
+	for _, c := range []struct {
+		request
+		gpus, confinedBy string
+	}{
+		{request{}, "2 3", "CUDA_VISIBLE_DEVICES=2,3"},
+		{request{environ: []string{"CUDA_VISIBLE_DEVICES=7,6,5,4"}}, "5 4", "CUDA_VISIBLE_DEVICES=5,4"},
+		{request{commandLine: passing("--device-ids=1,3,5,7")}, "5 7", "--device-ids 5,7"},
+		{request{commandLine: passing("--device-ids=3,2,1,0"), environ: []string{"CUDA_VISIBLE_DEVICES=4,5,6,7"}}, "5 4", "--device-ids 1,0"},
+		{request{commandLine: passing("-pcp=2")}, "4 5 6 7", "CUDA_VISIBLE_DEVICES=4,5,6,7"},
+	} {
+		c.file, c.replica = file, 1
+		p := c.build(t)
+		expect(t, p.Engine.String(), c.confinedBy, "--port 8001", `"lmcache.mp.port":5556`)
+		expect(t, p.Cache.String(), "--port 5556", "--http-port 9415")
+		if got := strings.Join(p.GPUs, " "); got != c.gpus {
+			t.Errorf("%s: got GPUs %s, want %s", c.confinedBy, got, c.gpus)
+		}
+	}
+}
+
+func TestOnlyHarmlessVariablesAreShown(t *testing.T) {
+	p := request{file: `engine:
+  env:
+    SLACK_WEBHOOK_URL: https://hooks.example/T0/hunter2
+    REDIS_PASS: 12345678
+    DATABASE: host=db;password=hunter2b
+    ANYTHING: hunter2c
+    VLLM_USE_DEEP_GEMM: 1
+    NCCL_DEBUG: INFO`, environ: []string{"HF_TOKEN=hunter2d", "PWD=/work", "CACHE=redis://me:hunter2e@cache"}}.build(t)
+	expect(t, p.String(), "!hunter2", "!12345678", "ANYTHING='<hidden>'", "VLLM_USE_DEEP_GEMM=1", "NCCL_DEBUG=INFO")
+	expect(t, strings.Join(p.Secrets, " ")+" ", "T0/hunter2 ", "12345678 ", "hunter2b ", "hunter2d ", " hunter2e ", "!/work")
+}
+
+func TestHubTokenLeavesTheCommandLine(t *testing.T) {
+	p := request{file: "engine: {args: {hf-token: hunter2}}"}.build(t)
+	if expect(t, strings.Join(p.Engine.Argv, " "), "!hunter2", "!hf-token"); !slices.Contains(p.Engine.Env, "HF_TOKEN=hunter2") {
+		t.Errorf("the environment is %q", p.Engine.Env)
 	}
 }
 
@@ -154,7 +234,7 @@ func TestHashSeedIsSetUnlessGiven(t *testing.T) {
 		expect(t, p.Engine.String(), "PYTHONHASHSEED="+want)
 		expect(t, p.Cache.String(), "PYTHONHASHSEED="+want)
 	}
-	expect(t, strings.Join(request{environ: []string{"PYTHONHASHSEED=random"}}.build(t).Warnings, "\n"), "never hits")
+	expect(t, strings.Join(request{file: server, environ: []string{"PYTHONHASHSEED=random"}}.build(t).Warnings, "\n"), "never hits")
 }
 
 func TestCacheServer(t *testing.T) {
@@ -171,7 +251,7 @@ func TestCacheSettingsReachTheChildOrAreFlagged(t *testing.T) {
 	write(t, "lm.yaml", "\ufeffchunk_size: 512\r\nmax_local_cpu_size: 200\r\nlocal_dsk: /x\r\ninternal_api_server_enabled: true\r\n")
 	path, _ := filepath.Abs("lm.yaml")
 	p := request{
-		commandLine: config.Engine{Profile: "deepseek-r1-8xh200", LMCache: config.LMCache{ChunkSize: 128}},
+		commandLine: config.Engine{Profile: "deepseek-r1-8xh200", LMCache: config.LMCache{Mode: config.CacheInProcess, ChunkSize: 128}},
 		environ:     []string{"LMCACHE_CONFIG_FILE=lm.yaml", "LM_CACHE_LOCAL_CPU=True", "LMCACHE_CHUNKSIZE=1", "LMCACHE_LOG_LEVEL=DEBUG", "LMCACHE_CACHE_POLICY=LFU"},
 	}.build(t)
 	var text strings.Builder
@@ -188,7 +268,7 @@ func TestSecretsReachOnlyTheChild(t *testing.T) {
 	keyFile := write(t, filepath.Join(t.TempDir(), "key"), "\ufeffhunter2\r\n")
 	for _, r := range []request{
 		{commandLine: config.Engine{APIKeyFile: keyFile}},
-		{environ: []string{"VLLM_API_KEY=hunter2", "LMCACHE_REMOTE_URL=redis://me:hunter2@cache:6379", `LMCACHE_EXTRA_CONFIG={"aws_secret_access_key": "hunter2"}`}},
+		{file: inProcess, environ: []string{"VLLM_API_KEY=hunter2", "LMCACHE_REMOTE_URL=redis://me:hunter2@cache:6379", `LMCACHE_EXTRA_CONFIG={"aws_secret_access_key": "hunter2"}`}},
 		{commandLine: passing("--api_key=hunter2"), file: "engine: {env: {HF_TOKEN: hunter2}, lmcache: {mode: server}}"},
 		{commandLine: passing("--api-key", "hunter2", "hunter2b", "--hf-token=-hunter2", "--otlp-traces-endpoint=https://t/?token=hunter2")},
 	} {
@@ -231,8 +311,8 @@ func TestBadSettingsNameTheFix(t *testing.T) {
 		"below --max-num-seqs 256":            {commandLine: passing("--max-num-seqs=256", "--max-num-batched-tokens=128")},
 		"TCP port":                            {commandLine: passing("--uds=s")},
 		"write NAME: value":                   {file: "engine: {env: {A=b: }}"},
-		"absent.yaml: no such file":           {environ: []string{"LMCACHE_CONFIG_FILE=absent.yaml"}},
-		"GiB without a unit":                  {environ: []string{"LMCACHE_MAX_LOCAL_CPU_SIZE=40GB"}},
+		"absent.yaml: no such file":           {file: inProcess, environ: []string{"LMCACHE_CONFIG_FILE=absent.yaml"}},
+		"GiB without a unit":                  {file: inProcess, environ: []string{"LMCACHE_MAX_LOCAL_CPU_SIZE=40GB"}},
 	} {
 		if _, err := r.try(t); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

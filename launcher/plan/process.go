@@ -1,8 +1,9 @@
 package plan
 
 import (
-	"regexp"
 	"strings"
+
+	"gpubooster/internal/engine"
 
 	"al.essio.dev/pkg/shellescape"
 )
@@ -22,15 +23,18 @@ func (p Process) Masked() Process {
 	argv, env := make([]string, len(p.Argv)), make([]string, len(p.Env))
 	flag := ""
 	for i, word := range p.Argv {
-		if !isFlag(word) {
+		if !engine.IsFlag(word) {
 			argv[i] = mask(flag, word)
 			continue
 		}
-		flag, _, _ = strings.Cut(word, "=")
-		argv[i] = maskAssignment(word)
+		flag, argv[i] = word, word
+		if name, value, hasValue := strings.Cut(word, "="); hasValue {
+			flag, argv[i] = name, name+"="+mask(name, value)
+		}
 	}
 	for i, entry := range p.Env {
-		env[i] = maskAssignment(entry)
+		name, value, _ := strings.Cut(entry, "=")
+		env[i] = name + "=" + maskVariable(name, value)
 	}
 	p.Argv, p.Env = argv, env
 	return p
@@ -48,42 +52,11 @@ func (p Process) lines() []string {
 		lines = append(lines, name+"="+shellescape.Quote(value))
 	}
 	for i, word := range p.Argv {
-		if i == 0 || isFlag(word) {
+		if i == 0 || engine.IsFlag(word) {
 			lines = append(lines, shellescape.Quote(word))
 		} else {
 			lines[len(lines)-1] += " " + shellescape.Quote(word)
 		}
 	}
 	return lines
-}
-
-const (
-	masked = "<secret>"
-	// secretEnding matches HF_TOKEN and --api-key, but not --max-num-batched-tokens.
-	secretEnding = `(?:key|token|secret|password|passwd|credentials?|authorization|_headers)`
-)
-
-var (
-	secretName   = regexp.MustCompile(`(?i)` + secretEnding + `$`)
-	secretInJSON = regexp.MustCompile(`(?i)(` + secretEnding + `"\s*:\s*)"(?:[^"\\]|\\.)*"`)
-	userInURL    = regexp.MustCompile(`://[^\s"]*@`)
-	secretInURL  = regexp.MustCompile(`(?i)([?&][\w-]*(?:` + secretEnding + `|signature|sig)=)[^&\s"]*`)
-)
-
-// mask hides a value whose name marks it as a secret, and secrets in URLs and JSON.
-func mask(name, value string) string {
-	if secretName.MatchString(name) {
-		return masked
-	}
-	value = secretInJSON.ReplaceAllString(value, `$1"`+masked+`"`)
-	value = secretInURL.ReplaceAllString(value, "${1}"+masked)
-	return userInURL.ReplaceAllString(value, "://"+masked+"@")
-}
-
-func maskAssignment(text string) string {
-	name, value, ok := strings.Cut(text, "=")
-	if !ok {
-		return text
-	}
-	return name + "=" + mask(name, value)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/modelspec"
 )
 
@@ -30,7 +31,7 @@ func deepSeekR1(model string, cpuSize config.Size) config.Engine {
 			"--gpu-memory-utilization=0.95", "--max-model-len=32768", "--max-num-batched-tokens=8192",
 			"--max-num-seqs=256", "--enable-chunked-prefill", "--enable-prefix-caching",
 		},
-		LMCache: config.LMCache{ChunkSize: 256, CPUSize: cpuSize},
+		LMCache: config.LMCache{Mode: config.CacheServer, ChunkSize: 256, CPUSize: cpuSize},
 	}
 }
 
@@ -49,10 +50,10 @@ func profileNamed(name string) (config.Engine, error) {
 	return config.Engine{}, fmt.Errorf("there is no profile %q; the profiles are %s", name, strings.Join(names, ", "))
 }
 
-// Shape returns the profile's use of GPUs. Tests hold that its flags are sound.
-func (p Profile) Shape() Shape {
-	args, _ := parseFlags(p.Args, Release{})
-	shape, _ := readShape(args)
-	shape.Tensor = int(p.TensorParallelSize)
-	return shape
+// Settings returns the profile's use of GPUs. Tests hold that its flags are sound.
+func (p Profile) Settings() engine.Settings {
+	args, _ := engine.ParseFlags(p.Args, nil)
+	settings, _ := engine.ReadSettings(args)
+	settings.Tensor = int(p.TensorParallelSize)
+	return settings
 }

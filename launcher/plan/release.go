@@ -138,18 +138,17 @@ func (r Release) Lists(option string) bool { return slices.Contains(r.Options, o
 
 // Before reports whether the release is known to be older than another. A build
 // from source may call itself 0.1, which says nothing.
-func (r Release) Before(other string) bool {
-	v, err := version.NewVersion(releaseNumber.FindString(r.Version))
+func (r Release) Before(other string) bool { return isBefore(r.Version, other) }
+
+// HasLMCacheBefore reports whether LMCache is installed in a release that is known to be older than another.
+func (r Release) HasLMCacheBefore(other string) bool { return isBefore(r.LMCacheVersion, other) }
+
+// HasVersion reports whether the release's number is known.
+func (r Release) HasVersion() bool { return releaseNumber.MatchString(r.Version) }
+
+func isBefore(release, other string) bool {
+	v, err := version.NewVersion(releaseNumber.FindString(release))
 	return err == nil && v.LessThan(version.Must(version.NewVersion(other)))
 }
 
 var releaseNumber = regexp.MustCompile(`^\d+\.\d+\.\d+`)
-
-// complete returns the option that word abbreviates, as argparse would, or word.
-func (r Release) complete(word string) string {
-	matches := slices.DeleteFunc(slices.Clone(r.Options), func(o string) bool { return !strings.HasPrefix(o, word) })
-	if len(matches) == 1 {
-		return matches[0]
-	}
-	return word
-}

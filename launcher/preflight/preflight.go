@@ -3,8 +3,10 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/gpu"
 	"gpubooster/internal/modelspec"
 	"gpubooster/launcher/plan"
@@ -49,25 +52,33 @@ func ThisHost(ctx context.Context) Host {
 
 // Run checks a plan against a host.
 func Run(p *plan.Plan, host Host) Report {
-	r := checkSoftware(p, host)
-	r = append(r, checkPorts(p, host)...)
-	gpus, found := checkGPUs(p, host)
-	r = append(r, found...)
-
-	spec, err := modelspec.Load(p.Shape.Source, p.Shape.Revision, p.Shape.Caches...)
-	if err != nil {
-		r = append(r, unreadModel(p.Shape.Source, host, err))
+	gpus, ofGPUs := checkGPUs(p, host)
+	r := slices.Concat(checkSoftware(p, host), checkConnector(p), checkPorts(p, host), ofGPUs)
+	if model := p.Checkpoint; model.Err != nil {
+		r = append(r, unreadModel(model.Source, host, model.Err))
 	} else {
-		r = append(r, checkTensorParallel(p.Shape, spec))
-		r = append(r, checkFit(p, spec, gpus)...)
+		r = slices.Concat(r, Report{checkTensorParallel(p.Settings, model.Spec)}, checkContext(p), checkFit(p, gpus))
 	}
-	if p.LMCache.Mode != config.CacheOff {
-		r = append(r, checkHostMemory(p, spec, host))
+	if p.LMCache.Mode != config.CacheOff || p.Settings.SecondTier == engine.VLLMOffloading {
+		r = append(r, checkHostMemory(p, host))
 	}
 	for _, warning := range p.Warnings {
 		r = append(r, topic("settings").is(Warned, "%s", warning))
 	}
 	return r
+}
+
+// RunAll checks the plans of all replicas. What holds for several is said once.
+func RunAll(plans []*plan.Plan, host Host) Report {
+	var all Report
+	for _, p := range plans {
+		for _, c := range Run(p, host) {
+			if !slices.Contains(all, c) {
+				all = append(all, c)
+			}
+		}
+	}
+	return all
 }
 
 func checkPorts(p *plan.Plan, host Host) Report {
@@ -93,37 +104,40 @@ func checkPorts(p *plan.Plan, host Host) Report {
 // few, those that there are.
 func checkGPUs(p *plan.Plan, host Host) ([]GPU, Report) {
 	const t topic = "GPUs"
-	need := p.Shape.GPUCount()
+	need, lower := p.GPUCount(), "lower --tensor-parallel-size"
+	if p.Replicas > 1 {
+		lower += " or --replicas"
+	}
 	switch {
-	case p.Shape.MayLeaveHost && !host.Elsewhere:
+	case p.Settings.MayLeaveHost && !host.Elsewhere:
 		return nil, Report{t.is(Unchecked, "some of the %d may be on other hosts", need)}
-	case p.Shape.Visible >= 0 && p.Shape.Visible < need && !p.Shape.MayLeaveHost:
-		return nil, Report{t.is(Failed, "the plan needs %d, and CUDA_VISIBLE_DEVICES names %d; name more, or lower --tensor-parallel-size", need, p.Shape.Visible)}
+	case p.Chosen.Source != "" && p.Chosen.Count < need && !p.Settings.MayLeaveHost:
+		return nil, Report{t.is(Failed, "the plan needs %d, and %s names %d; name more, or %s", need, p.Chosen.Source, p.Chosen.Count, lower)}
 	case host.GPUErr != nil:
 		return nil, Report{t.is(Unchecked, "%v", host.GPUErr)}
 	case len(host.GPUs) == 0:
 		return nil, Report{t.is(Failed, "nvidia-smi finds none; in a container, start it with --gpus all")}
 	case len(host.GPUs) < need:
-		return host.GPUs, Report{t.is(Failed, "the plan needs %d, and the host has %d; lower --tensor-parallel-size", need, len(host.GPUs))}
+		return host.GPUs, Report{t.is(Failed, "the plan needs %d, and the host has %d; %s", need, len(host.GPUs), lower)}
 	case host.Elsewhere:
 		return host.GPUs[:need], Report{t.is(Passed, "%d x %s, taken to be idle", need, host.GPUs[0].Name)}
 	case p.GPUs == nil:
-		return nil, Report{t.is(Unchecked, "CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER do not name whole GPUs as nvidia-smi does")}
+		return nil, Report{t.is(Unchecked, "%s and CUDA_DEVICE_ORDER do not name whole GPUs as nvidia-smi does", cmp.Or(p.Chosen.Source, "the plan"))}
 	}
 	var gpus []GPU
 	var r Report
 	for _, entry := range p.GPUs {
 		i := slices.IndexFunc(host.GPUs, func(g GPU) bool { return gpu.Selection{entry}.Has(gpu.Identity{Index: g.Index, UUID: g.UUID}) })
 		if i < 0 {
-			return nil, Report{t.is(Failed, "CUDA_VISIBLE_DEVICES names %s, which is not on this host; nvidia-smi -L lists those that are", entry)}
+			return nil, Report{t.is(Failed, "%s names %s, which is not on this host; nvidia-smi -L lists those that are", p.Chosen.Source, entry)}
 		}
 		g := host.GPUs[i]
 		gpus = append(gpus, g)
-		if share := int64(p.Shape.MemoryShare * float64(g.TotalBytes)); g.TotalBytes == 0 {
+		if share := int64(p.MemoryShare() * float64(g.TotalBytes)); g.TotalBytes == 0 {
 			r = append(r, t.is(Unchecked, "nvidia-smi does not give the memory of GPU %d", g.Index))
-		} else if g.FreeBytes < share {
+		} else if g.FreeBytes < share && !p.ExtensibleKV {
 			r = append(r, t.is(Failed, "GPU %d has %s free, and vLLM wants %s (%g of %s); stop what nvidia-smi lists on it, choose another with CUDA_VISIBLE_DEVICES, or lower --gpu-memory-utilization",
-				g.Index, size(g.FreeBytes), size(share), p.Shape.MemoryShare, size(g.TotalBytes)))
+				g.Index, size(g.FreeBytes), size(share), p.MemoryShare(), size(g.TotalBytes)))
 		}
 	}
 	if r == nil {
@@ -145,26 +159,29 @@ func unreadModel(source string, host Host, err error) Check {
 	}
 }
 
-func checkHostMemory(p *plan.Plan, spec modelspec.Spec, host Host) Check {
+func checkHostMemory(p *plan.Plan, host Host) Check {
 	const t topic = "host memory"
-	ranks, each := p.Shape.GPUCount(), p.LMCache.RankBytes
-	total := int64(ranks) * each
+	tier, flag, copies, each := "LMCache", "--lmcache-cpu-size", p.GPUCount(), p.LMCache.RankBytes
+	if p.LMCache.Mode == config.CacheOff {
+		tier, flag, copies, each = string(engine.VLLMOffloading), "--kv-offloading-size", p.Replicas*p.Settings.Data, p.Settings.CPUTierBytes
+	}
+	total := int64(copies) * each
 	sum := func(status Status, format string, args ...any) Check {
-		return t.is(status, "LMCache takes %d x %s = %s"+format, append([]any{ranks, size(each), size(total)}, args...)...)
+		return t.is(status, "%s takes %d x %s = %s%s", tier, copies, size(each), size(total), fmt.Sprintf(format, args...))
 	}
 	limit, whose := host.MemoryBytes, "the host has"
 	if host.LimitBytes > 0 && host.LimitBytes < limit {
 		limit, whose = host.LimitBytes, "the container's limit is"
 	}
 	// With latent attention, newer releases keep one copy for all ranks of a split.
-	mayShare := spec.LatentDim > 0 && p.LMCache.Mode == config.CacheInProcess
+	mayShare := p.Checkpoint.Spec.LatentDim > 0 && p.LMCache.Mode == config.CacheInProcess
 	switch {
-	case limit == 0 || p.Shape.MayLeaveHost:
+	case limit == 0 || each == 0 || p.Settings.MayLeaveHost:
 		return sum(Unchecked, ", and the memory that it has for that is unknown")
-	case total >= limit && mayShare && total/int64(p.Shape.Tensor) < limit:
+	case total >= limit && mayShare && total/int64(p.Settings.Tensor) < limit:
 		return sum(Warned, " unless it keeps this model's cache on the first rank only, and %s %s; lower --lmcache-cpu-size if the start is killed", whose, size(limit))
 	case total >= limit:
-		return sum(Failed, ", as the size is for each GPU, and %s %s; set --lmcache-cpu-size well below %s", whose, size(limit), size(limit/int64(ranks)))
+		return sum(Failed, ", and %s %s; set %s well below %s", whose, size(limit), flag, size(limit/int64(copies)))
 	case total > host.AvailableBytes:
 		return sum(Warned, ", and only %s is available now", size(host.AvailableBytes))
 	default:

@@ -21,15 +21,27 @@ var installed = plan.Release{
 
 func planned(t *testing.T, e config.Engine, release plan.Release, environ ...string) *plan.Plan {
 	t.Helper()
-	s, err := plan.NewSettings(config.Default(), e, append(environ, "HF_HOME="+t.TempDir()))
+	s, err := plan.NewSettings(config.Default(), e, append(environ, "HF_HOME="+t.TempDir(), "HF_HUB_OFFLINE=1"))
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.ReadModel(t.Context())
 	p, err := s.Build(release)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return p
+}
+
+var inProcess = config.LMCache{Mode: config.CacheInProcess}
+
+// configured returns a model's folder that holds only its config.json.
+func configured(t *testing.T, text string) string {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 func elsewhere(t *testing.T, gpuType string, count int) Host {
@@ -61,7 +73,7 @@ func TestProfilesFitTheirHostsWithALargerCPUTier(t *testing.T) {
 
 func TestR1InFP8DoesNotFitEightH100(t *testing.T) {
 	r := Run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), elsewhere(t, "h100", 8))
-	expect(t, r, "fit", Failed, "does not fit on 8 x H100", "78.1 GiB", "75.7 GiB",
+	expect(t, r, "fit", Failed, "does not fit on 8 x H100", "78.3 GiB", "75.7 GiB",
 		"DeepSeek-R1-AWQ on 8 x H100 (--profile deepseek-r1-8xh100)", "16 x H100 with --tensor-parallel-size 16", "or 8 x H200")
 	if !r.Failed() {
 		t.Error("the report does not fail")
@@ -83,11 +95,13 @@ func llama70B(t *testing.T) string {
 
 func TestFitOfALocalModel(t *testing.T) {
 	run := func(args ...string) Report {
-		return Run(planned(t, config.Engine{Model: llama70B(t), Args: args}, installed), elsewhere(t, "h100", 8))
+		return Run(planned(t, config.Engine{Model: llama70B(t), Args: args, LMCache: inProcess}, installed), elsewhere(t, "h100", 8))
 	}
-	expect(t, run("-tp=2"), "fit", Failed, "65.2 GiB", "131072 tokens 20 GiB", "--max-model-len 22528", "4 x H100")
-	expect(t, run("-tp=2", "--max-model-len=22528"), "fit", Passed)
-	expect(t, run("-tp=2", "--max-model-len=32K"), "fit", Warned, "too little")
+	expect(t, run("-tp=2"), "fit", Failed, "65.2 GiB", "131072 tokens 20 GiB", "--max-model-len 32768", "4 x H100")
+	expect(t, run("-tp=2", "--max-model-len=32768"), "fit", Passed)
+	expect(t, run("-tp=2", "--max-model-len=32K", "--kv-cache-memory-bytes=4G"), "fit", Failed, "takes 5 GiB", "gives 4 GiB")
+	expect(t, run("-tp=2", "--max-model-len=32K", "--kv-cache-memory-bytes=20G"), "fit", Failed, "the KV cache 20 GiB")
+	expect(t, run("-tp=2", "--max-model-len=40K"), "fit", Warned, "too little")
 	expect(t, run("-tp=2", "--max-model-len=32K", "--kv-cache-dtype=fp8"), "fit", Passed, "2.5 GiB")
 	expect(t, run("-tp=2", "-pp=2"), "CPU tier", Warned, "5 GiB for each GPU")
 	expect(t, run("-tp=6"), "tensor parallel", Failed, "64 attention heads", "1, 2, 4, 8")
@@ -95,8 +109,43 @@ func TestFitOfALocalModel(t *testing.T) {
 	expect(t, run("-q=fp8"), "fit", Unchecked)
 }
 
+func TestFitBeforeADownload(t *testing.T) {
+	// 14.9 GiB of attention and embeddings, 423 GiB of experts, and 7.3 GiB of KV cache for the longest sequence.
+	const experts = `{"model_type": "qwen3_moe", "head_dim": 128, "hidden_size": 4096, "max_position_embeddings": 40960, "moe_intermediate_size": 1536,
+		"num_attention_heads": 64, "num_experts": 128, "num_hidden_layers": 94, "num_key_value_heads": 4, "vocab_size": 151936}`
+	run := func(text, gpuType string, args ...string) Report {
+		return Run(planned(t, config.Engine{Model: configured(t, text), Args: args}, plan.Release{}), elsewhere(t, gpuType, 8))
+	}
+	expect(t, run(experts, "L4"), "fit", Failed, "by config.json, weights take 437.9 GiB")
+	expect(t, run(experts, "H100", "-dp=8", "-ep"), "fit", Failed, "67.8 GiB", "7.3 GiB", "73.3 GiB")
+	expect(t, run(experts, "H100", "-tp=4", "-pp=2"), "fit", Passed, "54.7 GiB")
+	expect(t, run(experts, "H200", "-tp=8", "--max-model-len=128K"), "context", Failed, "131072", "40960")
+	expect(t, run(experts, "H200", "-tp=8", "--max-model-len=128K", `--hf-overrides={"rope_parameters":{}}`), "context", Unchecked)
+
+	unknown := strings.Replace(experts, "qwen3_moe", "qwen9", 1)
+	if r := run(unknown, "L4", "-tp=3"); r.Failed() {
+		t.Errorf("an unknown layout blocks: %q", r)
+	}
+}
+
+func TestInProcessConnectorIsRefusedWhereItIsWrong(t *testing.T) {
+	plain := configured(t, `{"num_hidden_layers": 2, "num_attention_heads": 2, "head_dim": 8}`)
+	hybrid := configured(t, `{"num_hidden_layers": 2, "num_attention_heads": 2, "head_dim": 8, "sliding_window": 128}`)
+	check := func(version string, e config.Engine) Report {
+		return checkConnector(planned(t, e, plan.Release{Version: version}))
+	}
+	theirs := []string{`--kv-transfer-config={"kv_connector":"LMCacheConnectorV1Dynamic"}`}
+	expect(t, check("0.26.0", config.Engine{Model: plain, LMCache: inProcess}), "LMCache", Failed, "changes the model's answers", "--lmcache server")
+	expect(t, check("0.33.0+cu130", config.Engine{Model: plain, Args: theirs}), "LMCache", Failed, "changes the model's answers")
+	expect(t, check("0.25.1", config.Engine{Model: hybrid, LMCache: inProcess}), "LMCache", Failed, "sliding-window")
+	expect(t, check("", config.Engine{Model: plain, LMCache: inProcess}), "LMCache", Warned, "release is unknown")
+	if r := append(check("0.25.1", config.Engine{Model: plain, LMCache: inProcess}), check("0.33.0", config.Engine{Model: hybrid})...); r != nil {
+		t.Errorf("%q", r)
+	}
+}
+
 func TestHostMemoryIsSummedOverRanks(t *testing.T) {
-	p := planned(t, config.Engine{Model: "org/name", TensorParallelSize: 4}, installed, "LMCACHE_MAX_LOCAL_CPU_SIZE=200")
+	p := planned(t, config.Engine{Model: "org/name", TensorParallelSize: 2, Replicas: 2, LMCache: inProcess}, installed, "LMCACHE_MAX_LOCAL_CPU_SIZE=200")
 	run := func(p *plan.Plan, memory, available, limit int64) Report {
 		return Run(p, Host{Elsewhere: true, MemoryBytes: memory * gib, AvailableBytes: available * gib, LimitBytes: limit * gib})
 	}
@@ -104,7 +153,9 @@ func TestHostMemoryIsSummedOverRanks(t *testing.T) {
 	expect(t, run(p, 2048, 2000, 512), "host memory", Failed, "container's limit is 512 GiB")
 	expect(t, run(p, 1024, 700, 0), "host memory", Warned, "700 GiB is available")
 	expect(t, run(p, 1024, 1000, 0), "host memory", Passed)
-	expect(t, run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), 512, 500, 0), "host memory", Warned, "first rank")
+	expect(t, run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200", LMCache: inProcess}, installed), 512, 500, 0), "host memory", Warned, "first rank")
+	offloading := planned(t, config.Engine{Model: "m", Args: []string{"--kv-offloading-size=300", "-dp=2"}}, installed)
+	expect(t, run(offloading, 512, 500, 0), "host memory", Failed, "2 x 300 GiB", "--kv-offloading-size")
 }
 
 func TestSoftware(t *testing.T) {
@@ -112,17 +163,20 @@ func TestSoftware(t *testing.T) {
 		e.Model = "org/name"
 		return checkSoftware(planned(t, e, release), Host{})
 	}
-	expect(t, run(config.Engine{}, plan.Release{Err: errors.New("not found")}), "vLLM", Failed, "pip install vllm lmcache")
+	expect(t, run(config.Engine{LMCache: inProcess}, plan.Release{Err: errors.New("not found")}), "vLLM", Failed, "pip install vllm lmcache")
 	bare := installed
 	bare.LMCacheVersion = ""
-	expect(t, run(config.Engine{}, bare), "LMCache", Failed, "/env/bin/python -m pip install")
+	expect(t, run(config.Engine{LMCache: inProcess}, bare), "LMCache", Failed, "/env/bin/python -m pip install")
+	tooNew := installed
+	tooNew.Version, tooNew.LMCacheVersion = "0.36.0", "0.5.7.post1"
+	expect(t, run(config.Engine{LMCache: config.LMCache{Mode: config.CacheServer}}, tooNew), "LMCache", Failed, "does not work with")
 	expect(t, run(config.Engine{LMCache: config.LMCache{Mode: config.CacheServer}}, installed), "LMCache", Failed, "0.10.2 cannot")
 	expect(t, run(config.Engine{Args: []string{"--max-modell-len=1"}}, installed), "flags", Failed, `did you mean "--max-model-len"?`)
 	expect(t, run(config.Engine{Args: []string{"-O3", "--kv-transfer-config.kv_role=kv_both"}}, installed), "flags", Passed)
 }
 
 func TestWhatIsUnknownDoesNotBlock(t *testing.T) {
-	p := planned(t, config.Engine{Model: "org/name"}, plan.Release{Path: "/bin/wrapper", Err: errors.New("no answer")})
+	p := planned(t, config.Engine{Model: "org/name", LMCache: inProcess}, plan.Release{Path: "/bin/wrapper", Err: errors.New("no answer")})
 	p.Engine.URL = "http://127.0.0.1:0"
 	r := Run(p, Host{GPUErr: errors.New("no nvidia-smi")})
 	for _, name := range []string{"flags", "LMCache", "GPUs", "model", "host memory"} {
@@ -131,7 +185,7 @@ func TestWhatIsUnknownDoesNotBlock(t *testing.T) {
 	if r.Failed() {
 		t.Errorf("%q", r)
 	}
-	p.Shape.Source = filepath.Join(t.TempDir(), "absent")
+	p.Checkpoint.Source = filepath.Join(t.TempDir(), "absent")
 	expect(t, Run(p, Host{}), "model", Failed, "no such file")
 }
 
@@ -163,7 +217,7 @@ func TestGPUsAsNvidiaSMIListsThem(t *testing.T) {
 WARNING: infoROM is corrupted at gpu 0000:00:09.0
 1, ` + uuid + `1, NVIDIA H100 80GB HBM3, 81559, 81081
 2, ` + uuid + `2, NVIDIA GB10, [N/A], [N/A]"`
-	expect(t, run(three, "0"), "GPUs", Failed, "GPU 0 has 59.8 GiB free", "71.7 GiB")
+	expect(t, run(three, "0"), "GPUs", Failed, "GPU 0 has 59.8 GiB free", "73.3 GiB")
 	expect(t, run(three, uuid+"1,0"), "GPUs", Passed, "1 x NVIDIA H100")
 	expect(t, run(three, "2"), "GPUs", Unchecked, "memory of GPU 2")
 	expect(t, run(three, "3"), "GPUs", Failed, "not on this host")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
 	"gpubooster/launcher/plan"
 )
 
@@ -29,6 +30,29 @@ func checkSoftware(p *plan.Plan, host Host) Report {
 		r = append(r, checkLMCache(p, host))
 	}
 	return r
+}
+
+// firstBrokenInProcess is the release of vLLM that changed the layout of its KV cache,
+// which LMCache's in-process connector has not followed.
+const firstBrokenInProcess = "0.26.0"
+
+// checkConnector refuses the in-process connector where it is known not to work.
+func checkConnector(p *plan.Plan) Report {
+	const t topic = "LMCache"
+	const instead = "use --lmcache server"
+	switch release := p.Release; {
+	case p.Settings.SecondTier != engine.LMCacheInProcess:
+		return nil
+	case release.HasVersion() && !release.Before(firstBrokenInProcess):
+		return Report{t.is(Failed, "with vLLM %s, as with every release from %s, the in-process connector restores wrong KV data and silently changes the model's answers; %s",
+			release.Version, firstBrokenInProcess, instead)}
+	case p.Checkpoint.Spec.IsHybrid():
+		return Report{t.is(Failed, "this model has sliding-window or recurrent layers, and the in-process connector turns off vLLM's support for them; %s", instead)}
+	case !release.HasVersion():
+		return Report{t.is(Warned, "vLLM's release is unknown, and from %s the in-process connector silently changes the model's answers; %s", firstBrokenInProcess, instead)}
+	default:
+		return nil
+	}
 }
 
 func checkFlags(p *plan.Plan) Report {
@@ -58,6 +82,9 @@ func checkLMCache(p *plan.Plan, host Host) Check {
 		return t.is(Unchecked, "the plan is for another host")
 	case p.Cache != nil && release.Before("0.11.1"):
 		return t.is(Failed, "vLLM %s cannot use LMCache's own server; upgrade it, or give --lmcache in-process", release.Version)
+	case p.Cache != nil && release.HasVersion() && !release.Before("0.34.0") && release.HasLMCacheBefore("0.5.8"):
+		return t.is(Failed, "LMCache %s does not work with vLLM %s; use vLLM 0.33, a later LMCache, or vLLM's own CPU tier (--kv-offloading-size)",
+			release.LMCacheVersion, release.Version)
 	case release.Python != "" && release.LMCacheVersion == "":
 		return t.is(Failed, "not in vLLM's Python environment; %s", install)
 	}

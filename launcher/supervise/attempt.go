@@ -54,7 +54,11 @@ func (a *attempt) run(ctx context.Context) *failure {
 			return f
 		}
 	}
+	a.output.ForgetPhase() // LMCache's server logs the same last line as vLLM.
 	if f := a.start(ctx, a.opts.Server, &a.serverExit, deadline, a.output.Phase); f != nil || ctx.Err() != nil {
+		return f
+	}
+	if f := a.verifyTier(ctx, deadline); f != nil || ctx.Err() != nil {
 		return f
 	}
 	a.readyAt = time.Now()
@@ -73,7 +77,11 @@ func (a *attempt) start(ctx context.Context, service Service, exit *<-chan proct
 	if err != nil {
 		return &failure{cause: catalog.CauseStartupCrash, what: err.Error(), incurable: errors.Is(err, proctree.ErrCannotExecute), grace: a.opts.StopTimeout}
 	}
+	return a.await(ctx, func(ctx context.Context) error { return within(ctx, healthTimeout, service.Healthy) }, deadline, phase)
+}
 
+// await repeats a check until it succeeds or ctx ends. It returns a failure if a process or the time ends first.
+func (a *attempt) await(ctx context.Context, check func(context.Context) error, deadline <-chan time.Time, phase func() string) *failure {
 	var checking sync.WaitGroup
 	defer checking.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -81,7 +89,11 @@ func (a *attempt) start(ctx context.Context, service Service, exit *<-chan proct
 	began, checks := time.Now(), make(chan error)
 	checking.Go(func() {
 		// A quick start is seen at once, and a long one is not pestered.
-		for send(ctx, checks, within(ctx, healthTimeout, service.Healthy)) {
+		for ctx.Err() == nil {
+			err := check(ctx)
+			if !send(ctx, checks, err) || err == nil {
+				return
+			}
 			sleep(ctx, min(10*time.Millisecond+time.Since(began)/20, time.Second))
 		}
 	})

@@ -107,8 +107,12 @@ func (e *HTTPEngine) generate(ctx context.Context) (reply openai.Reply, err erro
 	for _, api := range []openai.API{openai.Completions, openai.Chat} {
 		reply, err = e.server.OneToken(ctx, &openai.Template{API: api, Model: models[0].ID}, []openai.Message{{Role: "user", Content: "Hi"}})
 		if !isRefusal(err) {
-			break
+			return reply, err
 		}
+	}
+	// An embeddings model generates nothing.
+	if usage, embedErr := e.server.Embed(ctx, models[0].ID, "Hi"); !isRefusal(embedErr) {
+		return openai.Reply{Usage: &usage}, embedErr
 	}
 	return reply, err
 }

@@ -27,8 +27,9 @@ var (
 	stateDesc    = describe(catalog.LauncherState, "1 for the engine's present state.", catalog.StateLabel)
 	restartsDesc = describe(catalog.LauncherRestarts, "Restarts of the engine.", catalog.CauseLabel)
 	startupDesc  = describe(catalog.LauncherStartup, "Time from the last successful launch to readiness.")
-	probesDesc   = describe(catalog.LauncherProbes, "One-token generations sent to an engine that showed no progress.", catalog.ResultLabel)
+	probesDesc   = describe(catalog.LauncherProbes, "The launcher's own requests: probes of an engine that showed no progress, and those that verify its cache.", catalog.ResultLabel)
 	tokensDesc   = describe(catalog.LauncherProbeTokens, "Tokens of probes, as the engine counted them.", catalog.KindLabel)
+	verdictDesc  = describe(catalog.LauncherCacheVerdict, "1 for the verdict on whether the second cache tier changes the model's answers.", catalog.VerdictLabel)
 )
 
 // status is what the routes show of a supervisor.
@@ -43,6 +44,8 @@ type status struct {
 	restarts map[catalog.RestartCause]int
 	probes   map[string]int
 	tokens   openai.Usage
+	// verdict is empty until a second cache tier has been checked.
+	verdict catalog.CacheVerdict
 }
 
 func newStatus(address, model string) *status {
@@ -73,9 +76,13 @@ func (s *status) knowsModel() (known bool) {
 	return known
 }
 
-func (s *status) countProbe(result string, u openai.Usage) {
+func (s *status) setVerdict(verdict catalog.CacheVerdict) { s.locked(func() { s.verdict = verdict }) }
+
+func (s *status) countProbe(result string, u openai.Usage) { s.countProbes(result, 1, u) }
+
+func (s *status) countProbes(result string, count int, u openai.Usage) {
 	s.locked(func() {
-		s.probes[result]++
+		s.probes[result] += count
 		s.tokens.Prompt += u.Prompt
 		s.tokens.Completion += u.Completion
 	})
@@ -83,7 +90,7 @@ func (s *status) countProbe(result string, u openai.Usage) {
 
 // Describe implements [prometheus.Collector].
 func (s *status) Describe(ch chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{stateDesc, restartsDesc, startupDesc, probesDesc, tokensDesc} {
+	for _, d := range []*prometheus.Desc{stateDesc, restartsDesc, startupDesc, probesDesc, tokensDesc, verdictDesc} {
 		ch <- d
 	}
 }
@@ -95,12 +102,14 @@ func (s *status) Collect(ch chan<- prometheus.Metric) {
 	add := func(d *prometheus.Desc, kind prometheus.ValueType, value float64, label ...string) {
 		ch <- prometheus.MustNewConstMetric(d, kind, value, append([]string{s.address, strings.ToValidUTF8(s.model, "?")}, label...)...)
 	}
+	oneIf := map[bool]float64{true: 1}
 	for _, state := range catalog.LaunchStates {
-		present := 0.0
-		if state == s.state {
-			present = 1
+		add(stateDesc, prometheus.GaugeValue, oneIf[state == s.state], string(state))
+	}
+	if s.verdict != "" {
+		for _, verdict := range catalog.CacheVerdicts {
+			add(verdictDesc, prometheus.GaugeValue, oneIf[verdict == s.verdict], string(verdict))
 		}
-		add(stateDesc, prometheus.GaugeValue, present, string(state))
 	}
 	for _, cause := range catalog.RestartCauses {
 		add(restartsDesc, prometheus.CounterValue, float64(s.restarts[cause]), string(cause))
@@ -120,6 +129,16 @@ func (s *status) Collect(ch chan<- prometheus.Metric) {
 func (s *status) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s)
+	return s.routes(registry)
+}
+
+// Planning serves the routes of a launcher that does not know yet what it will start.
+func Planning() http.Handler {
+	s := &status{state: catalog.StateStarting, phase: "planning"}
+	return s.routes(prometheus.NewRegistry())
+}
+
+func (s *status) routes(registry *prometheus.Registry) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
 	mux.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "Healthy.") })

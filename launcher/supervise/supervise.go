@@ -42,16 +42,18 @@ type Options struct {
 	Address, Model string
 	Server         Service
 	// Cache, unless nil, starts before the server and restarts with it.
-	Cache     *Service
+	Cache *Service
+	// Tier, unless nil, is verified before the server first counts as ready.
+	Tier      Tier
 	Engine    Engine
 	Processes Processes
 	// Released returns nil once an ended server's port and GPU memory are free.
 	Released func(context.Context) error
 
-	// Stdout and Stderr take the services' output, with Secret masked. They and
+	// Stdout and Stderr take the services' output, with Secrets masked. They and
 	// Logger must not block or fail.
 	Stdout, Stderr io.Writer
-	Secret         string
+	Secrets        []string
 	Logger         *slog.Logger
 }
 
@@ -60,11 +62,13 @@ type Supervisor struct {
 	opts Options
 	log  *slog.Logger
 	*status
+	// tierSettled is true once the second cache tier needs no further check.
+	tierSettled bool
 }
 
 // New returns a supervisor that has started nothing.
 func New(opts Options) *Supervisor {
-	return &Supervisor{opts, opts.Logger, newStatus(opts.Address, opts.Model)}
+	return &Supervisor{opts: opts, log: opts.Logger, status: newStatus(opts.Address, opts.Model)}
 }
 
 // crashGrace is how long the workers of a dead server get between SIGTERM and SIGKILL.
@@ -74,9 +78,12 @@ const crashGrace = 5 * time.Second
 // nil. The end of hurry cuts that short. An error says why it gave up. Either way
 // it has ended every process, unless the error says otherwise.
 func (s *Supervisor) Run(ctx, hurry context.Context) error {
+	if err := s.recallTier(); err != nil {
+		return err
+	}
 	pauses := backoff.ExponentialBackOff{InitialInterval: s.opts.RestartDelay, Multiplier: 2, MaxInterval: max(s.opts.RestartDelay, time.Minute)}
 	for restarts, everReady := 0, false; ctx.Err() == nil; restarts++ {
-		a := &attempt{Supervisor: s, output: enginelog.NewReader(s.opts.Secret)}
+		a := &attempt{Supervisor: s, output: enginelog.NewReader(s.opts.Secrets...)}
 		f := a.run(ctx)
 		if f == nil {
 			return a.stop(hurry)
@@ -93,6 +100,15 @@ func (s *Supervisor) Run(ctx, hurry context.Context) error {
 		}
 		switch {
 		case ctx.Err() != nil:
+			continue
+		// The start without the tier is a first start, whatever the limit on restarts.
+		case f.cause == catalog.CauseCorruptCache:
+			if err := s.dropTier(); err != nil {
+				return err
+			}
+			restarts = -1
+			s.countRestart(f.cause)
+			s.awaitRelease(ctx)
 			continue
 		// Settings that have served are not at fault.
 		case !everReady && (f.incurable || diagnosis.Incurable && f.cause != catalog.CauseStartupTimeout && f.exit.Signal == 0):

@@ -2,10 +2,11 @@ package policies
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"io"
 	"math"
 	"path/filepath"
+	"strings"
 
 	"gpubooster/internal/files"
 	"gpubooster/loadtest/result"
@@ -64,31 +65,35 @@ type windowSummary struct {
 
 func (r *run) write(dir string, row *Row) error {
 	in, workers := func(name string) string { return filepath.Join(dir, name) }, row.hotspot.Workers
-	return errors.Join(
-		writeLines(in("joined.jsonl"), r.requests, func(q *request) joinedLine { return r.line(q, workers) }),
-		writeLines(in("failure_label.jsonl"), r.slow, func(s slowRequest) joinedLine {
+	_, err := files.Save(
+		linesFile(in("joined.jsonl"), r.requests, func(q *request) joinedLine { return r.line(q, workers) }),
+		linesFile(in("failure_label.jsonl"), r.slow, func(s slowRequest) joinedLine {
 			l := r.line(s.request, workers)
 			l.Label = s.cause
 			return l
 		}),
-		writeObject(in("interference_index.json"), row.interference),
-		writeObject(in("hotspot_index.json"), row.hotspot),
-		writeObject(in("reuse_decomposition.json"), row.reuse),
-		writeObject(in("failure_breakdown.json"), row.failures),
-		writeObject(in("window_summary.json"), windowSummary{r.window, r.window.End - r.window.Start, row.Total, row.OK, r.steps, r.skipped}),
+		objectFile(in("interference_index.json"), row.interference),
+		objectFile(in("hotspot_index.json"), row.hotspot),
+		objectFile(in("reuse_decomposition.json"), row.reuse),
+		objectFile(in("failure_breakdown.json"), row.failures),
+		objectFile(in("window_summary.json"), windowSummary{r.window, r.window.End - r.window.Start, row.Total, row.OK, r.steps, r.skipped}),
 	)
+	return err
 }
 
-func writeObject[T interference | hotspot | reuse | failures | windowSummary](path string, v T) error {
-	return files.Replace(path, func(w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(v)
-	})
+func objectFile[T interference | hotspot | reuse | failures | windowSummary](path string, v T) files.Output {
+	text, err := json.MarshalIndent(v, "", "  ")
+	firstKey, _, _ := strings.Cut(string(text), ":")
+	return files.Output{Path: path, Recognize: files.Prefix(firstKey), Write: func(w io.Writer) error {
+		if err == nil {
+			_, err = fmt.Fprintf(w, "%s\n", text)
+		}
+		return err
+	}}
 }
 
-func writeLines[T any](path string, items []T, line func(T) joinedLine) error {
-	return files.Replace(path, func(w io.Writer) (err error) {
+func linesFile[T any](path string, items []T, line func(T) joinedLine) files.Output {
+	return files.Output{Path: path, Recognize: files.Prefix(`{"request_id":"`), Write: func(w io.Writer) (err error) {
 		encoder := json.NewEncoder(w)
 		var l joinedLine
 		for i := 0; i < len(items) && err == nil; i++ {
@@ -96,5 +101,5 @@ func writeLines[T any](path string, items []T, line func(T) joinedLine) error {
 			err = encoder.Encode(&l)
 		}
 		return err
-	})
+	}}
 }

@@ -8,7 +8,14 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/files"
+	"gpubooster/internal/report"
 )
+
+// CSVFile returns the output that WriteCSV fills.
+func (rep *Report) CSVFile(path string) files.Output {
+	return files.Output{Path: path, Recognize: files.Prefix("name,tool,model,gpu,gpus,prefill_gpus,"), Write: rep.WriteCSV}
+}
 
 // WriteCSV writes a row for each run, in base units. What is unknown, or only
 // bounded, is empty. The last columns hold the verdicts.
@@ -83,7 +90,8 @@ func (j Judged) figureCell(f catalog.Figure) cell {
 
 // textCell puts an apostrophe before what a spreadsheet would take for a formula.
 func textCell(name, text string) cell {
-	if strings.IndexAny(text, "\t\r\n") == 0 || strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	text = report.OneLine(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		text = "'" + text
 	}
 	return cell{name, text}

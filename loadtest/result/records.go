@@ -13,6 +13,7 @@ import (
 	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
 
+	"gpubooster/internal/jsonscan"
 	"gpubooster/loadtest/textfile"
 )
 
@@ -78,7 +79,7 @@ func (p *recordParser) parse(line []byte) (*Record, error) {
 	if line[0] != '{' {
 		return nil, errors.New(want)
 	}
-	if !gjson.ValidBytes(line) { // The parser below, the fastest, does not check.
+	if !jsonscan.ValidBytes(line) { // The parser below, the fastest, does not check.
 		if err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage)); err != nil {
 			return nil, fmt.Errorf("%s: %w", want, err)
 		}

@@ -49,13 +49,16 @@ func TestAMissingPercentileIsJudgedByItsNeighbours(t *testing.T) {
 }
 
 func TestCSVKeepsFormulasAsTextAndUnknownsEmpty(t *testing.T) {
-	for _, name := range []string{"=1+1", "+1", "-1", "@a", "\t=1", " =1", `="a,b"`} {
+	for name, want := range map[string]string{
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "\t=1": "' =1", " =1": "' =1", `="a,b"`: `'="a,b"`,
+		"\u202e=1": "'=1", "a\x1b[2J\u2066b": "a [2Jb",
+	} {
 		var out bytes.Buffer
 		if err := result.NewReport([]*result.Run{{Name: name}}, defaults).WriteCSV(&out); err != nil {
 			t.Fatal(err)
 		}
 		rows, err := csv.NewReader(&out).ReadAll()
-		if err != nil || rows[1][0] != "'"+name || strings.ReplaceAll(strings.Join(rows[1][1:], ""), "no_data", "") != "" {
+		if err != nil || rows[1][0] != want || strings.ReplaceAll(strings.Join(rows[1][1:], ""), "no_data", "") != "" {
 			t.Errorf("%q: %v", rows, err)
 		}
 	}

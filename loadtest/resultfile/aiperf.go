@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"gpubooster/internal/jsonscan"
 	"gpubooster/loadtest/result"
 	"gpubooster/loadtest/textfile"
 )
@@ -115,7 +116,7 @@ func addAIPerfRecord(fold *result.Fold, line []byte) error {
 	o := f.object(gjson.ParseBytes(line))
 	meta, m := o.at("metadata"), o.at("metrics")
 	start, end := meta.fields["request_start_ns"].Int(), meta.fields["request_end_ns"].Int()
-	if !gjson.ValidBytes(line) || start <= 0 {
+	if !jsonscan.ValidBytes(line) || start <= 0 {
 		return errors.New("expected one whole JSON object a line, with metadata.request_start_ns")
 	}
 	if meta.text("benchmark_phase") == "warmup" {

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"gpubooster/internal/files"
+	"gpubooster/internal/jsonscan"
 	"gpubooster/loadtest/result"
 )
 
@@ -23,11 +27,12 @@ func WriteInferenceMAX(w io.Writer, runs []*result.Run) error {
 
 // SaveInferenceMAX writes each run into dir as agg_ and the name of its source,
 // and returns the paths.
-func SaveInferenceMAX(dir string, runs []*result.Run) (paths []string, err error) {
+func SaveInferenceMAX(dir string, runs []*result.Run) ([]string, error) {
 	rows, err := aggRows(runs)
 	if err != nil {
 		return nil, err
 	}
+	var outputs []files.Output
 	taken := map[string]bool{}
 	for i, r := range runs {
 		base := "agg_" + stem(absolute(r.Path))
@@ -35,12 +40,31 @@ func SaveInferenceMAX(dir string, runs []*result.Run) (paths []string, err error
 		for n := 2; taken[strings.ToLower(name)]; n++ {
 			name = fmt.Sprintf("%s-%d", base, n)
 		}
-		taken[strings.ToLower(name)], paths = true, append(paths, filepath.Join(dir, name+".json"))
-		if err := files.Replace(paths[i], func(w io.Writer) error { return writeIndented(w, rows[i]) }); err != nil {
-			return nil, err
+		taken[strings.ToLower(name)] = true
+		outputs = append(outputs, files.Output{
+			Path: filepath.Join(dir, name+".json"), Recognize: isOwnExport, Write: func(w io.Writer) error { return writeIndented(w, rows[i]) },
+		})
+	}
+	return files.Save(outputs...)
+}
+
+// isOwnExport tells our files from InferenceMAX's, which have the same names and
+// keys. Only ours list the latency statistics in alphabetical order.
+func isOwnExport(head []byte) bool {
+	if !jsonscan.ValidBytes(head) {
+		return false
+	}
+	var keys []string
+	gjson.ParseBytes(head).ForEach(func(key, _ gjson.Result) bool {
+		keys = append(keys, key.Str)
+		return true
+	})
+	for i, key := range slices.Backward(keys) {
+		if strings.HasSuffix(key, "tput_per_gpu") {
+			return slices.IsSorted(keys[i+1:])
 		}
 	}
-	return paths, nil
+	return false
 }
 
 func writeIndented[T aggRow | []aggRow](w io.Writer, v T) error {

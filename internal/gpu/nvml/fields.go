@@ -28,9 +28,28 @@ var linkFields = [...]uint32{
 	nvml.FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS,
 }
 
+// slowdownIDs number the fields that hold the time for which a GPU was slowed.
+type slowdownIDs struct{ swThermal, hwThermal, powerBrake uint32 }
+
+// slowdownFields follows a renumbering. From driver 575 until 580.82 these fields were
+// 251 to 253, and their later numbers belonged to power smoothing. Drivers before 575
+// have no field 269, so asking for it is harmless.
+func slowdownFields(driverVersion string) slowdownIDs {
+	var major, minor int
+	_, _ = fmt.Sscanf(driverVersion, "%d.%d", &major, &minor) // An unknown version counts as a current one.
+	if major >= 575 && major < 580 || major == 580 && minor < 82 {
+		return slowdownIDs{251, 252, 253}
+	}
+	return slowdownIDs{
+		nvml.FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN, nvml.FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN,
+		nvml.FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN,
+	}
+}
+
 // readFields reads what the driver serves in batches.
 func (d *device) readFields(r *gpu.Reading) {
 	var links gpu.Value
+	slowdown := slowdownFields(d.id.DriverVersion)
 	wanted := [...]struct {
 		id, scope uint32
 		unit      unit
@@ -39,9 +58,9 @@ func (d *device) readFields(r *gpu.Reading) {
 		{nvml.FI_DEV_MEMORY_TEMP, 0, one, &r.MemoryTemperatureCelsius},
 		{nvml.FI_DEV_CLOCKS_EVENT_REASON_SW_POWER_CAP, 0, nano, &r.ThrottledSeconds.PowerCap},
 		{nvml.FI_DEV_CLOCKS_EVENT_REASON_SYNC_BOOST, 0, nano, &r.ThrottledSeconds.SyncBoost},
-		{nvml.FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN, 0, nano, &r.ThrottledSeconds.SWThermal},
-		{nvml.FI_DEV_CLOCKS_EVENT_REASON_HW_THERM_SLOWDOWN, 0, nano, &r.ThrottledSeconds.HWThermal},
-		{nvml.FI_DEV_CLOCKS_EVENT_REASON_HW_POWER_BRAKE_SLOWDOWN, 0, nano, &r.ThrottledSeconds.PowerBrake},
+		{slowdown.swThermal, 0, nano, &r.ThrottledSeconds.SWThermal},
+		{slowdown.hwThermal, 0, nano, &r.ThrottledSeconds.HWThermal},
+		{slowdown.powerBrake, 0, nano, &r.ThrottledSeconds.PowerBrake},
 		{nvml.FI_DEV_ECC_SBE_VOL_TOTAL, 0, one, &r.ECCErrors.Corrected},
 		{nvml.FI_DEV_ECC_DBE_VOL_TOTAL, 0, one, &r.ECCErrors.Uncorrected},
 		{nvml.FI_DEV_GET_GPU_RECOVERY_ACTION, 0, one, &r.RecoveryAction},

@@ -30,7 +30,9 @@ var (
 
 // A Reader watches the output of one start. It is safe for concurrent use.
 type Reader struct {
-	secret []byte
+	// secrets has the longest first, since one may be a part of another.
+	secrets       [][]byte
+	longestSecret int
 
 	mu    sync.Mutex
 	phase int
@@ -59,12 +61,16 @@ func (q *quote) String() string {
 	}, colour.ReplaceAllString(string(q.line), "")))
 }
 
-// NewReader returns a reader that masks secret wherever the log shows it.
-func NewReader(secret string) *Reader {
-	if len(secret) < minSecretBytes {
-		return &Reader{}
+// NewReader returns a reader that masks secrets wherever the log shows them.
+func NewReader(secrets ...string) *Reader {
+	r := &Reader{}
+	for _, secret := range secrets {
+		if len(secret) >= minSecretBytes {
+			r.secrets, r.longestSecret = append(r.secrets, []byte(secret)), max(r.longestSecret, len(secret))
+		}
 	}
-	return &Reader{secret: []byte(secret)}
+	slices.SortFunc(r.secrets, func(a, b []byte) int { return len(b) - len(a) })
+	return r
 }
 
 // Tee returns a writer for one stream of a process, which passes it on to w line by line.
@@ -78,12 +84,11 @@ type stream struct {
 
 func (s *stream) Write(p []byte) (int, error) {
 	s.rest = append(s.rest, p...)
-	if secret := s.reader.secret; secret != nil && bytes.Contains(s.rest, secret) {
-		s.rest = bytes.ReplaceAll(s.rest, secret, []byte("***"))
-	}
 	whole := bytes.LastIndexAny(s.rest, "\r\n") + 1 // Progress bars end their lines with CR.
 	if len(s.rest)-whole > maxLineBytes {
-		whole = max(whole, len(s.rest)-len(s.reader.secret))
+		// The end of a long line stays behind, as it may be the start of a secret.
+		s.rest = s.reader.mask(s.rest)
+		whole = max(0, len(s.rest)-s.reader.longestSecret)
 	}
 	return len(p), s.flush(whole)
 }
@@ -94,12 +99,22 @@ func (s *stream) flush(n int) error {
 	if n == 0 {
 		return nil
 	}
-	for line := range bytes.FieldsFuncSeq(s.rest[:n], func(r rune) bool { return r == '\r' || r == '\n' }) {
+	text := s.reader.mask(s.rest[:n])
+	for line := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '\r' || r == '\n' }) {
 		s.reader.read(line)
 	}
-	_, err := s.to.Write(s.rest[:n])
+	_, err := s.to.Write(text)
 	s.rest = append(s.rest[:0], s.rest[n:]...)
 	return err
+}
+
+func (r *Reader) mask(text []byte) []byte {
+	for _, secret := range r.secrets {
+		if bytes.Contains(text, secret) {
+			text = bytes.ReplaceAll(text, secret, []byte("***"))
+		}
+	}
+	return text
 }
 
 func (r *Reader) read(line []byte) {
@@ -108,7 +123,7 @@ func (r *Reader) read(line []byte) {
 	defer r.mu.Unlock()
 	r.last.set(line)
 	for i := r.phase + 1; i < len(phases); i++ {
-		if has(phases[i].text) {
+		if slices.ContainsFunc(phases[i].texts, has) {
 			r.phase = i
 		}
 	}
@@ -128,6 +143,13 @@ func (r *Reader) Phase() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return phases[r.phase].name
+}
+
+// ForgetPhase takes the phase back to the first.
+func (r *Reader) ForgetPhase() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.phase = 0
 }
 
 // A Diagnosis is the line that best explains a failure. It is empty if nothing was logged.

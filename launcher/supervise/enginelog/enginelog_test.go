@@ -12,6 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"gpubooster/internal/peertest"
 	"gpubooster/launcher/supervise/enginelog"
 )
 
@@ -42,6 +43,21 @@ func TestPhasesOnlyAdvance(t *testing.T) {
 	} {
 		if fmt.Fprintln(w, step[0]); r.Phase() != step[1] {
 			t.Errorf("%q after %q", r.Phase(), step[0])
+		}
+	}
+}
+
+func TestRealLogsPassThroughThePhases(t *testing.T) {
+	for _, c := range peertest.Captures(t) {
+		r := enginelog.NewReader("")
+		w := r.Tee(io.Discard)
+		var phases []string
+		for line := range strings.Lines(c.Log) {
+			fmt.Fprint(w, line)
+			phases = append(phases, r.Phase())
+		}
+		if phases = slices.Compact(phases); phases[0] != "launching" || !slices.Contains(phases, "warming up") {
+			t.Errorf("%s: %q", c.Name, phases)
 		}
 	}
 }

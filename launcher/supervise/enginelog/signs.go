@@ -1,12 +1,15 @@
 package enginelog
 
-// phases are the steps of vLLM's start in order, each with a text that shows that it has begun.
-var phases = []struct{ text, name string }{
-	{"", "launching"},
-	{"Starting to load model", "loading weights"},
-	{"Model loading took", "compiling and profiling"},
-	{"GPU KV cache size:", "warming up"},
-	{"Application startup complete", "opening the API"},
+// phases are the steps of vLLM's start in order, each with the texts that show that it has begun.
+var phases = []struct {
+	name  string
+	texts []string
+}{
+	{"launching", nil},
+	{"loading weights", []string{"Loading model from scratch", "Starting to load model"}},
+	{"compiling and profiling", []string{"Model loading took"}},
+	{"warming up", []string{" KV cache size: "}},
+	{"opening the API", []string{"Application startup complete"}},
 }
 
 // A sign is a text in the log that explains a failure.
@@ -23,6 +26,8 @@ var signs = [...]sign{
 		fix: "Something else holds the GPU's memory. Find it with nvidia-smi and stop it, or lower --gpu-memory-utilization."},
 	{texts: []string{"unrecognized arguments", ": error: argument "}, incurable: true,
 		fix: "The engine does not accept this flag. Correct it, or install a release that has it."},
+	{texts: []string{"ImportError: cannot import name"}, incurable: true,
+		fix: "Two Python packages do not fit together, often vLLM and LMCache. Install releases that were made for each other."},
 	{texts: []string{"must be divisible by tensor parallel size"}, incurable: true,
 		fix: "Choose a --tensor-parallel-size that divides the model's attention heads."},
 	{texts: []string{"is greater than the derived max_model_len"}, incurable: true,

@@ -28,7 +28,7 @@ const markVariable = "BOOSTER_LAUNCHER_MARK"
 // A record is the state file.
 type record struct {
 	Launcher identity `json:"launcher"`
-	URL      string   `json:"url"`
+	Notice
 	// Boot and Namespace say where process ids and start times mean something.
 	Boot      string `json:"boot"`
 	Namespace string `json:"namespace"`
@@ -129,9 +129,9 @@ func (c *Claim) save() {
 	}
 }
 
-// Publish tells FindOwner where this launcher answers. It must precede Start.
-func (c *Claim) Publish(url string) {
-	c.record.URL = url
+// Publish gives FindOwner its answer. It must precede Start.
+func (c *Claim) Publish(notice Notice) {
+	c.record.Notice = notice
 	c.save()
 }
 
@@ -164,9 +164,9 @@ func FindOwner(ctx context.Context, dir, engine string) (Owner, bool, error) {
 		switch r, err := load(path); {
 		case err != nil, r.Boot != here.Boot:
 		case r.Namespace != here.Namespace:
-			return Owner{URL: r.URL}, true, nil
+			return Owner{Notice: r.Notice}, true, nil
 		case r.Launcher.isAlive():
-			return Owner{r.Launcher.PID, r.URL}, true, nil
+			return Owner{r.Launcher.PID, r.Notice}, true, nil
 		}
 	}
 	return Owner{}, false, fmt.Errorf("a launcher holds %s and has not written where it answers; see its log", lockPath)

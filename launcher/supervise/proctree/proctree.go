@@ -38,12 +38,22 @@ func (e Exit) String() string {
 	return fmt.Sprintf("exited with status %d", e.Status)
 }
 
-// An Owner is a live launcher.
-type Owner struct {
-	// PID is 0 for a launcher in another PID namespace.
-	PID int
+// A Notice is what the holder of a claim tells other processes.
+type Notice struct {
 	// URL is the base of its routes.
-	URL string
+	URL string `json:"url"`
+	// Serves says what it runs, for a person. Digest does so for a program.
+	Serves string `json:"serves"`
+	Digest string `json:"digest"`
+	// OfStack is true if "booster up" started it.
+	OfStack bool `json:"of_stack"`
+}
+
+// An Owner is a live process that holds a claim.
+type Owner struct {
+	// PID is 0 for a process in another PID namespace.
+	PID int
+	Notice
 }
 
 // An OwnedError says that another launcher has the engine.

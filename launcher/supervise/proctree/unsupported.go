@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os/exec"
+	"syscall"
 	"time"
 )
 
@@ -23,7 +25,12 @@ func Acquire(context.Context, string, string, *slog.Logger) (*Claim, error) {
 func FindOwner(context.Context, string, string) (Owner, bool, error) { return Owner{}, false, nil }
 
 // Publish does nothing.
-func (*Claim) Publish(string) {}
+func (*Claim) Publish(Notice) {}
+
+func ownSession() *syscall.SysProcAttr { return nil }
+
+// EndWithParent does nothing.
+func EndWithParent(*exec.Cmd) {}
 
 // EndLeftovers refuses.
 func (*Claim) EndLeftovers(context.Context, time.Duration) (int, error) { return 0, errUnsupported }

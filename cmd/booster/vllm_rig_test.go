@@ -1,0 +1,202 @@
+//go:build vllm && peers && linux
+
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/tidwall/gjson"
+
+	"gpubooster/analyzer"
+	"gpubooster/dashboards"
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/files"
+	"gpubooster/internal/peertest"
+	"gpubooster/internal/query"
+	"gpubooster/loadtest"
+	"gpubooster/loadtest/result"
+	"gpubooster/rules"
+)
+
+var captureInto = flag.String("capture", "", "folder into which the engines' pages and logs are written")
+
+// A realStack is booster up around a real vLLM.
+type realStack struct {
+	*host
+	cmd        *exec.Cmd
+	said       func(pattern string) string
+	prometheus string
+	// pages are the URLs of the engine's page and of any other that a capture should hold.
+	pages []string
+}
+
+// standInModel has the shape of a model with 8 billion parameters, no weights, and a token for each character.
+func standInModel(t *testing.T) string {
+	folder, err := filepath.Abs("../../internal/peertest/vllm/model")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
+// startReal returns once the model is ready. program is its path under .cache/.
+func startReal(t *testing.T, program string, args ...string) *realStack {
+	t.Helper()
+	s := &realStack{host: newHost(t, "")}
+	s.args = slices.DeleteFunc(s.args, func(arg string) bool { return arg == "--force" })
+	s.cmd, s.said = s.start(append([]string{
+		"--vllm", peertest.Program(t, program), "--model", standInModel(t), "--served-model-name=tiny",
+		"--scrape-interval=1s", "--poll-interval=1s", "--stop-timeout=5s",
+	}, args...)...)
+	s.prometheus, s.pages = s.said(`--prometheus-url (\S+)`), []string{s.engine + "/metrics"}
+	if outcome := s.said(`msg=Ready|the model did not start`); outcome != "msg=Ready" {
+		t.Fatal(s.said(`(?s).*`))
+	}
+	return s
+}
+
+func (s *realStack) stop() { end(s.t, s.cmd, syscall.SIGINT, cli.ExitDone) }
+
+// settle waits until every target has been scraped since the last request.
+func (s *realStack) settle() {
+	s.t.Helper()
+	embeddedtest.Await(s.t, s.prometheus, fmt.Sprintf(`min(timestamp(up)) > %v + 2`, model.Now()))
+}
+
+// tester returns a load tester whose prompts have 1,000 tokens, half of them shared, and whose replies have 50.
+func (s *realStack) tester(address string, change func(*loadtest.Options)) *loadtest.Tester {
+	s.t.Helper()
+	opts := loadOptions(s.t, address)
+	opts.Workload.InputTokens, opts.Workload.OutputTokens, opts.Workload.SharedPrefix = 1000, 50, 0.5
+	if change != nil {
+		change(&opts)
+	}
+	tester, err := loadtest.New(s.t.Context(), opts)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return tester
+}
+
+func (s *realStack) load(tester *loadtest.Tester, streams, requests int) *result.Run {
+	s.t.Helper()
+	run, err := tester.Run(s.t.Context(), loadtest.Level{Concurrency: streams, Requests: requests})
+	if err != nil || run.Requests.OK == 0 {
+		s.t.Fatalf("%v: %+v", err, run)
+	}
+	return run
+}
+
+func countsOf(runs ...*result.Run) (c peertest.Counts) {
+	for _, run := range runs {
+		c.Requests, c.Failed = c.Requests+int64(run.Requests.OK), c.Failed+int64(*run.Requests.Failed)
+		c.PromptTokens, c.CachedTokens, c.OutputTokens = c.PromptTokens+*run.InputTokens, c.CachedTokens+*run.CachedTokens, c.OutputTokens+*run.OutputTokens
+	}
+	return c
+}
+
+// measure runs a load, and requires the report on that time to have the clients' counts.
+func (s *realStack) measure(name string, load func() peertest.Counts) *analyzer.Result {
+	s.t.Helper()
+	s.settle()
+	capture, start := peertest.Capture{Name: name, Before: s.readPages()}, time.Now()
+	s.settle()
+	capture.Clients = load()
+	s.settle()
+	report := analyzeFrom(s.t, s.prometheus, "", start, time.Since(start))
+	requireCounts(s.t, report, capture.Clients)
+	if *captureInto != "" {
+		root, _ := filepath.Abs("../..")
+		capture.After, capture.Log = s.readPages(), s.engineLog(root)
+		capture.Save(s.t, *captureInto)
+	}
+	return report
+}
+
+func (s *realStack) readPages() (pages []string) {
+	for _, url := range s.pages {
+		page, ok := get(url)
+		if !ok {
+			s.t.Fatalf("%s gave %q", url, page)
+		}
+		pages = append(pages, page)
+	}
+	return pages
+}
+
+// engineLog returns what the engine has logged, without this host's folders and the scrapes.
+func (s *realStack) engineLog(root string) string {
+	_, log, _ := strings.Cut(s.said(`(?s).*`), "msg=Starting")
+	log = regexp.MustCompile(`(?m)^(time=| phase=|.*"GET /(metrics|health)).*\n`).ReplaceAllString(log, "")
+	home, _ := os.UserHomeDir()
+	return strings.NewReplacer(root, "/srv", s.dir, "/tmp", home, "/home").Replace(log)
+}
+
+// checkRulesAndPanels fits both to the history. promtool must accept the rules and pass
+// their tests, and every query of every panel must run. It returns the panels that have data.
+func (s *realStack) checkRulesAndPanels() (filled map[string]bool) {
+	t, cfg := s.t, config.Default()
+	t.Helper()
+	cfg.Prometheus.URL = s.prometheus
+	client, err := query.NewClient(s.prometheus, "", cfg.Prometheus.HTTP)
+	if err != nil {
+		t.Fatal(err)
+	}
+	inventory, err := client.Inventory(t.Context(), query.Scope{}, query.Span{From: model.Now().Add(-time.Hour), To: model.Now()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := query.Writer{Inventory: inventory}
+
+	set, err := rules.Generate(cfg, w)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written, err := files.Save(rules.File(filepath.Join(s.dir, "rules.yml"), set.Write),
+		rules.File(filepath.Join(s.dir, "tests.yml"), func(w io.Writer) error { return set.WriteTests(w, "rules.yml") }))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, verb := range []string{"check", "test"} {
+		if said, err := exec.Command(peertest.Program(t, "bin/promtool"), verb, "rules", written[i]).CombinedOutput(); err != nil {
+			t.Errorf("promtool %s: %v\n%s", verb, err, said)
+		}
+	}
+
+	boards, err := dashboards.Generate(cfg, w)
+	if err != nil {
+		t.Fatal(err)
+	}
+	filled = map[string]bool{}
+	for _, board := range boards {
+		for _, panel := range gjson.GetBytes(board.JSON, "[panels,panels.#.panels]|@flatten:{\"deep\":true}").Array() {
+			title := panel.Get("title").Str
+			for _, expr := range panel.Get("targets.#.expr").Array() {
+				hasData := len(embeddedtest.Query(t, s.prometheus, withoutVariables(expr.Str), time.Now())) > 0
+				filled[title] = filled[title] || hasData
+			}
+		}
+	}
+	return filled
+}
+
+// withoutVariables gives Grafana's variables the values of a view of everything in the last ten minutes.
+func withoutVariables(expr string) string {
+	expr = regexp.MustCompile(`\$\{?__range_s\}?`).ReplaceAllString(expr, "600")
+	expr = regexp.MustCompile(`\$\{?__(range|rate_interval)\}?`).ReplaceAllString(expr, "10m")
+	return regexp.MustCompile(`\$\{\w+(:regex)?\}`).ReplaceAllString(expr, ".*")
+}

@@ -1,0 +1,11 @@
+package proctree
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+// EndWithParent has the kernel kill a command from Self when the thread that starts it ends.
+func EndWithParent(cmd *exec.Cmd) { cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL }
