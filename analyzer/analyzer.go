@@ -10,28 +10,31 @@ import (
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/config"
-	"gpubooster/internal/query"
+	"gpubooster/internal/inventory"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 // An Analyzer judges the history on one server by one configuration. It is safe
 // for concurrent use, and all calls share its limit on queries in flight.
 type Analyzer struct {
-	client  *query.Client
+	client  *promapi.Client
 	config  *config.Config
 	request measure.Request
 }
 
 // New returns an analyzer for the server that cfg names.
 func New(cfg *config.Config) (*Analyzer, error) {
-	client, scope, err := query.Connect(cfg)
+	client, scope, err := inventory.Connect(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &Analyzer{client, cfg, measure.Request{Scope: scope, EngineLabel: cfg.GPUs.EngineLabel, GPULabel: cfg.GPUs.GPULabel}}, nil
+	return &Analyzer{client, cfg, measure.Request{Scope: scope, ScalingToZero: cfg.ScalingToZero()}}, nil
 }
 
 // Analyze measures, judges and explains a span of history.
-func (a *Analyzer) Analyze(ctx context.Context, span query.Span) (*Result, error) {
+func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, error) {
 	request := a.request
 	request.Span = span
 	request.Watch = a.config.All()
@@ -43,8 +46,8 @@ func (a *Analyzer) Analyze(ctx context.Context, span query.Span) (*Result, error
 		r        *Result
 		episodes []*episode
 	)
-	for _, g := range m.Models {
-		episodes = append(episodes, findEpisodes(m, g, a.config.For(g.Model))...)
+	for _, g := range m.Deployments {
+		episodes = append(episodes, findEpisodes(m, g, a.config.For(g.ID))...)
 	}
 	group, gctx := errgroup.WithContext(ctx)
 	for _, e := range worthACloseUp(episodes) {
@@ -73,10 +76,13 @@ func (a *Analyzer) closeUp(ctx context.Context, e *episode) error {
 	return err
 }
 
+// leastCompared is the share of a range's scraped time that an earlier one needs to be compared with it.
+const leastCompared = 0.1
+
 // Compare adds to r the figures of the same span, that much earlier.
-func (a *Analyzer) Compare(ctx context.Context, r *Result, span query.Span, earlier time.Duration) error {
+func (a *Analyzer) Compare(ctx context.Context, r *Result, span timespan.Span, earlier time.Duration) error {
 	request := a.request
-	request.Span = query.Span{From: span.From.Add(-earlier), To: span.To.Add(-earlier)}
+	request.Span = timespan.Span{From: span.From.Add(-earlier), To: span.To.Add(-earlier)}
 	c := &Comparison{Start: request.Span.From.Time().UTC(), End: request.Span.To.Time().UTC(), EarlierSeconds: earlier.Seconds()}
 	m, err := measure.Measure(ctx, a.client, request)
 	switch {
@@ -86,6 +92,8 @@ func (a *Analyzer) Compare(ctx context.Context, r *Result, span query.Span, earl
 		return err
 	case m.Partial:
 		c.Missing = "the server's answers for that range may lack data"
+	case m.Total.Scraped.Duration() < time.Duration(leastCompared*float64(r.Coverage)*float64(span.Duration())):
+		c.Missing = "the engines were scraped for only " + report.Duration(m.Total.Scraped.Duration()) + " of that range"
 	default:
 		then := assess(m, a.config)
 		c.Score, c.Coverage, c.Figures, c.Cost = then.Score, then.Coverage, then.Figures, then.Cost

@@ -1,27 +1,25 @@
 package analyzer
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
 // assess scores a measurement.
 func assess(m *measure.Measurement, cfg *config.Config) *Result {
-	span := m.Grid.Span()
+	span := m.Grid.Whole()
 	r := &Result{
 		Schema: Schema, Simulated: m.Simulated, Partial: m.Partial, GPUs: gpusOf(m),
 		Range: Range{Start: span.From.Time().UTC(), End: span.To.Time().UTC(), StepSeconds: m.Grid.Step.Seconds(), PeakWindowSeconds: m.Fine.Step.Seconds()},
@@ -29,56 +27,72 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 	for _, edge := range m.Grid.Edges[1:] {
 		r.Range.Times = append(r.Range.Times, edge.Time().UTC())
 	}
-	for _, g := range m.Models {
-		r.Models = append(r.Models, Model{Name: g.Model, Scope: scopeOf(m, g, cfg.For(g.Model), cfg), Replicas: replicasOf(g, span), OwnObjectives: cfg.Models[g.Model] != nil})
+	for _, g := range m.Deployments {
+		hasOwn := slices.ContainsFunc(cfg.Overrides, func(o config.Override) bool { return len(o.Edits) > 0 && o.Match.Matches(g.Series()) })
+		r.Models = append(r.Models, Model{Name: g.Model, Labels: g.Labels, Scope: scopeOf(m, g, cfg.For(g.ID), cfg), Replicas: replicasOf(g, span), OwnObjectives: hasOwn})
 	}
-	objectives := cfg.Objectives
-	if len(m.Models) == 1 {
-		objectives = cfg.For(m.Models[0].Model)
+	worst := slices.MinFunc(r.Models, WorstFirst)
+	r.Scope = scopeOf(m, m.Total, cfg.For(worst.ID()), cfg)
+	r.Worst, r.Score, r.State, r.Objectives = worst.ID(), worst.Score, worst.State, worst.Objectives
+	for _, other := range r.Models {
+		if other.Score != nil && (r.Score == nil || *other.Score < *r.Score) {
+			r.Score = other.Score
+		}
 	}
-	r.Scope = scopeOf(m, m.Total, objectives, cfg)
 	r.Range.Coverage = r.Coverage
 	r.Warnings = warningsOf(m, cfg)
 	return r
 }
 
-// timeSeries are the figures that a report follows over time, besides those of
-// its objectives.
-func timeSeries() []catalog.Figure {
-	figures := []catalog.Figure{
-		catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate(), catalog.RequestErrorRatio, catalog.RequestAbandonedRatio,
-		catalog.CacheHitRatio, catalog.GPUCacheHitRatio, catalog.ExternalCacheHits, catalog.LMCacheOwnHitRatio,
-		catalog.LMCacheEvictions.Total(), catalog.Preemptions.Total(), catalog.KVUsage.Mean(),
-		catalog.RunningRequests.Mean(), catalog.WaitingRequests.Mean(),
-		catalog.GPUUtilization.Mean(), catalog.GPUMemoryUtilization, catalog.GPUPower.Mean(),
+// WorstFirst orders deployments: those that are broken now, and then by score.
+func WorstFirst(a, b Model) int {
+	rank := func(m Model) float64 {
+		if m.State.IsBroken() {
+			return float64(slices.Index([]State{Down, Stalled}, m.State) - 2)
+		}
+		return *cmp.Or(m.Score, new(100.0))
 	}
-	for _, s := range latencies {
-		figures = append(figures, s.Mean())
-		for _, p := range catalog.Percentiles {
-			figures = append(figures, s.Percentile(p))
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(Count(b.Objectives, slo.Missed), Count(a.Objectives, slo.Missed)))
+}
+
+// TimeSeries are the figures that a report follows over time, besides those of
+// its objectives.
+func TimeSeries() []figure.Figure {
+	figures := []figure.Figure{
+		figure.Rate(catalog.OutputTokens), figure.TotalThroughput, figure.Rate(catalog.Requests), figure.ErrorRatio, figure.AbandonedRatio,
+		figure.CacheHitRatio, figure.GPUCacheHitRatio, figure.ExternalCacheHitRatio, figure.LMCacheHitRatio,
+		figure.Total(catalog.LMCacheEvictions), figure.Total(catalog.Preemptions), figure.Mean(catalog.KVUsage),
+		figure.Mean(catalog.RunningRequests), figure.Mean(catalog.WaitingRequests),
+		figure.Mean(catalog.GPUUtilization), figure.GPUMemoryUtilization, figure.Mean(catalog.GPUPower),
+	}
+	for _, s := range Latencies {
+		figures = append(figures, figure.Mean(s))
+		for _, p := range figure.Percentiles {
+			figures = append(figures, figure.Percentile(s, p))
 		}
 	}
 	return figures
 }
 
-var latencies = []*catalog.Signal{catalog.TTFT, catalog.ITL, catalog.TPOT, catalog.E2E, catalog.QueueTime}
+// Latencies are those that a report shows.
+var Latencies = []*catalog.Signal{catalog.TTFT, catalog.ITL, catalog.TPOT, catalog.E2E, catalog.QueueTime}
 
 func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objective, cfg *config.Config) Scope {
-	w := window{m.Whole(g)}
+	w := m.Whole(g)
 	length, scraped, down := w.Span.Duration(), g.Scraped.Duration(), g.Down.Duration()
 	s := Scope{
-		State: w.state(), Coverage: float64(scraped) / float64(length),
-		DownSeconds: down.Seconds(), UnmeasuredSeconds: (length - scraped - down).Seconds(),
-		Objectives: []Outcome{}, Figures: map[string]slo.Estimate{}, Missing: map[string]measure.Absence{}, Series: map[string][]*slo.Estimate{},
+		State: stateOf(w), Coverage: float64(scraped) / float64(length),
+		DownSeconds: down.Seconds(), OffSeconds: g.Off.Duration().Seconds(), UnmeasuredSeconds: (length - scraped - down - g.Off.Duration()).Seconds(),
+		Objectives: outcomesOf(w, objectives), Figures: map[string]figure.Estimate{}, Missing: map[string]measure.Absence{}, Series: map[string][]*figure.Estimate{},
 		Tap: tapOf(g), GPUsFleetWide: !g.GPUsJoined && len(g.GPUs) > 0,
 	}
-	var judged []catalog.Figure
+	var judged []figure.Figure
 	for _, o := range objectives {
-		s.Objectives, judged = append(s.Objectives, w.judge(o)), append(judged, o.Figure)
+		judged = append(judged, o.Figure)
 	}
-	s.Score, s.priced = score(s.Objectives), cfg.GPUs.HourlyPrice > 0
-	s.Cost, s.CostMissing = costOf(w.Window, cfg.GPUs.HourlyPrice)
-	for _, f := range append(catalog.Figures(), judged...) {
+	s.Score, s.Priced = scoreOf(s.Objectives), cfg.GPUs.HourlyPrice > 0
+	s.Cost, s.CostMissing = costOf(w, cfg.GPUs.HourlyPrice)
+	for _, f := range append(figure.All(), judged...) {
 		if value, absent := w.Figure(f); absent == "" {
 			s.Figures[f.Name] = value
 		} else {
@@ -86,17 +100,15 @@ func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objectiv
 		}
 	}
 
-	tiles := w.Tiles()
-	for _, f := range append(timeSeries(), judged...) {
+	steps := w.EachStep()
+	for _, f := range append(TimeSeries(), judged...) {
 		if _, measured := s.Figures[f.Name]; !measured || s.Series[f.Name] != nil {
 			continue
 		}
-		series := make([]*slo.Estimate, len(tiles))
-		for i, tile := range tiles {
-			if value, absent := tile.Figure(f); absent == "" {
+		series := make([]*figure.Estimate, len(steps))
+		for i, step := range steps {
+			if value, absent := step.Figure(f); absent == "" {
 				series[i] = &value
-			} else if (f.Stat == catalog.Rate || f.Stat == catalog.TotalRate) && tile.DownShare() == 1 {
-				series[i] = new(slo.Exactly(0))
 			}
 		}
 		s.Series[f.Name] = series
@@ -104,54 +116,39 @@ func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objectiv
 	return s
 }
 
-func (w window) state() State {
-	t := &w.Sum
-	switch {
-	case w.DownShare() == 1:
+func stateOf(w *measure.Window) State {
+	// The last scrape, or the last whole step of a stall, ends a little before the range.
+	now := timespan.Span{From: w.Span.To.Add(-scrapeLag), To: w.Span.To}
+	holds := func(spans timespan.Spans) bool { return spans.Inside(now).Duration() > 0 }
+	switch g := w.Group; {
+	case holds(g.Down):
 		return Down
-	case t.Counters[catalog.OutputTokens]+t.Counters[catalog.Requests]+t.Errors.Attempts+t.Histograms[catalog.TTFT].Count > 0,
-		t.Gauges[catalog.RunningRequests].Max+t.Gauges[catalog.WaitingRequests].Max > 0:
+	case holds(g.Stalled()):
+		return Stalled
+	case holds(g.Off):
+		return Off
+	case len(g.Scraped) > 0 && len(g.Scraped.Inside(now.Widen(5*time.Minute))) == 0:
+		return Absent
+	case hasTraffic(&w.Tally):
 		return Serving
 	default:
 		return Idle
 	}
 }
 
-func replicasOf(g *measure.Group, span query.Span) []Replica {
-	var all []Replica
-	for _, r := range g.Replicas {
-		replica := Replica{
-			Labels: r.Labels, Engine: r.Dialect, Restarts: len(r.Restarts), Settings: r.Settings,
-			Coverage: float64(r.Scraped.Duration()) / float64(span.Duration()), DownSeconds: r.Down.Duration().Seconds(),
-		}
-		if tokens, ok := r.Total.Counters[catalog.OutputTokens]; ok {
-			replica.OutputTokens = &tokens
-		}
-		if n := len(g.Scraped); n > 0 {
-			last := g.Scraped[n-1].To
-			replica.current = len(r.Scraped.Plus(r.Down).Inside(query.Span{From: last.Add(-time.Minute), To: last})) > 0
-		}
-		all = append(all, replica)
-	}
-	slices.SortFunc(all, func(a, b Replica) int { return strings.Compare(a.Labels.String(), b.Labels.String()) })
-	return all
-}
-
 func gpusOf(m *measure.Measurement) []GPU {
 	all := []GPU{}
-	utilization := slices.Index(catalog.GPUSignals[:], catalog.GPUUtilization)
 	for _, g := range m.Total.GPUs {
-		gpu := GPU{GPUIdentity: g.GPUIdentity, Figures: map[string]slo.Estimate{}, Utilization: make([]*float64, len(g.Tiles))}
+		gpu := GPU{GPUIdentity: g.GPUIdentity, Figures: map[string]figure.Estimate{}, Utilization: make([]*float64, m.Grid.Len())}
 		var sum tally.Tally
-		for i := range g.Tiles {
-			g.Tiles[i].AddTo(&sum)
-			if busy := g.Tiles[i][utilization]; busy.Seconds > 0 {
+		for i := range m.Grid.Len() {
+			g.AddTo(&sum, i)
+			if busy := g.Gauge(catalog.GPUUtilization, i); busy.Seconds > 0 {
 				gpu.Utilization[i] = new(math.Round(busy.Mean()*1e4) / 1e4)
 			}
 		}
-		w := measure.Window{M: m, Group: m.Total, Sum: sum}
-		for _, f := range gpuFigures {
-			if value, absent := w.Figure(f); absent == "" {
+		for _, f := range GPUFigures {
+			if value, err := f.OfTally(&sum); err == nil {
 				gpu.Figures[f.Name] = value
 			}
 		}
@@ -160,12 +157,13 @@ func gpusOf(m *measure.Measurement) []GPU {
 	return all
 }
 
-var gpuFigures = []catalog.Figure{
-	catalog.GPUUtilization.Mean(), catalog.GPUMemoryUtilization, catalog.GPUPower.Mean(), catalog.GPUTemperature.Mean(),
+// GPUFigures are those that a report gives for each GPU.
+var GPUFigures = []figure.Figure{
+	figure.Mean(catalog.GPUUtilization), figure.GPUMemoryUtilization, figure.Mean(catalog.GPUPower), figure.Mean(catalog.GPUTemperature),
 }
 
 func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
-	warnings := []string{}
+	warnings := append([]string{}, m.Notes...)
 	for _, w := range m.Warnings {
 		warnings = append(warnings, "The server warns: "+w)
 	}
@@ -178,12 +176,13 @@ func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
 	if m.Duplicates > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s scraped more than once and counted once.", report.Plural(m.Duplicates, "target")))
 	}
-	if reuse, _ := m.Whole(m.Total).Sum.Reuse(); reuse.Recounted {
+	if reuse, _ := figure.ReuseOf(&m.Whole(m.Total).Tally); reuse.Recounted {
 		warnings = append(warnings, "The cache hit ratio is unreliable: far more tokens were looked up than sent, as waiting requests were counted again. Only its bounds hold.")
 	}
-	for _, name := range slices.Sorted(maps.Keys(cfg.Models)) {
-		if cfg.Prometheus.Selector.Text == "" && !slices.ContainsFunc(m.Models, func(g *measure.Group) bool { return g.Model == name }) {
-			warnings = append(warnings, fmt.Sprintf("%s has objectives for the model %q, which has no series in this range.", cfg.Path, name))
+	for _, o := range cfg.Overrides {
+		isUsed := slices.ContainsFunc(m.Deployments, func(g *measure.Group) bool { return o.Match.Matches(g.Series()) })
+		if cfg.Prometheus.Selector.Text == "" && !isUsed {
+			warnings = append(warnings, fmt.Sprintf("%s has objectives for %s, which has no series in this range.", cfg.Path, o.Match))
 		}
 	}
 	return warnings
@@ -193,16 +192,22 @@ func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
 // while others served.
 func downReplicas(m *measure.Measurement) string {
 	var names []string
-	note := func(instance string, down query.Spans) {
-		if d := down.Minus(m.Total.Down).Duration(); d >= m.Grid.Span().Duration()/20 {
-			names = append(names, fmt.Sprintf("%s for %s", instance, report.Duration(d)))
+	note := func(r *measure.Replica, outages timespan.Spans) {
+		down := r.Down
+		if len(r.Scraped) == 0 {
+			down = down.Plus(r.Starting)
+		}
+		if d := down.Minus(outages).Duration(); d >= m.Grid.Whole().Duration()/20 {
+			names = append(names, fmt.Sprintf("%s for %s", r.Name, report.Duration(d)))
 		}
 	}
-	for _, r := range m.Total.Replicas {
-		note(string(r.Labels[model.InstanceLabel]), r.Down)
+	for _, d := range m.Deployments {
+		for _, r := range d.Replicas {
+			note(r, d.Down)
+		}
 	}
-	for _, s := range m.Silent {
-		note(s.Instance, s.Down)
+	for _, r := range m.Silent {
+		note(r, m.Total.Down)
 	}
 	if len(names) == 0 {
 		return ""

@@ -1,7 +1,7 @@
 package analyzer
 
 import (
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
 )
@@ -14,7 +14,7 @@ const (
 	enoughEvents = 10
 )
 
-// A breach is what a tally proves about one service objective.
+// A breach is what a tally proves about one objective on requests.
 type breach struct {
 	// bad of all events certainly broke its limit. For a mean, bad is 0.
 	bad, all float64
@@ -23,25 +23,16 @@ type breach struct {
 }
 
 func breachOf(t *tally.Tally, o slo.Objective) breach {
-	b := breach{verdict: slo.NoData}
-	if !o.Figure.IsService() || o.Comparison != slo.AtMost {
-		return b
+	switch {
+	case !o.Figure.IsService() || o.Comparison != slo.AtMost:
+		return breach{verdict: slo.NoData}
+	case o.HasBudget():
+		events := o.Events(t)
+		clearShare := min(clearBurn*o.Budget(), (1+o.Budget())/2)
+		return breach{events.Bad.Lower, events.All, o.JudgeEvents(events), events.Bad.Lower > 0 && events.Bad.Lower >= clearShare*events.All}
+	default:
+		mean, verdict, _ := o.Evaluate(&figure.Counts{Tally: *t})
+		samples := t.Histograms[o.Figure.Signal].Count
+		return breach{all: samples, verdict: verdict, clear: mean.Value > clearMean*o.Target && samples >= enoughEvents}
 	}
-	h := t.Histograms[o.Figure.Signal]
-	mean, hasMean := h.Mean()
-	b.bad, b.all = t.BadEvents(o)
-	switch ratio, hasErrors := t.Errors.Ratio(); {
-	case b.all == 0:
-	case o.Figure.Stat == catalog.ErrorRatio && hasErrors:
-		b.verdict = o.Judge(ratio)
-	case o.Figure.Stat == catalog.AbandonedRatio:
-		b.verdict = o.Judge(slo.Exactly(b.bad / b.all))
-	case o.Figure.Stat == catalog.Quantile:
-		b.verdict = o.Judge(h.Quantile(o.Figure.Quantile))
-	case o.Figure.Stat == catalog.Mean && hasMean:
-		b.verdict, b.clear = o.Judge(slo.Exactly(mean)), mean > clearMean*o.Target && h.Count >= enoughEvents
-		return b
-	}
-	b.clear = b.bad > 0 && b.bad >= b.all*min(clearBurn*o.Budget(), (1+o.Budget())/2)
-	return b
 }

@@ -6,7 +6,7 @@ import (
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 )
 
 // A Comparison holds the totals of an earlier range of the same length.
@@ -15,11 +15,11 @@ type Comparison struct {
 	End            time.Time `json:"end"`
 	EarlierSeconds float64   `json:"earlier_seconds"`
 	// Missing says why there are no figures.
-	Missing  string                  `json:"missing,omitempty"`
-	Score    *float64                `json:"score,omitempty"`
-	Coverage float64                 `json:"coverage"`
-	Figures  map[string]slo.Estimate `json:"figures,omitempty"`
-	Cost     *Cost                   `json:"cost,omitempty"`
+	Missing  string                     `json:"missing,omitempty"`
+	Score    *float64                   `json:"score,omitempty"`
+	Coverage float64                    `json:"coverage"`
+	Figures  map[string]figure.Estimate `json:"figures,omitempty"`
+	Cost     *Cost                      `json:"cost,omitempty"`
 }
 
 // Cost is what the GPUs took per million output tokens, prompts and idling
@@ -39,15 +39,15 @@ func costOf(w *measure.Window, hourly config.Price) (_ *Cost, missing string) {
 		return nil, "no GPU was measured; scrape booster-exporter or dcgm-exporter"
 	case w.Group.GPUsLacking:
 		return nil, "the GPUs of only some replicas are known; give each exporter --engine-gpus"
-	case !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Models) > 1:
+	case !w.Group.GPUsJoined && w.Group != w.M.Total && len(w.M.Deployments) > 1:
 		return nil, "nothing says which GPUs are this model's; set gpus.engine_label, or give the exporter --engine-gpus"
 	}
 	var tokens, gpuSeconds, poweredTokens, joules float64
-	for _, tile := range w.Tiles() {
-		known, t := w.Group.Known(tile.Span).Seconds()/tile.Span.Duration().Seconds(), &tile.Sum
+	for _, step := range w.EachStep() {
+		known, t := w.Group.Known(step.Span).Seconds()/step.Span.Duration().Seconds(), &step.Tally
 		power := t.Gauges[catalog.GPUPower]
 		seconds := max(power.Seconds, t.Gauges[catalog.GPUUtilization].Seconds, t.Gauges[catalog.GPUMemoryUsed].Seconds)
-		if known < mostly || seconds == 0 {
+		if known+w.Group.Off.Inside(step.Span).Duration().Seconds()/step.Span.Duration().Seconds() < mostly || seconds == 0 {
 			continue
 		}
 		tokens, gpuSeconds = tokens+t.Counters[catalog.OutputTokens], gpuSeconds+seconds

@@ -19,6 +19,7 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 var firstSeed = flag.Uint64("diagnosis-seed", 1_000_000, "first seed of the diagnosis' scenarios")
@@ -90,11 +91,11 @@ func TestSpeedDiagnosisOf640GPUs(t *testing.T) {
 		t.Fatal(err)
 	}
 	end := model.Time(f.End.UnixMilli())
-	m, err := measure.Measure(t.Context(), client, measure.Request{Span: query.Span{From: end.Add(-24 * time.Hour), To: end}, Scope: scope})
+	m, err := measure.Measure(t.Context(), client, measure.Request{Span: timespan.Span{From: end.Add(-24 * time.Hour), To: end}, Scope: scope})
 	if err != nil {
 		t.Fatal(err)
 	}
-	whole, best := m.Whole(m.Models[0]), time.Hour
+	whole, best := m.Whole(m.Deployments[0]), time.Hour
 	for range timedRuns {
 		start := time.Now()
 		diagnose.Diagnose(diagnose.Case{Window: whole, Whole: whole, Objectives: cfg.Objectives, Config: cfg})

@@ -7,6 +7,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/slo"
 )
@@ -38,7 +39,7 @@ func (t *trial) unique(prompt, output int) {
 }
 
 // limit sets the user's own objective on a figure.
-func (t *trial) limit(f catalog.Figure, c slo.Comparison, target float64) {
+func (t *trial) limit(f figure.Figure, c slo.Comparison, target float64) {
 	own := slo.Objective{Figure: f, Comparison: c, Target: target, Configured: true}
 	for i, o := range t.config.Objectives {
 		if o.Figure == f {
@@ -94,9 +95,9 @@ func (t *trial) tinyGPUCache(gibPerRank float64) {
 }
 
 var (
-	ttft95 = catalog.TTFT.Percentile(95)
-	itl95  = catalog.ITL.Percentile(95)
-	tpot95 = catalog.TPOT.Percentile(95)
+	ttft95 = figure.Percentile(catalog.TTFT, 95)
+	itl95  = figure.Percentile(catalog.ITL, 95)
+	tpot95 = figure.Percentile(catalog.TPOT, 95)
 )
 
 // newTrial returns 20 minutes of healthy chat on a fleet of random size, changed by plant.
@@ -124,7 +125,7 @@ type cause struct {
 	// id is the finding that has to rank first.
 	id string
 	// failing is the figure that its proposal has to improve, if the simulator models one.
-	failing catalog.Figure
+	failing figure.Figure
 	plant   func(*trial)
 }
 
@@ -133,7 +134,7 @@ var causes = []cause{
 		t.engine.GPUMemoryUtilization = oneOf(t, 0.6, 0.65, 0.7)
 		t.documents((t.engine.GPUMemoryUtilization*79.5 - 33.8) * 4096)
 	}},
-	{"kv_overcommitted", catalog.ITL.Mean(), func(t *trial) { // Batch work, for which only the token gaps matter.
+	{"kv_overcommitted", figure.Mean(catalog.ITL), func(t *trial) { // Batch work, for which only the token gaps matter.
 		t.engine.TensorParallelSize, t.replicas = 1, oneOf(t, 1, 2)
 		t.unique(t.tokens(200, 400), t.tokens(2500, 3500))
 		t.load(0.9, 1.1)
@@ -163,12 +164,12 @@ var causes = []cause{
 		t.unique(t.tokens(6000, 9000), t.tokens(300, 500))
 		t.load(0.5, 0.9)
 	}},
-	{"prefill_crowds_decode", catalog.ITL.Percentile(99), func(t *trial) {
+	{"prefill_crowds_decode", figure.Percentile(catalog.ITL, 99), func(t *trial) {
 		t.engine.TensorParallelSize = oneOf(t, 2, 4)
 		t.unique(t.tokens(4000, 6000), t.tokens(150, 300))
 		t.load(1.2, 1.8)
 		t.limit(ttft95, slo.AtMost, 2.5)
-		t.limit(catalog.ITL.Percentile(99), slo.AtMost, 0.05)
+		t.limit(figure.Percentile(catalog.ITL, 99), slo.AtMost, 0.05)
 	}},
 	{"long_prompts_block", ttft95, func(t *trial) {
 		t.engine.TensorParallelSize = 4
@@ -194,18 +195,18 @@ var causes = []cause{
 		t.load(0.3, 1)
 		t.limit(tpot95, slo.AtMost, 0.01)
 	}},
-	{"cpu_starved", catalog.Figure{}, func(t *trial) {
+	{"cpu_starved", figure.Figure{}, func(t *trial) {
 		t.load(1, 2)
 		for range t.replicas {
 			t.Replicas = append(t.Replicas, sim.Replica{CPUWait: time.Duration(t.tokens(45, 70)) * time.Millisecond})
 		}
 	}},
-	{"prefix_caching_off", catalog.CacheHitRatio, func(t *trial) { t.engine.EnablePrefixCaching = false }},
-	{"low_prefix_reuse", catalog.Figure{}, func(t *trial) {
+	{"prefix_caching_off", figure.CacheHitRatio, func(t *trial) { t.engine.EnablePrefixCaching = false }},
+	{"low_prefix_reuse", figure.Figure{}, func(t *trial) {
 		t.Workload.SharedShare = t.between(0, 0.05)
-		t.limit(catalog.CacheHitRatio, slo.AtLeast, 0.5)
+		t.limit(figure.CacheHitRatio, slo.AtLeast, 0.5)
 	}},
-	{"hits_fall_with_load", catalog.CacheHitRatio, func(t *trial) {
+	{"hits_fall_with_load", figure.CacheHitRatio, func(t *trial) {
 		t.engine.TensorParallelSize, t.engine.GPUMemoryUtilization, t.replicas = 1, 0.6, oneOf(t, 2, 3)
 		t.Workload = sim.Workload{
 			Prompt: sim.Lengths{Median: 20}, Output: sim.Lengths{Median: 40, Spread: 0.2}, SharedShare: 1, Prefixes: t.tokens(90, 120), PrefixTokens: 400,
@@ -215,55 +216,55 @@ var causes = []cause{
 		t.Load = func(at time.Duration) float64 { return peak * (1 - 0.85*float64(at)/float64(40*time.Minute)) }
 		// Long replies at the peak push the prefixes out.
 		t.Surges = []sim.Surge{{Window: sim.Window{For: 14 * time.Minute}, Rate: peak / 2, Workload: sim.Workload{Prompt: sim.Lengths{Median: 10}, Output: sim.Lengths{Median: 1200}}}}
-		t.limit(catalog.CacheHitRatio, slo.AtLeast, 0.9)
+		t.limit(figure.CacheHitRatio, slo.AtLeast, 0.9)
 	}},
-	{"lmcache_never_hits", catalog.LMCacheOwnHitRatio, func(t *trial) {
+	{"lmcache_never_hits", figure.LMCacheHitRatio, func(t *trial) {
 		t.engine.LMCache = sim.LMCache{MaxLocalCPUSize: t.between(20, 100), ChunkSize: sim.DefaultChunkSize, HashMismatch: true}
 	}},
-	{"lmcache_too_small", catalog.CacheHitRatio, func(t *trial) {
+	{"lmcache_too_small", figure.CacheHitRatio, func(t *trial) {
 		t.engine.TensorParallelSize = 4
 		t.tinyGPUCache(oneOf(t, 5.0, 6, 8))
 		t.Workload.Prefixes, t.Workload.PrefixTokens = t.tokens(2000, 4000), t.tokens(1500, 2500)
 		t.load(2, 4)
-		t.limit(catalog.CacheHitRatio, slo.AtLeast, 0.5)
+		t.limit(figure.CacheHitRatio, slo.AtLeast, 0.5)
 	}},
-	{"lmcache_chunk_rounding", catalog.CacheHitRatio, func(t *trial) {
+	{"lmcache_chunk_rounding", figure.CacheHitRatio, func(t *trial) {
 		t.tinyGPUCache(100)
 		t.engine.MaxModelLen, t.engine.NumGPUBlocksOverride = 2048, 512
 		t.Workload.Prompt.Median, t.Workload.Prefixes, t.Workload.PrefixTokens = t.tokens(20, 60), t.tokens(300, 600), t.tokens(180, 250)
 		t.load(2, 4)
-		t.limit(catalog.CacheHitRatio, slo.AtLeast, 0.6)
+		t.limit(figure.CacheHitRatio, slo.AtLeast, 0.6)
 	}},
-	{"lmcache_slow_retrieval", catalog.TTFT.Mean(), func(t *trial) {
+	{"lmcache_slow_retrieval", figure.Mean(catalog.TTFT), func(t *trial) {
 		t.engine.TensorParallelSize = oneOf(t, 4, 8)
 		t.tinyGPUCache(200)
 		t.engine.LMCache.ChunkLatency = time.Duration(t.tokens(10, 20)) * time.Millisecond
 		t.Workload.Prefixes, t.Workload.PrefixTokens = t.tokens(40, 80), t.tokens(6000, 9000)
 		t.load(0.4, 0.8)
 	}},
-	{"poor_speculation", catalog.ITL.Mean(), func(t *trial) {
+	{"poor_speculation", figure.Mean(catalog.ITL), func(t *trial) {
 		t.engine.TensorParallelSize, t.engine.Speculation = 1, sim.Speculation{Tokens: oneOf(t, 5, 6, 8), Acceptance: t.between(0.05, 0.3)}
 		t.load(0.5, 1.5)
 		t.limit(itl95, slo.AtMost, 0.025)
 	}},
-	{"gpu_too_hot", catalog.Figure{}, func(t *trial) { t.slowGPU(sim.ThermalThrottle) }},
-	{"gpu_power_capped", catalog.Figure{}, func(t *trial) { t.slowGPU(sim.PowerThrottle) }},
-	{"gpu_straggler", catalog.Figure{}, func(t *trial) { t.slowGPU(sim.Straggler) }},
-	{"gpu_xid", catalog.Figure{}, func(t *trial) { t.brokenGPU(sim.XIDError) }},
-	{"gpu_ecc", catalog.Figure{}, func(t *trial) { t.brokenGPU(sim.ECCError) }},
-	{"replica_imbalance", catalog.Figure{}, func(t *trial) {
+	{"gpu_too_hot", figure.Figure{}, func(t *trial) { t.slowGPU(sim.ThermalThrottle) }},
+	{"gpu_power_capped", figure.Figure{}, func(t *trial) { t.slowGPU(sim.PowerThrottle) }},
+	{"gpu_straggler", figure.Figure{}, func(t *trial) { t.slowGPU(sim.Straggler) }},
+	{"gpu_xid", figure.Figure{}, func(t *trial) { t.brokenGPU(sim.XIDError) }},
+	{"gpu_ecc", figure.Figure{}, func(t *trial) { t.brokenGPU(sim.ECCError) }},
+	{"replica_imbalance", figure.Figure{}, func(t *trial) {
 		t.replicas, t.engine.TensorParallelSize = oneOf(t, 3, 4), 1
 		t.Replicas = []sim.Replica{{ExtraTurns: oneOf(t, 4, 6, 8)}}
 		t.unique(t.tokens(700, 900), 150)
 		t.Load = sim.ConstantLoad(t.between(6, 7.5))
 	}},
-	{"restarts", catalog.Figure{}, func(t *trial) {
+	{"restarts", figure.Figure{}, func(t *trial) {
 		host := t.anyHost()
 		for i := range oneOf(t, 3, 4) {
 			t.Outages = append(t.Outages, crash(host, time.Duration(2+4*i)*time.Minute, time.Duration(t.tokens(40, 120))*time.Second))
 		}
 	}},
-	{"server_errors", catalog.Figure{}, func(t *trial) {
+	{"server_errors", figure.Figure{}, func(t *trial) {
 		t.ErrorBursts = []sim.ErrorBurst{{Window: t.spell(), Share: t.between(0.1, 0.5)}}
 	}},
 }

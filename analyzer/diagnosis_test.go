@@ -16,9 +16,10 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 var brokenNumber = regexp.MustCompile(`NaN|Inf\b|%!`)
@@ -35,7 +36,7 @@ func (tr *trial) diagnosis(t *testing.T) *analyzer.Result {
 		t.Fatal(err)
 	}
 	start := model.Time(tr.Start.UnixMilli())
-	r, err := a.Analyze(t.Context(), query.Span{From: start, To: start.Add(tr.Duration)})
+	r, err := a.Analyze(t.Context(), timespan.Span{From: start, To: start.Add(tr.Duration)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -105,7 +106,7 @@ func (tr *trial) apply(t *testing.T, c diagnose.Change) {
 }
 
 // badness returns the true value of a figure, signed so that less is better.
-func (tr *trial) badness(t *testing.T, f catalog.Figure) float64 {
+func (tr *trial) badness(t *testing.T, f figure.Figure) float64 {
 	t.Helper()
 	truth, err := sim.Play(t.Context(), tr.Scenario, func(sim.Scrape) error { return nil })
 	if err != nil {
@@ -113,15 +114,15 @@ func (tr *trial) badness(t *testing.T, f catalog.Figure) float64 {
 	}
 	samples := map[*catalog.Signal]sim.Distribution{catalog.TTFT: truth.TTFT, catalog.ITL: truth.ITL}[f.Signal]
 	switch {
-	case f == catalog.CacheHitRatio:
+	case f == figure.CacheHitRatio:
 		hits, _ := truth.HitRatio()
 		return -hits
-	case f == catalog.LMCacheOwnHitRatio: // The truth has only what LMCache supplied.
+	case f == figure.LMCacheHitRatio: // The truth has only what LMCache supplied.
 		return -tr.diagnosis(t).Figures[f.Name].Value
 	case f.Signal == catalog.TPOT:
 		gap, _ := truth.ITL.Mean()
 		return gap.Seconds() * float64(truth.ITL.Count()) / float64(truth.OutputTokens-truth.TTFT.Count())
-	case f.Stat == catalog.Mean:
+	case f.Stat == figure.StatMean:
 		mean, _ := samples.Mean()
 		return mean.Seconds()
 	default:
@@ -140,7 +141,7 @@ func (c cause) try(t *testing.T, seed uint64) (first, applied bool) {
 	if i != 0 {
 		t.Logf("%s is not first:%s", c.id, describeFindings(findings))
 	}
-	if i < 0 || c.failing == (catalog.Figure{}) {
+	if i < 0 || c.failing == (figure.Figure{}) {
 		return i == 0, false
 	}
 	change := findings[i].Change

@@ -16,8 +16,8 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 		return
 	}
 	var findings []diagnose.Finding
-	for i, g := range m.Models {
-		objectives, whole := cfg.For(g.Model), m.Whole(g)
+	for i, g := range m.Deployments {
+		objectives, whole := cfg.For(g.ID), m.Whole(g)
 		r.Models[i].Headroom = headroomOf(m, g, objectives)
 		findings = append(findings, diagnose.Diagnose(diagnose.Case{Window: whole, Whole: whole, Objectives: objectives, Config: cfg})...)
 	}
@@ -37,7 +37,7 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 	for i, in := range r.Incidents {
 		// Ranking drops a finding whose opposite did more harm.
 		r.Incidents[i].Findings = slices.DeleteFunc(in.Findings, func(id string) bool {
-			return !slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Model == in.Model })
+			return !slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Deployment.Is(in.ID) })
 		})
 	}
 }

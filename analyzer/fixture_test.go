@@ -14,8 +14,8 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 // epoch is minute 0 of every fixture. It is on no round time.
@@ -85,7 +85,7 @@ func analyzeMinutes(tb testing.TB, url string, length float64, change ...func(*c
 		tb.Fatal(err)
 	}
 	at := func(m float64) model.Time { return model.TimeFromUnixNano(minute(m).UnixNano()) }
-	r, err := a.Analyze(tb.Context(), query.Span{From: at(0), To: at(length)})
+	r, err := a.Analyze(tb.Context(), timespan.Span{From: at(0), To: at(length)})
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -68,21 +69,21 @@ func headroomOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objec
 func loadedSteps(m *measure.Measurement, g *measure.Group, objectives []slo.Objective) (all []loadedStep) {
 	grid, steps := m.Finest(g)
 	for i := range steps {
-		t, tile := &steps[i], grid.Tile(i)
-		if tile.Duration() != grid.Step {
+		t, step := &steps[i], grid.At(i)
+		if step.Duration() != grid.Step {
 			continue // An end of the range may hold a scrape more than its length does, which would pass for load.
 		}
-		seconds := g.Scraped.Inside(tile).Duration().Seconds()
+		seconds := g.Scraped.Inside(step).Duration().Seconds()
 		s, judged := loadedStep{load: (t.Counters[catalog.OutputTokens] + t.Counters[catalog.PromptTokens]) / seconds}, false
 		for _, o := range objectives {
 			b := breachOf(t, o)
 			// A stray failure in a few minutes misses a strict target, whatever the load.
-			s.missed = s.missed || b.verdict == slo.Missed && (o.Figure.Stat != catalog.ErrorRatio || b.bad >= enoughEvents)
+			s.missed = s.missed || b.verdict == slo.Missed && (o.Figure != figure.ErrorRatio || b.bad >= enoughEvents)
 			if judged = judged || b.all >= enoughEvents; b.verdict == slo.Undetermined {
 				s.unproven = append(s.unproven, o.Name())
 			}
 		}
-		if judged && s.load > 0 && seconds >= mostly*tile.Duration().Seconds() {
+		if judged && s.load > 0 && seconds >= mostly*step.Duration().Seconds() {
 			all = append(all, s)
 		}
 	}

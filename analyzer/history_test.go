@@ -17,6 +17,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -177,7 +178,7 @@ func TestModelsAreJudgedApart(t *testing.T) {
 		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="another workload"}`, -10, 120, constant(100)})
 	join := func(c *config.Config) { c.GPUs.EngineLabel, c.GPUs.GPULabel = "node", "Hostname" }
 	r := analyzeMinutes(t, url, 120, join, func(c *config.Config) {
-		c.Models = map[string][]slo.Objective{"m": {{Figure: catalog.OutputTokens.Rate(), Comparison: slo.AtLeast, Target: 95}}}
+		c.Models = map[string][]slo.Objective{"m": {{Figure: figure.Rate(catalog.OutputTokens), Comparison: slo.AtLeast, Target: 95}}}
 	})
 	if len(r.Models) != 2 || r.Models[0].Name != odd {
 		t.Fatalf("models = %+v", r.Models)

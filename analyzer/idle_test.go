@@ -10,8 +10,8 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
-	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 func TestAStallIsAnIncidentAndIdlenessIsNot(t *testing.T) {
@@ -59,7 +59,7 @@ func TestCostAndComparison(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	span := query.Span{From: model.TimeFromUnix(minute(30).Unix()), To: model.TimeFromUnix(minute(60).Unix())}
+	span := timespan.Span{From: model.TimeFromUnix(minute(30).Unix()), To: model.TimeFromUnix(minute(60).Unix())}
 	r, err := a.Analyze(t.Context(), span)
 	if err != nil || a.Compare(t.Context(), r, span, 30*time.Minute) != nil {
 		t.Fatal(err)

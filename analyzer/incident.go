@@ -8,15 +8,17 @@ import (
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// An Incident is a stretch in which a model was down or stalled, or clearly
+// An Incident is a stretch in which a deployment was down or stalled, or clearly
 // broke a service objective.
 type Incident struct {
-	Model string    `json:"model"`
+	deployment.ID
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
 	// Ongoing says that it had not ended when the range did.
@@ -31,14 +33,16 @@ type Incident struct {
 	Broken   []Broken `json:"objectives"`
 	// Findings holds the ids of what explains it, worst first.
 	Findings []string `json:"findings"`
+	// Replicas names those to blame, where it is not all of them.
+	Replicas []string `json:"replicas,omitempty"`
 }
 
 // Broken is what an incident did to one objective.
 type Broken struct {
 	slo.Objective `json:"-"`
-	Name          string        `json:"name"`
-	Value         *slo.Estimate `json:"value,omitempty"`
-	// BadEvents certainly broke the limit: requests, or for ITL token gaps.
+	Name          string           `json:"name"`
+	Value         *figure.Estimate `json:"value,omitempty"`
+	// BadEvents certainly broke the limit: requests, token gaps for ITL, or seconds for availability.
 	BadEvents float64 `json:"bad_events,omitempty"`
 	// BudgetSpent is their share of the whole range's budget.
 	BudgetSpent *float64 `json:"budget_spent_ratio,omitempty"`
@@ -47,8 +51,6 @@ type Broken struct {
 const (
 	// Trouble with a pause of up to this long is one incident.
 	longestLull = 5 * time.Minute
-	// shortestDown is more than a failed scrape or two.
-	shortestDown = time.Minute
 	// scrapeLag is how long a scrape that times out takes to be stored.
 	scrapeLag = 15 * time.Second
 
@@ -58,10 +60,10 @@ const (
 
 // An episode is an incident in the making.
 type episode struct {
-	// whole is the model's whole range, and window the tiles that cover the episode.
+	// whole is the model's whole range, and window the steps that cover the episode.
 	whole, window *measure.Window
 	objectives    []slo.Objective
-	span          query.Span
+	span          timespan.Span
 	step          time.Duration
 	stalled       time.Duration
 	// sum has the watched signals of the steps in which it was found.
@@ -74,24 +76,17 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 		return nil
 	}
 	grid, steps := m.Finest(g)
-	var broken, stalled []query.Span
+	var broken []timespan.Span
 	for i := range steps {
-		tile := grid.Tile(i)
-		if steps[i].IsStalled(tile.Duration()) {
-			stalled = append(stalled, tile)
-		}
+		step := grid.At(i)
 		if slices.ContainsFunc(objectives, func(o slo.Objective) bool { return breachOf(&steps[i], o).clear }) {
-			broken = append(broken, tile)
+			broken = append(broken, step)
 		}
 	}
-	shorter := func(limit time.Duration) func(query.Span) bool {
-		return func(s query.Span) bool { return s.Duration() < limit }
-	}
-	stalls := slices.DeleteFunc(query.Join(stalled, 0), shorter(tally.ShortestStall))
-	outages := stalls.Plus(slices.DeleteFunc(slices.Clone(g.Down), shorter(shortestDown)))
-
+	stalls := g.Stalled()
+	outages := stalls.Plus(g.Down)
 	var whole *measure.Window
-	for _, span := range query.Join(slices.Concat(broken, outages), longestLull) {
+	for _, span := range timespan.Join(slices.Concat(broken, outages), longestLull) {
 		e := &episode{objectives: objectives, span: span, step: grid.Step, stalled: stalls.Inside(span).Duration()}
 		for i := grid.Index(span.From + 1); i <= grid.Index(span.To); i++ {
 			e.sum.Add(steps[i])
@@ -102,7 +97,7 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 		if whole == nil {
 			whole = m.Whole(g)
 		}
-		e.whole, e.window = whole, m.Window(g, m.Grid.Index(span.From+1), m.Grid.Index(span.To)+1)
+		e.whole, e.window = whole, m.Covering(g, span)
 		found = append(found, e)
 	}
 	return found
@@ -112,14 +107,14 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 func (e *episode) isSignificant() bool {
 	return slices.ContainsFunc(e.objectives, func(o slo.Objective) bool {
 		b := breachOf(&e.sum, o)
-		return b.verdict == slo.Missed && (b.bad >= enoughEvents || o.Figure.Stat == catalog.Mean && b.clear)
+		return b.verdict == slo.Missed && (b.bad >= enoughEvents || o.Figure.Stat == figure.StatMean && b.clear)
 	})
 }
 
 // harm orders episodes: the largest share of a budget that one spent, or of the
 // range that it was out of service, over the default budget for errors.
 func (e *episode) harm() float64 {
-	out := e.stalled + e.whole.Group.Down.Inside(e.span).Duration()
+	out := e.whole.Group.Unavailable(e.span)
 	worst := float64(out) / float64(e.whole.Span.Duration()) * 1000
 	for _, b := range e.broken() {
 		worst = max(worst, *cmp.Or(b.BudgetSpent, new(0.0)))
@@ -127,7 +122,7 @@ func (e *episode) harm() float64 {
 	return worst
 }
 
-// worthACloseUp returns the worst episodes of those that finer tiles would show better.
+// worthACloseUp returns the worst episodes of those that finer steps would show better.
 func worthACloseUp(episodes []*episode) []*episode {
 	coarse := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool {
 		return e.whole.M.Grid.Step <= time.Minute || e.span.Duration() > e.whole.Span.Duration()/4
@@ -138,19 +133,19 @@ func worthACloseUp(episodes []*episode) []*episode {
 
 // refine takes the episode's ends and its window from a close-up.
 func (e *episode) refine(m *measure.Measurement) {
-	i := slices.IndexFunc(m.Models, func(g *measure.Group) bool { return g.Model == e.whole.Group.Model })
+	i := slices.IndexFunc(m.Deployments, func(g *measure.Group) bool { return g.Is(e.whole.Group.ID) })
 	if i < 0 {
 		return
 	}
-	parts := slices.DeleteFunc(findEpisodes(m, m.Models[i], e.objectives), func(part *episode) bool { return part.span.Clip(e.span).Duration() == 0 })
+	parts := slices.DeleteFunc(findEpisodes(m, m.Deployments[i], e.objectives), func(part *episode) bool { return part.span.Clip(e.span).Duration() == 0 })
 	if len(parts) > 0 {
-		e.span, e.step, e.stalled = query.Span{From: parts[0].span.From, To: parts[len(parts)-1].span.To}, m.Grid.Step, 0
+		e.span, e.step, e.stalled = timespan.Span{From: parts[0].span.From, To: parts[len(parts)-1].span.To}, m.Grid.Step, 0
 		for _, part := range parts {
 			e.stalled += part.stalled
 		}
 	}
-	e.window = m.Window(m.Models[i], m.Grid.Index(e.span.From+1), m.Grid.Index(e.span.To)+1)
-	e.sum = e.window.Sum
+	e.window = m.Covering(m.Deployments[i], e.span)
+	e.sum = e.window.Tally
 }
 
 // isFramed reports whether the window holds little else than the episode.
@@ -158,6 +153,10 @@ func (e *episode) isFramed() bool { return e.window.Span.Duration() <= e.span.Du
 
 func (e *episode) broken() (all []Broken) {
 	for _, o := range e.objectives {
+		if out := e.whole.Group.Unavailable(e.span).Seconds(); o.Figure == figure.Availability && out > 0 && o.Budget() > 0 {
+			value, budget := figure.Exactly(max(1-out/e.span.Duration().Seconds(), 0)), o.Budget()*o.Events(&e.whole.Tally).All
+			all = append(all, Broken{o, o.Name(), &value, math.Round(out), new(out / budget)})
+		}
 		b := breachOf(&e.sum, o)
 		if b.verdict != slo.Missed {
 			continue
@@ -166,7 +165,7 @@ func (e *episode) broken() (all []Broken) {
 		if value, absent := e.window.Figure(o.Figure); absent == "" && e.isFramed() {
 			broken.Value = &value
 		}
-		if budget := o.Budget() * breachOf(&e.whole.Sum, o).all; budget > 0 {
+		if budget := o.Budget() * breachOf(&e.whole.Tally, o).all; budget > 0 {
 			broken.BudgetSpent = new(b.bad / budget)
 		}
 		all = append(all, broken)
@@ -176,11 +175,13 @@ func (e *episode) broken() (all []Broken) {
 
 func (e *episode) incident() Incident {
 	in := Incident{
-		Model: e.whole.Group.Model, Start: e.span.From.Time().UTC(), End: e.span.To.Time().UTC(), StepSeconds: e.step.Seconds(),
+		ID: e.whole.Group.ID, Start: e.span.From.Time().UTC(), End: e.span.To.Time().UTC(), StepSeconds: e.step.Seconds(),
 		DownSeconds: e.whole.Group.Down.Inside(e.span).Duration().Seconds(), StalledSeconds: e.stalled.Seconds(),
 		Broken: append([]Broken{}, e.broken()...), Findings: []string{}, Ongoing: e.whole.Span.To.Sub(e.span.To) < scrapeLag,
 	}
-	if n := max(e.sum.Errors.Attempts, e.sum.Counters[catalog.Requests], e.sum.Histograms[catalog.TTFT].Count); n > 0 {
+	// The steps at the ends of an outage hold requests from before and after it.
+	isAllDown := in.DownSeconds >= mostly*e.span.Duration().Seconds() && e.whole.Group.Tap == nil
+	if n := max(figure.ErrorRatio.Events(&e.sum, 0).All, e.sum.Counters[catalog.Requests], e.sum.Histograms[catalog.TTFT].Count); n > 0 && !isAllDown {
 		in.Requests = new(math.Round(n))
 	}
 	return in

@@ -28,7 +28,7 @@ func wantIncident(t *testing.T, got analyzer.Incident, want sim.Window, slack ti
 	}
 }
 
-// Over three days a tile is longer than either incident.
+// Over three days a step is longer than either incident.
 func TestShortIncidentsInALongRange(t *testing.T) {
 	t.Parallel()
 	s := sim.HealthyDay(simStart)

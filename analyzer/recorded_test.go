@@ -18,6 +18,7 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
+	"gpubooster/internal/timespan"
 )
 
 // backfill evaluates the rules for long reports on a server and writes their
@@ -29,7 +30,7 @@ func backfill(ctx context.Context, url string, from, to time.Time, h *embedded.H
 	if err != nil {
 		return err
 	}
-	span := query.Span{From: model.TimeFromUnix(from.Unix() + 77), To: model.TimeFromUnix(to.Unix())}
+	span := timespan.Span{From: model.TimeFromUnix(from.Unix() + 77), To: model.TimeFromUnix(to.Unix())}
 	inventory, err := client.Inventory(ctx, scope, span)
 	if err != nil {
 		return err
@@ -110,7 +111,7 @@ func TestRecordingRulesGiveTheSameAnswersOrAreNotUsed(t *testing.T) {
 			t.Fatal(err)
 		}
 		to := model.TimeFromUnix(end.Unix())
-		if r, err := a.Analyze(t.Context(), query.Span{From: to.Add(-7 * day), To: to}); err != nil || r.Source.Recorded {
+		if r, err := a.Analyze(t.Context(), timespan.Span{From: to.Add(-7 * day), To: to}); err != nil || r.Source.Recorded {
 			t.Errorf("the sums over all replicas were used for %s (%v)", selector, err)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -25,9 +27,11 @@ type Result struct {
 	// Partial says that the server warned that its answers may lack data.
 	Partial  bool     `json:"partial"`
 	Warnings []string `json:"warnings"`
-	// Scope is the total of all models.
+	// Scope has the total of all deployments, and the score, state and objectives of Worst.
 	Scope
-	// Models has one entry for each model, even if there is only one.
+	// Worst is the deployment that is down now or, if none is, has the lowest score.
+	Worst deployment.ID `json:"worst"`
+	// Models has one entry for each deployment, even if there is only one.
 	Models []Model `json:"models"`
 	GPUs   []GPU   `json:"gpus"`
 	// Incidents are in order of time, and Findings in order of harm.
@@ -42,7 +46,7 @@ type Range struct {
 	End   time.Time `json:"end"`
 	// Coverage is the share of it in which any replica was scraped.
 	Coverage float64 `json:"coverage"`
-	// Times are the ends of the tiles that every time series follows.
+	// Times are the ends of the steps that every time series follows.
 	Times       []time.Time `json:"times"`
 	StepSeconds float64     `json:"step_seconds"`
 	// PeakWindowSeconds is the length over which peak and low rates are taken.
@@ -58,47 +62,56 @@ type Source struct {
 	Recorded bool `json:"recorded"`
 }
 
-// State tells apart engines that served, had nothing to do and were down.
+// State is how a deployment was at the end of a range.
 type State string
 
-// The states.
+// The states, worst first.
 const (
-	Serving State = "serving"
-	Idle    State = "idle"
 	Down    State = "down"
+	Stalled State = "stalled" // An engine holds requests and makes no progress.
+	Serving State = "serving"
+	Idle    State = "idle"   // It is up, and got no request in the whole range.
+	Off     State = "off"    // It is scaled to zero, or starting after that.
+	Absent  State = "absent" // It is no longer scraped, and nothing says that it should be.
 )
 
-// A Scope is the analysis of one model or of all.
+// IsBroken reports whether clients are failing for want of an engine.
+func (s State) IsBroken() bool { return s == Down || s == Stalled }
+
+// A Scope is the analysis of one deployment or of all.
 type Scope struct {
-	// Score is the percentage of all objectives that are met. It is nil if
+	// Score is the percentage of the objectives that are met, of those that apply. It is nil if
 	// there are none.
 	Score    *float64 `json:"score,omitempty"`
 	State    State    `json:"state"`
 	Coverage float64  `json:"coverage"`
-	// DownSeconds is the time in which no replica served and scrapes failed.
+	// DownSeconds is the time in which it was meant to serve and could not.
 	DownSeconds float64 `json:"down_seconds"`
-	// UnmeasuredSeconds is the time that was neither scraped nor down.
-	UnmeasuredSeconds float64                 `json:"unmeasured_seconds"`
-	Objectives        []Outcome               `json:"objectives"`
-	Figures           map[string]slo.Estimate `json:"figures"`
+	// OffSeconds is the time at zero desired replicas, with the cold starts after it.
+	OffSeconds float64 `json:"off_seconds,omitempty"`
+	// UnmeasuredSeconds is the rest of the time that was not scraped.
+	UnmeasuredSeconds float64                    `json:"unmeasured_seconds"`
+	Objectives        []Outcome                  `json:"objectives"`
+	Figures           map[string]figure.Estimate `json:"figures"`
 	// Missing gives the reason for each figure that is not in Figures.
 	Missing map[string]measure.Absence `json:"missing"`
 	// Series has a value, or nil, for each of Range.Times.
-	Series map[string][]*slo.Estimate `json:"series"`
+	Series map[string][]*figure.Estimate `json:"series"`
 	// GPUsFleetWide says that GPU figures are not limited to this scope's GPUs.
 	GPUsFleetWide bool  `json:"gpus_fleet_wide"`
 	Cost          *Cost `json:"cost,omitempty"`
 	// CostMissing says why Cost is nil.
 	CostMissing string `json:"cost_missing,omitempty"`
 	Tap         *Tap   `json:"tap,omitempty"`
-	// priced says that a GPU's price was given, and so that a cost is expected.
-	priced bool
+	// Priced says that a GPU's price was given, and so that a cost is expected.
+	Priced bool `json:"-"`
 }
 
-// A Model is the analysis of one served model.
+// A Model is the analysis of one deployment.
 type Model struct {
 	// Name is empty for engines that name no model.
-	Name string `json:"name"`
+	Name   string         `json:"name"`
+	Labels model.LabelSet `json:"labels"`
 	Scope
 	// OwnObjectives says that the configuration has overrides for this model.
 	OwnObjectives bool      `json:"own_objectives"`
@@ -106,24 +119,28 @@ type Model struct {
 	Headroom      *Headroom `json:"headroom,omitempty"`
 }
 
-// A Replica is one process that served a model.
-type Replica struct {
-	Labels      model.LabelSet  `json:"labels"`
-	Engine      catalog.Dialect `json:"engine"`
-	Coverage    float64         `json:"coverage"`
-	DownSeconds float64         `json:"down_seconds"`
-	Restarts    int             `json:"restarts"`
-	// OutputTokens is nil if the replica did not export it.
-	OutputTokens *float64       `json:"output_tokens,omitempty"`
-	Settings     model.LabelSet `json:"settings,omitempty"`
-	// current says that it was scraped when its model was last scraped.
-	current bool
+// ID returns the deployment that m is about.
+func (m *Model) ID() deployment.ID { return deployment.ID{Model: m.Name, Labels: m.Labels} }
+
+// Model returns the analysis of a deployment, or nil.
+func (r *Result) Model(id deployment.ID) *Model {
+	for i := range r.Models {
+		if r.Models[i].ID().Is(id) {
+			return &r.Models[i]
+		}
+	}
+	return nil
+}
+
+// MeasuredShare returns the share of the range in which anything is known of the deployments.
+func (r *Result) MeasuredShare() float64 {
+	return 1 - r.UnmeasuredSeconds/r.Range.End.Sub(r.Range.Start).Seconds()
 }
 
 // A GPU is one card with its means over the range.
 type GPU struct {
 	catalog.GPUIdentity
-	Figures map[string]slo.Estimate `json:"figures"`
+	Figures map[string]figure.Estimate `json:"figures"`
 	// Utilization has a mean, or nil, for each of Range.Times.
 	Utilization []*float64 `json:"utilization_series"`
 }
@@ -133,9 +150,11 @@ type Outcome struct {
 	slo.Objective
 	Verdict slo.Verdict
 	// Value, Achievement and BudgetUsed are nil where they are unknown.
-	Value, Achievement, BudgetUsed *slo.Estimate
+	Value, Achievement, BudgetUsed *figure.Estimate
 	// Narrow says that it is met without a proven margin of 10%.
 	Narrow bool
+	// Unasked says that there was no request to judge, so that it does not count in the score.
+	Unasked bool
 	// Reason says why the verdict is not exact, or what qualifies it.
 	Reason string
 	// Edges are the nearest bucket edges, where an undetermined verdict is exact.
@@ -152,11 +171,11 @@ type Edge struct {
 
 // MarshalJSON implements json.Marshaler.
 func (o Outcome) MarshalJSON() ([]byte, error) {
-	var value slo.Flat
+	var value figure.Flat
 	if o.Value != nil {
 		value = o.Value.Flat()
 	}
-	guess := func(e *slo.Estimate) *float64 {
+	guess := func(e *figure.Estimate) *float64 {
 		if e == nil {
 			return nil
 		}
@@ -167,15 +186,15 @@ func (o Outcome) MarshalJSON() ([]byte, error) {
 		Figure     string         `json:"figure"`
 		Comparison slo.Comparison `json:"comparison"`
 		Target     float64        `json:"target"`
-		slo.Flat
-		Verdict           slo.Verdict   `json:"verdict"`
-		Narrow            bool          `json:"narrow"`
-		Achievement       *float64      `json:"achievement_percent,omitempty"`
-		AchievementBounds *slo.Estimate `json:"achievement_bounds,omitempty"`
-		BudgetUsed        *float64      `json:"budget_used_ratio,omitempty"`
-		BudgetBounds      *slo.Estimate `json:"budget_used_bounds,omitempty"`
-		Reason            string        `json:"reason,omitempty"`
-		Edges             []Edge        `json:"nearest_edges,omitempty"`
+		figure.Flat
+		Verdict           slo.Verdict      `json:"verdict"`
+		Narrow            bool             `json:"narrow"`
+		Achievement       *float64         `json:"achievement_percent,omitempty"`
+		AchievementBounds *figure.Estimate `json:"achievement_bounds,omitempty"`
+		BudgetUsed        *float64         `json:"budget_used_ratio,omitempty"`
+		BudgetBounds      *figure.Estimate `json:"budget_used_bounds,omitempty"`
+		Reason            string           `json:"reason,omitempty"`
+		Edges             []Edge           `json:"nearest_edges,omitempty"`
 	}{
 		o.Name(), o.Figure.Name, o.Comparison, o.Target, value, o.Verdict, o.Narrow,
 		guess(o.Achievement), o.Achievement, guess(o.BudgetUsed), o.BudgetUsed, o.Reason, o.Edges,

@@ -13,9 +13,9 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 // figures holds true values under the names that a report gives them.
@@ -58,7 +58,7 @@ func analyze(t *testing.T, url string, from, to time.Time) *analyzer.Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := a.Analyze(t.Context(), query.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
+	result, err := a.Analyze(t.Context(), timespan.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
 	if err != nil {
 		t.Fatal(err)
 	}

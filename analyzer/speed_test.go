@@ -22,6 +22,7 @@ import (
 
 	"gpubooster/analyzer"
 	"gpubooster/internal/embedded"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
@@ -246,8 +247,8 @@ func timeReport(t *testing.T, program, server, length string, end time.Time, tru
 func checkReport(t *testing.T, text []byte, truth figures) {
 	t.Helper()
 	var report struct {
-		Figures map[string]slo.Estimate
-		Series  map[string][]*slo.Estimate
+		Figures map[string]figure.Estimate
+		Series  map[string][]*figure.Estimate
 	}
 	if err := json.Unmarshal(text, &report); err != nil {
 		t.Fatal(err)

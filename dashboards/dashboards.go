@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/prometheus/common/model"
-
 	"gpubooster/internal/config"
 	"gpubooster/internal/files"
 	"gpubooster/internal/query"
@@ -29,11 +27,6 @@ type Dashboard struct {
 
 // Generate returns the overview and the dashboards of engines, caches and GPUs.
 func Generate(cfg *config.Config, w query.Writer) ([]Dashboard, error) {
-	for _, label := range []model.LabelName{cfg.GPUs.EngineLabel, cfg.GPUs.GPULabel} {
-		if label != "" && !model.LegacyValidation.IsValidLabelName(string(label)) {
-			return nil, fmt.Errorf("%q under gpus is not a label name; use letters, digits and underscores", label)
-		}
-	}
 	f := fleet{cfg, w}
 	pages := []page{overview(f), engines(f), caches(f), gpus(f)}
 	var all []Dashboard

@@ -17,8 +17,8 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/dashboards"
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/query"
 )
 
@@ -48,7 +48,7 @@ func TestDefaultsAreCurrent(t *testing.T) {
 
 func everyFigure() string {
 	lines := []string{"objectives:"}
-	for _, f := range catalog.Figures() {
+	for _, f := range figure.All() {
 		lines = append(lines, f.Name+": {max: 1}")
 	}
 	return strings.Join(lines, "\n  ")

@@ -6,10 +6,11 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 )
 
-const aboutOwnership = "A model has the GPUs that booster-exporter or the label in booster.yaml gives it. Without that label, all GPUs count when no model is left out."
+const aboutOwnership = "A deployment has the GPUs that booster-exporter, dcgm-exporter's pod label or the label in booster.yaml gives it. Other GPUs count when no deployment is left out."
 
 // isAddress reports whether a label differs between an engine and an exporter beside it.
 func isAddress(label model.LabelName) bool {
@@ -17,38 +18,43 @@ func isAddress(label model.LabelName) bool {
 }
 
 func gpus(f fleet) page {
-	v := f.ofModels(chosenModels()).at(exporterVariable)
+	v := f.ofDeployments()
+	near := v.NearGPUs
+	v.NearGPUs = nil
+	for _, scope := range near {
+		v.NearGPUs = append(v.NearGPUs, scope.Matching(model.InstanceLabel, chosen(exporterVariable)))
+	}
 	legend := "{{instance}} GPU {{gpu}}"
-	if f.from(catalog.NvidiaSMI, catalog.GPUMemoryUsed) {
+	if f.all.HasFrom(catalog.NvidiaSMI, catalog.GPUMemoryUsed) {
 		legend = "{{instance}} {{uuid}}" // Its readings have no index.
 	}
-	perGPU := func(signal *catalog.Signal, read query.Reading) series { return line(legend, v.gpu(signal, read)) }
-	mean := query.Over("avg_over_time", recent)
+	perGPU := func(signal *catalog.Signal, read promql.Reading) series { return line(legend, v.gpu(signal, read)) }
+	mean := promql.Over("avg_over_time", recent.Length)
 	const aboutStripes = " A blank cell is 0 or was not measured."
 
 	return page{
 		name: "gpus", title: "GPUs", about: "Load, power and faults of each GPU.",
-		variables: []variable{f.engineVariables()[0], {exporterVariable, "Instance", "The GPU exporter's scrape address.",
-			f.selector(f.all.GPUs, slices.Concat([]*catalog.Signal{catalog.GPUMemoryUsed}, catalog.GPUSignals[:], catalog.GPUDetails)...), model.InstanceLabel}},
+		variables: append(f.deploymentVariables(), variable{exporterVariable, "Instance", "The GPU exporter's scrape address.",
+			f.selector(f.all.GPUs, slices.Concat([]*catalog.Signal{catalog.GPUMemoryUsed}, catalog.GPUSignals[:], catalog.GPUDetails)...), model.InstanceLabel}),
 		status:  v.status(),
 		ifEmpty: "The server had no GPU metrics when these dashboards were written. Scrape booster-exporter or dcgm-exporter, and write them again.",
 		rows: []row{
 			newRow("All chosen GPUs",
 				stat("GPUs", catalog.Count, "GPUs with a reading at the end of the range. Each counts once, however many exporters report it. "+aboutOwnership,
-					line("read", expr("count(%s)", v.gpu(catalog.GPUMemoryUsed, query.Current)))),
+					line("read", promql.Format("count(%s)", v.gpu(catalog.GPUMemoryUsed, promql.Current)))),
 				stat("Energy", catalog.Joules, "Used by the boards in the range. 3.6 MJ is one kWh.",
-					line("used", sum(v.gpu(catalog.GPUEnergy, query.Over("increase", wholeRange))))),
-				v.figureGraph(catalog.GPUUtilization.Mean(), "Share of time in which any kernel ran. One small kernel is enough for 100%."),
-				v.figureGraph(catalog.GPUMemoryUtilization, "Used over installed. vLLM takes its share at start, so an idle server also shows about 90%."),
-				graph("Power", catalog.Watts, "Drawn by all boards together.", line("power", sum(v.gpu(catalog.GPUPower, query.Current)))),
+					line("used", sum(v.gpu(catalog.GPUEnergy, promql.Over("increase", wholeRange.Length))))),
+				v.figureGraph(figure.Mean(catalog.GPUUtilization), "Share of time in which any kernel ran. One small kernel is enough for 100%."),
+				v.figureGraph(figure.GPUMemoryUtilization, "Used over installed. vLLM takes its share at start, so an idle server also shows about 90%."),
+				graph("Power", catalog.Watts, "Drawn by all boards together.", line("power", sum(v.gpu(catalog.GPUPower, promql.Current)))),
 			),
 			newRow("Each GPU",
 				graph("Utilization by GPU", catalog.Ratio, "GPUs of one replica should look alike."+aboutStripes,
 					perGPU(catalog.GPUUtilization, mean)).as(stripesKind),
 				graph("Memory by GPU", catalog.Ratio, "Used over installed."+aboutStripes,
-					line(legend, ratio(v.gpu(catalog.GPUMemoryUsed, query.Current), v.PerGPU(catalog.GPUMemoryTotal, query.Current)))).as(stripesKind),
+					line(legend, promql.Ratio(v.gpu(catalog.GPUMemoryUsed, promql.Current), v.PerGPU(catalog.GPUMemoryTotal, promql.Current)))).as(stripesKind),
 				graph("Temperature by GPU", catalog.Celsius, "The highest reading of the die in each interval."+aboutStripes,
-					perGPU(catalog.GPUTemperature, query.Over("max_over_time", recent))).as(stripesKind),
+					perGPU(catalog.GPUTemperature, promql.Over("max_over_time", recent.Length))).as(stripesKind),
 				graph("Power by GPU", catalog.Watts, "Drawn by the board."+aboutStripes, perGPU(catalog.GPUPower, mean)).as(stripesKind),
 			),
 			newRow("What limits them",
@@ -61,12 +67,12 @@ func gpus(f fleet) page {
 			),
 			newRow("Faults",
 				timeline("GPU answers", "Whether each GPU answered booster-exporter's poll.",
-					states(legend, v.gpu(catalog.GPUUp, query.Current), state{"lost", bad}, state{"up", good})),
+					states(legend, v.gpu(catalog.GPUUp, promql.Current), state{"lost", bad}, state{"up", good})),
 				graph("XID errors", catalog.Count, "The driver's error reports since the exporter started. Only codes that have occurred are drawn.",
-					line(legend+" XID {{xid}}", expr("%s > 0", v.gpu(catalog.GPUXIDs, query.Current, catalog.XIDLabel)))),
+					line(legend+" XID {{xid}}", promql.Format("%s > 0", v.gpu(catalog.GPUXIDs, promql.Current, catalog.XIDLabel)))),
 				graph("Last XID", catalog.Count, "The code that dcgm-exporter saw last, or 0. It never clears, and a repeat cannot be seen.",
-					perGPU(catalog.GPULastXID, query.Current)),
-				graph("Uncorrected memory errors", catalog.Count, "Since the driver was loaded.", perGPU(catalog.GPUUncorrectedECC, query.Current)),
+					perGPU(catalog.GPULastXID, promql.Current)),
+				graph("Uncorrected memory errors", catalog.Count, "Since the driver was loaded.", perGPU(catalog.GPUUncorrectedECC, promql.Current)),
 				timeline("Exporter polls", "Whether each of booster-exporter's collectors read everything. No variable applies.",
 					states("{{instance}} {{collector}}", f.exporter(catalog.CollectorSuccess, f.all.GPUs, catalog.GPUUp, catalog.OutputTokens),
 						state{"failed", bad}, state{"complete", good})),

@@ -51,6 +51,12 @@ func protect(expr string) string {
 	return quotedChoice.ReplaceAllString(quotedString.ReplaceAllStringFunc(expr, defuse.Replace), "`$${$1:regex}`")
 }
 
+// protectVariableQuery is protect for the query of a variable. With the data source's option to use the
+// series endpoint, Grafana parses that and quotes it again, which a raw string does not survive.
+func protectVariableQuery(expr string) string {
+	return quotedChoice.ReplaceAllString(quotedString.ReplaceAllStringFunc(expr, defuse.Replace), `"$${$1}"`)
+}
+
 //nolint:staticcheck // The classic model is deprecated, but it is the one that older releases read.
 func (p page) build(all []page) (dashboard.Dashboard, error) {
 	b := dashboard.NewDashboardBuilder("GPU Booster: "+p.title).Uid(p.uid()).Description(p.about).
@@ -96,7 +102,7 @@ func (p page) build(all []page) (dashboard.Dashboard, error) {
 
 func (v variable) builder() *dashboard.QueryVariableBuilder {
 	return dashboard.NewQueryVariableBuilder(v.name).Label(v.title).Description(v.about).Datasource(datasource).
-		Query(dashboard.StringOrMap{String: new("label_values(" + protect(v.selector) + ", " + v.label + ")")}).
+		Query(dashboard.StringOrMap{String: new("label_values(" + protectVariableQuery(v.selector) + ", " + v.label + ")")}).
 		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).
 		Multi(true).IncludeAll(true).AllValue(".*").
 		Current(dashboard.VariableOption{
@@ -134,7 +140,6 @@ type panelBuilder[B cog.Builder[dashboard.Panel]] interface {
 	Title(string) B
 	Description(string) B
 	Unit(string) B
-	Interval(string) B
 	Datasource(common.DataSourceRef) B
 	WithTarget(cog.Builder[variants.Dataquery]) B
 }
@@ -153,9 +158,6 @@ func fill[B panelBuilder[B]](b B, p panel, id uint32, at dashboard.GridPos) B {
 			q.Range().Format(prometheus.PromQueryFormatHeatmap)
 		default:
 			q.Range()
-		}
-		if strings.Contains(s.expr, minutesOf(recent)) {
-			b.Interval("1m") // A shorter window could hold no step of the subquery.
 		}
 		b.WithTarget(q)
 	}

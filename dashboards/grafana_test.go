@@ -19,6 +19,7 @@ import (
 	"gpubooster/dashboards"
 	"gpubooster/internal/config"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 // A board is what the tests read of a dashboard, without the SDK's help.
@@ -79,7 +80,7 @@ func generate(t *testing.T, yaml string, fitTo *grafana) []board {
 	client, scope, err := query.Connect(cfg)
 	w := query.Writer{Inventory: query.Expected(), Scope: scope}
 	if err == nil && fitTo != nil {
-		w.Inventory, err = client.Inventory(t.Context(), scope, query.Span{From: model.Time(fitTo.from.UnixMilli()), To: model.Time(fitTo.to.UnixMilli())})
+		w.Inventory, err = client.Inventory(t.Context(), scope, timespan.Span{From: model.Time(fitTo.from.UnixMilli()), To: model.Time(fitTo.to.UnixMilli())})
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -5,99 +5,85 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
 func overview(f fleet) page {
-	p := page{
-		name: "overview", title: "SLO overview", about: "Verdicts on the objectives over the chosen range.",
-		variables: f.engineVariables(), status: f.chosen().status(),
-	}
-	overridden := f.overridden()
-	switch {
-	case len(overridden) == 0:
-		p.rows = f.chosen().objectiveRows("Objectives", f.cfg.Objectives)
-	case !f.all.Fitted || len(overridden) < len(f.all.Models):
-		others := slices.DeleteFunc(slices.Clone(f.all.Models), func(m string) bool { return slices.Contains(overridden, m) })
-		p.rows = f.ofModels(chosenModels().Except(catalog.ModelLabel, overridden...)).at(instanceVariable).
-			objectiveRows("Models without objectives of their own", f.cfg.Objectives, others...)
-	}
-	for _, name := range overridden {
-		own := f.ofModels(query.Selector{}.OneOf(catalog.ModelLabel, name)).at(instanceVariable)
-		p.rows = append(p.rows, own.objectiveRows("Model "+name, f.cfg.For(name), name)...)
-	}
-
-	v := f.chosen()
+	v := f.ofDeployments()
+	p := page{name: "overview", title: "SLO overview", about: "Verdicts on the objectives over the chosen range.", variables: f.deploymentVariables(), status: v.status()}
+	p.rows = v.objectiveRows()
 	p.rows = append(p.rows, newRow("Service",
-		timeline("State", "Down: no replica answered. Idle: no token was written and no request waited. A gap was not measured.",
-			states("state", v.state(), state{"down", bad}, state{"idle", neutral}, state{"serving", good}, state{"no progress", unsure})),
-		graph("Requests by model", catalog.PerSecond, "Finished requests.",
-			line(byModel, sumBy(query.ModelLabels, v.Series(catalog.Requests, rate)))),
-		graph("Waiting requests by model", catalog.Count, "A queue that lasts means that the replicas are full.",
-			line(byModel, sumBy(query.ModelLabels, v.Series(catalog.WaitingRequests, query.Current)))),
+		timeline("State", "Down: it was meant to serve and could not. Stalled: an engine held requests and made no progress. A gap was not measured.",
+			states(v.deploymentLegend(), v.state(), state{"down", bad}, state{"idle", neutral}, state{"serving", good}, state{"stalled", bad})),
+		graph("Requests by deployment", catalog.PerSecond, "Finished requests.",
+			line(v.deploymentLegend(), v.Once(v.Series(catalog.Requests, rate)))),
+		graph("Queue by deployment", catalog.Count, "A queue that lasts means that the replicas are full.",
+			line(v.deploymentLegend(), v.PerDeployment(v.Series(catalog.QueuedRequests, promql.Current)))),
 	))
 	return p
 }
 
 func (v view) state() string {
-	tokens := v.total(rate, catalog.OutputTokens)
-	pending := sum(v.Series(catalog.WaitingRequests, query.Over("min_over_time", recent)))
-	return either(expr("max(%s) == 0", v.up(query.Current)), expr("2 * group(%s > 0)", tokens), expr("3 * group(%s > 0)", pending), expr("group(%s)", tokens))
+	by, tokens := v.ByDeployment(), v.PerDeployment(v.Series(catalog.PromptTokens, rate))
+	return promql.Or(
+		promql.Format("0 * %s", v.Outage()), promql.Format("3 * %s", promql.Group(by, figure.StalledEngines(v.Writer))),
+		promql.Format("1 + (%s > bool 0)", tokens))
 }
 
-// objectiveRows returns a row of verdicts and a row of graphs. The models, if
-// they are known, are those whose bucket edges apply.
-func (v view) objectiveRows(title string, objectives []slo.Objective, models ...string) []row {
-	var tiles, shares, graphs []panel
+// objectiveRows returns a row of verdicts and a row of graphs.
+func (v view) objectiveRows() []row {
+	var tiles, graphs []panel
 	var unmeasured []string
-	for _, o := range objectives {
+	for _, o := range v.goals() {
 		f, verdict := o.Figure, v.verdict(o)
-		name := f.Title + " " + report.Target(o)
+		name := f.Title + " " + report.Target(o.Objective)
+		if o.For.Only != nil {
+			name += " for " + o.For.Only.String()
+		}
 		if verdict == "" {
 			unmeasured = append(unmeasured, name)
 			continue
 		}
-		tiles = append(tiles, stat(name, f.Unit, "Over the whole range. "+aboutFigure(f),
-			append([]series{states("verdict", verdict, verdicts...)}, v.figure(f, wholeRange).shown("value")...)...))
+		worst := states(v.deploymentLegend(), promql.Format("bottomk(1, %s)", verdict), verdicts...)
+		tiles = append(tiles, stat(name, f.Unit, "The worst deployment, over the whole range. "+aboutFigure(f), append([]series{worst}, v.worstValues(o)...)...))
 		if !slices.Contains(wholeRangeOnly, f.Stat) {
-			graphs = append(graphs, graph(name+" over time", f.Unit, aboutFigure(f), v.figure(f, recent).shown(f.Title)...).against(&o))
+			graphs = append(graphs, graph(name+" over time", f.Unit, aboutFigure(f), v.lines(f, o.For)...).against(&o.Objective))
 		}
-		if f.Stat == catalog.Quantile && o.Comparison == slo.AtMost {
-			needed := slo.Objective{Comparison: slo.AtLeast, Target: f.Quantile}
-			about := "The exact share of samples within the bucket edge at the target, or else within its two neighbours. " +
-				"The objective needs " + report.Quantity(f.Quantile, catalog.Ratio) + " within " + report.Quantity(o.Target, f.Unit) + "."
-			shares = append(shares, stat(f.Title+": exact shares", catalog.Ratio, about, v.within(f, o.Target, wholeRange, models...)))
-			graphs = append(graphs, graph(f.Title+": exact shares over time", catalog.Ratio, about, v.within(f, o.Target, recent, models...)).against(&needed))
+		if f.Stat == figure.StatQuantile && o.HasBudget() {
+			about := "The objective allows " + report.Quantity(o.Budget(), catalog.Ratio) + ". The two lines meet if the target is a bucket edge."
+			graphs = append(graphs, graph(name+": share over the target", catalog.Ratio, about, v.lateShares(o)...).against(&slo.Objective{Comparison: slo.AtMost, Target: o.Budget()}))
 		}
 	}
-	tiles = append(append(tiles, shares...), v.sources(objectives))
 	if len(unmeasured) > 0 {
 		tiles = append(tiles, note("Not measured", "The server had no series for these objectives, so they are not met: "+strings.Join(unmeasured, "; ")+"."))
 	}
-	return []row{{title, tiles}, {title + ", over time", graphs}}
+	return []row{{"Objectives", tiles}, {"Objectives, over time", graphs}}
 }
 
 // wholeRangeOnly lists the statistics whose target says nothing of a moment.
-var wholeRangeOnly = []catalog.Stat{catalog.Total, catalog.PeakOutputRate, catalog.LowOutputRate, catalog.PeakTotalRate, catalog.LowTotalRate}
+var wholeRangeOnly = []figure.Stat{figure.StatTotal, figure.StatPeakRate, figure.StatLowRate}
 
-func aboutFigure(f catalog.Figure) string {
+func aboutFigure(f figure.Figure) string {
 	switch {
-	case f.Stat == catalog.Quantile:
+	case f.Stat == figure.StatQuantile:
 		return aboutBounds + " The verdict is undetermined if the target lies between the two. " +
 			"To decide it, send all traffic through the exporter's tap (--tap.listen-address), or add a bucket edge at the target with vLLM's --custom-histogram-buckets."
-	case f.Stat == catalog.AbandonedRatio:
+	case f == figure.AbandonedRatio:
 		return "Requests whose client hung up, over all requests. It has a value only if all traffic passes through the exporter's tap (--tap.listen-address)."
-	case f.Stat == catalog.ErrorRatio:
+	case f == figure.ErrorRatio:
 		return aboutErrors
-	case f.Stat == catalog.HitRatio:
+	case f == figure.Availability:
+		return "The share of the time in which it could answer. A stalled engine counts by its share of its pool."
+	case f.Stat == figure.StatHitRatio:
 		return aboutHits
 	case f.IsGPU():
-		return "It follows the model variable and not the instance. " + aboutOwnership
+		return aboutOwnership
 	case f.IsService():
-		return "All samples of the chosen replicas, taken together."
+		return "All samples of a deployment's replicas, taken together."
 	default:
-		return "All chosen replicas, taken together. It depends on demand as much as on the servers."
+		return "All of a deployment's replicas, taken together. It depends on demand as much as on the servers."
 	}
 }

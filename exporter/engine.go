@@ -17,6 +17,7 @@ import (
 	"gpubooster/exporter/metric"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/enginepage"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/gpu"
 	"gpubooster/internal/tally"
 )
@@ -94,11 +95,13 @@ type watcher struct {
 type modelState struct {
 	prompts      ledger
 	outputTokens float64
+	// countsTokens says that the engine has shown a counter of them. A missing one is not zero.
+	countsTokens bool
 	recent       window
 	latest       *tally.Tally
-	// stalledSince is the first poll of those with work pending and no progress
-	// after it. It is zero while there is no work.
-	stalledSince time.Time
+	// stalledSince has, for each data-parallel engine with work, the first poll of those
+	// with work pending and no progress after it.
+	stalledSince map[string]time.Time
 }
 
 func newWatcher(e Engine, opts Options) *watcher {
@@ -129,7 +132,7 @@ func (w *watcher) poll(ctx context.Context, now time.Time, own []gpus.State, sha
 		page = append(page, lmcacheUp.Of(metric.Bool(cache.err == nil), w.Name, cache.Name))
 	}
 	if w.engine.err == nil {
-		w.advance(change.ByModel(), now, own)
+		w.advance(change, now, own)
 	}
 	for name, m := range w.models {
 		out := samples{&page, []string{w.Name, name}}
@@ -147,7 +150,8 @@ func (w *watcher) poll(ctx context.Context, now time.Time, own []gpus.State, sha
 }
 
 // advance books one change. A model that the engine no longer serves is dropped.
-func (w *watcher) advance(tallies map[string]*tally.Tally, now time.Time, own []gpus.State) {
+func (w *watcher) advance(change enginepage.Change, now time.Time, own []gpus.State) {
+	tallies := change.ByModel()
 	if w.models == nil {
 		w.models, w.readAt, w.gpus = map[string]*modelState{}, now, own
 	}
@@ -162,13 +166,19 @@ func (w *watcher) advance(tallies map[string]*tally.Tally, now time.Time, own []
 		m := w.models[name]
 		m.latest = t
 		m.outputTokens += t.Counters[catalog.OutputTokens]
+		m.countsTokens = m.countsTokens || t.Has(catalog.OutputTokens)
 		m.prompts.add(t, now)
 		m.recent.add(slot{from: w.readAt, to: now, tally: *t, gpus: w.gpus}, w.window)
-		if !enginepage.Pending(t) {
-			m.stalledSince = time.Time{}
-		} else if m.stalledSince.IsZero() || enginepage.Progressed(t) {
-			m.stalledSince = now
+		since := map[string]time.Time{}
+		for rank, own := range change.ByEngine(name) {
+			if !enginepage.Pending(own) {
+				continue
+			}
+			if since[rank] = m.stalledSince[rank]; since[rank].IsZero() || !figure.IsStill(own) {
+				since[rank] = now
+			}
 		}
+		m.stalledSince = since
 	}
 	w.readAt, w.gpus = now, own
 }
@@ -185,7 +195,9 @@ func (s samples) add(d *metric.Def, value float64, labels ...string) {
 
 // writeTotals writes what stays true while the engine is down.
 func (m *modelState) writeTotals(out samples, own []gpus.State) {
-	out.add(outputTokens, m.outputTokens)
+	if m.countsTokens {
+		out.add(outputTokens, m.outputTokens)
+	}
 	for s, n := range m.prompts.booked {
 		out.add(promptTokens, n, string(s))
 	}
@@ -195,10 +207,12 @@ func (m *modelState) writeTotals(out samples, own []gpus.State) {
 }
 
 func (w *watcher) writeState(out samples, m *modelState, now time.Time) {
-	if !m.stalledSince.IsZero() {
-		out.add(stalled, now.Sub(m.stalledSince).Seconds())
-	} else if m.latest.Has(catalog.RunningRequests) {
-		out.add(stalled, 0)
+	if m.latest.Has(catalog.RunningRequests) && m.latest.Has(catalog.OutputTokens) {
+		var longest time.Duration
+		for _, since := range m.stalledSince {
+			longest = max(longest, now.Sub(since))
+		}
+		out.add(stalled, longest.Seconds())
 	}
 	if m.latest.Has(catalog.KVCapacity) {
 		out.add(kvCapacity, m.latest.Gauges[catalog.KVCapacity].Integral)
@@ -211,7 +225,7 @@ func writeCache(out samples, t *tally.Tally) {
 	if ratio, ok := t.Ratio(catalog.LMCacheHits, catalog.LMCacheLookups); ok {
 		out.add(lmcacheHitRatio, ratio)
 	}
-	reuse, counted := t.Reuse()
+	reuse, counted := figure.ReuseOf(t)
 	if !counted || t.Has(catalog.PromptTokens) && t.Counters[catalog.PromptTokens] == 0 {
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/tally"
 )
 
@@ -41,7 +42,7 @@ func (l *ledger) add(t *tally.Tally, now time.Time) {
 		l.booked, l.since = map[source]float64{compute: 0, gpuCache: 0, externalCache: 0}, now
 	}
 	prompt := p.Counters[catalog.PromptTokens]
-	reuse, counted := p.Reuse()
+	reuse, counted := figure.ReuseOf(p)
 	if prompt == 0 {
 		l.since = now
 		return
@@ -73,7 +74,7 @@ func (l *ledger) add(t *tally.Tally, now time.Time) {
 }
 
 // book gives each source the whole tokens that reuse's bounds prove.
-func (l *ledger) book(prompt float64, reuse tally.Reuse) {
+func (l *ledger) book(prompt float64, reuse figure.Reuse) {
 	tokens := func(share float64) float64 { return math.Round(share * prompt) }
 	hits, mostHits := tokens(reuse.Hit.Lower), tokens(reuse.Hit.Upper)
 	external := min(tokens(reuse.External.Lower), hits)

@@ -7,6 +7,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/enginepage"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/tally"
 	"gpubooster/loadtest/result"
 )
@@ -66,7 +67,7 @@ func describeEngines(server *result.Server, before, after []enginepage.Page, mod
 			}
 		}
 	}
-	if reuse, counted := sum.Reuse(); counted {
+	if reuse, counted := figure.ReuseOf(&sum); counted {
 		server.CacheHitRatio = &reuse.Hit
 	}
 	if n, ok := sum.Counters[catalog.Preemptions]; ok {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/promql"
 )
 
 // metricsAbsent covers what leaves no failed scrape behind: a target that was
@@ -14,10 +15,12 @@ func (g *generator) metricsAbsent() {
 	if !g.needs(name, catalog.OutputTokens) {
 		return
 	}
+	missed := promql.Unless(promql.Unless(fmt.Sprintf("max_over_time(%s[1h])", g.replicas()), nil, g.replicas()), nil, g.Outage())
+	missed = promql.Unless(missed, nil, g.ScaledToZero())
 	g.add(alert{
 		name: name, group: healthGroup, severity: warning, component: "monitoring",
 		// A model may be retired on purpose, so it is missed for an hour only.
-		expr:        fmt.Sprintf("max_over_time(%s[1h]) unless %[1]s or on () absent(%[1]s) and on () %s", g.replicas(), catalog.Up),
+		expr:        fmt.Sprintf("%s or on () absent(%s) and on () %s", missed, promql.Or(g.replicas(), g.Outage(), g.ScaledToZero()), catalog.Up),
 		wait:        15 * time.Minute,
 		summary:     `There are no metrics of {{ or $labels.model_name "any engine" }}`,
 		description: "No replica has been known for over 15 minutes, up or down, so the other alerts cannot fire.",
@@ -25,7 +28,7 @@ func (g *generator) metricsAbsent() {
 			r := s.replica("A target answers, but its metrics are gone", 0)
 			r.set(catalog.OutputTokens, rising(6000).until(5, gone))
 			r.answers(steady(1))
-			return firing{labels: r.model()}
+			return firing{labels: r.deployment()}
 		},
 		quiet: func(s *story) { s.replica("An engine is idle", 0).set(catalog.OutputTokens, steady(0)) },
 	})

@@ -1,12 +1,15 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
+	"slices"
+	"strconv"
 	"time"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/slo"
 )
 
@@ -32,71 +35,100 @@ var paces = []pace{
 	{"Slow", warning, [2]burn{{3, "1d", "2h"}, {1, "3d", "6h"}}, 20 * time.Minute, 30 * time.Minute},
 }
 
-// limit returns the share of bad events at which b is reached. It stays under 1,
+// limit returns the burn rate at which b is reached. It keeps the share of bad events under 1,
 // so that an objective with a wide budget, such as a median, can still alert.
-func (b burn) limit(budget float64) float64 { return min(b.factor*budget, 0.9+budget/10) }
+func (b burn) limit(budget float64) float64 { return min(b.factor, (0.9+budget/10)/budget) }
 
 func (g *generator) budgetBurn() {
-	for _, kind := range []struct {
+	for _, family := range []struct {
 		name, wanted string
-		stat         catalog.Stat
-	}{{"Latency", "a percentile of a latency", catalog.Quantile}, {"Error", "error_ratio", catalog.ErrorRatio}, {"Abandoned", "abandoned_ratio", catalog.AbandonedRatio}} {
-		choose := where(budgeted(kind.stat))
-		if kind.stat == catalog.AbandonedRatio && len(g.distinct(choose)) == 0 {
-			continue // Nothing is left out: ClientsGivingUp stands in.
-		}
+		stat         figure.Stat
+	}{
+		{"Availability", "availability", figure.StatAvailability}, {"Error", "error_ratio", figure.StatErrorRatio},
+		{"Latency", "a percentile of a latency", figure.StatQuantile}, {"Abandoned", "", figure.StatAbandonedRatio},
+	} {
 		for _, p := range paces {
-			name := kind.name + "Budget" + p.name + "Burn"
-			for _, o := range g.goals(name, kind.wanted, choose) {
-				if in, ok := g.indicator(name, o); ok {
-					g.addBurn(name, p, o, in)
-				}
+			name := family.name + "Budget" + p.name + "Burn"
+			goals := g.goals(func(o slo.Objective) bool { return o.Figure.Stat == family.stat && o.HasBudget() && o.Budget() < 1 })
+			if len(goals) == 0 && family.wanted != "" { // ClientsGivingUp stands in for the last.
+				g.silence(name, "no objective sets "+family.wanted)
 			}
+			if p.severity == critical {
+				// HighTTFT has paged long before.
+				goals = slices.DeleteFunc(goals, func(o goal) bool {
+					return slices.ContainsFunc(g.mainTTFT(), func(main goal) bool { return main.Figure == o.Figure })
+				})
+			}
+			g.addBurns(name, p, goals)
 		}
 	}
 }
 
-// budgeted tells the objectives on a statistic that have a budget to burn.
-func budgeted(stat catalog.Stat) func(slo.Objective) bool {
-	return func(o slo.Objective) bool {
-		return o.Figure.Stat == stat && o.Figure.IsService() && o.Comparison == slo.AtMost && o.Budget() < 1
+// addBurns adds one rule for all goals that have the same limits.
+func (g *generator) addBurns(name string, p pace, goals []goal) {
+	var alike [][]goal
+	requests := map[figure.Figure]string{}
+	for _, o := range goals {
+		q, ok := g.recordEvents(name, o)
+		if !ok {
+			continue
+		}
+		requests[o.Figure] = q.Requests
+		i := slices.IndexFunc(alike, func(others []goal) bool {
+			first := others[0]
+			hasSameLimits := p.burns[0].limit(first.Budget()) == p.burns[0].limit(o.Budget()) && requests[first.Figure] == q.Requests
+			return hasSameLimits || first.Figure == o.Figure
+		})
+		if i < 0 {
+			i, alike = len(alike), append(alike, nil)
+		}
+		alike[i] = append(alike[i], o)
+	}
+	for _, goals := range alike {
+		g.addBurn(name, p, goals, requests[goals[0].Figure])
 	}
 }
 
-func (g *generator) addBurn(name string, p pace, o goal, in indicator) {
-	budget := o.Budget()
+func (g *generator) addBurn(name string, p pace, goals []goal, requests string) {
+	budget := slices.MaxFunc(goals, func(a, b goal) int { return cmp.Compare(a.Budget(), b.Budget()) }).Budget()
 	var burning []string
 	for _, b := range p.burns {
-		exceeds := func(window string) string {
-			return fmt.Sprintf("%s > %s", o.of(g.badShare(in, window)), number(b.limit(budget)))
-		}
-		burning = append(burning, all(exceeds(b.long), exceeds(b.short)))
+		limit := strconv.FormatFloat(b.limit(budget), 'g', 4, 64)
+		burning = append(burning, fmt.Sprintf("%s > %s and %s > %[2]s", ofGoals(g.burnRate(b.long), goals), limit, g.burnRate(b.short)))
 	}
 	steepest, gentlest := p.burns[0], p.burns[1]
-	g.add(in.tell(alert{
-		name: name, group: budgetsGroup, severity: p.severity, component: "engine", goal: &o,
-		expr: all(
-			"("+strings.Join(burning, " or ")+")",
-			fmt.Sprintf("%s * %g >= %d", fold("sum", in.bad("5m"), steepest.long), interval.Seconds(), minBadEvents),
-			g.inUse(fold("avg", in.requests, steepest.short))),
-		wait: p.wait, linger: p.linger,
-		summary:     fmt.Sprintf("%s burn of the %s budget of %s", p.name, o.Name(), theModel),
-		description: fmt.Sprintf("%s of %s in the last %s or %s. The objective allows %s.", percentage, in.badness, steepest.long, gentlest.long, percent(budget)),
-	}, "The budget burns", (1+steepest.limit(budget))/2, "Bad events are just under the limit", 600, 0.9*gentlest.limit(budget)))
-}
-
-// badShare records the share of bad events in a window. Rates are added up and
-// then divided: in a mean of ratios a quiet minute would weigh as much as a busy one.
-func (g *generator) badShare(in indicator, window string) string {
-	bad := in.bad("5m")
-	return g.record(strings.TrimSuffix(bad, "rate5m")+"ratio"+window, "",
-		fmt.Sprintf("%s / (%s > 0)", fold("sum", bad, window), fold("sum", in.events("5m"), window)))
-}
-
-// fold takes the sum or avg of a recorded 5-minute rate over a window.
-func fold(function, record, window string) string {
-	if window == "5m" {
-		return record
+	a := alert{
+		name: name, group: budgetsGroup, severity: p.severity, component: "engine", goals: goals, isSymptom: p.severity == critical,
+		expr: promql.Or(burning...), wait: p.wait, linger: p.linger,
+		summary:     fmt.Sprintf("%s burn of the {{ $labels.sla }} budget of %s", p.name, g.theDeployment()),
+		description: fmt.Sprintf("In the last %s or %s it was spent %s times as fast as the objective allows.", steepest.long, gentlest.long, multiple),
 	}
-	return query.Over(function+"_over_time", window)(record)
+	if goals[0].Figure == figure.Availability {
+		g.add(g.tellOfOutages(a, p))
+		return
+	}
+	if steepest.short != "5m" {
+		requests = promql.OverTime("avg", steepest.short, requests)
+	}
+	a.expr = all(a.expr, enoughBadEvents(steepest.long), g.inUse(requests))
+	g.add(g.tell(a, plot{
+		"The budget burns", func(o goal) float64 { return (1 + steepest.limit(budget)*o.Budget()) / 2 },
+		"Bad events are just under the limit", 600, func(o goal) float64 { return 0.9 * gentlest.limit(budget) * o.Budget() },
+	}))
+}
+
+// tellOfOutages plays an outage that is over before ModelDown could fire.
+func (g *generator) tellOfOutages(a alert, p pace) alert {
+	a.fires = func(s *story) firing {
+		const evaluations, failing = storyMinutes/3 + 1, 6
+		from := failing - int(g.Recent/time.Minute) + 1
+		r := s.replica("The only replica is down for a moment", 0)
+		r.set(catalog.OutputTokens, rising(servedTokens).until(from, gone.until(failing+1-from, rising(servedTokens))))
+		r.answers(steady(1).until(from, steady(0).until(failing+1-from, steady(1))))
+		burnRate := 1.0 / evaluations / s.goal.Budget()
+		s.impossible = s.impossible || burnRate <= p.burns[1].limit(s.goal.Budget()) || !g.ScrapesEngines() || from < 1
+		return firing{r.deployment(), burnRate}
+	}
+	a.quiet = func(s *story) { s.serving("A replica serves throughout", 0) }
+	return a
 }

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"gpubooster/internal/promql"
 )
 
-// A curve gives a series' value at each minute, or NaN once it is gone.
+// A curve gives a series' value at each minute, or NaN while it is gone.
 type curve func(minute int) float64
 
 var gone = steady(math.NaN())
@@ -38,19 +40,24 @@ func (c curve) String() string {
 	var runs []string
 	for start := 0; start <= storyMinutes; {
 		if math.IsNaN(c(start)) {
-			runs = append(runs, "stale")
-			break
+			if start == 0 || !math.IsNaN(c(start-1)) {
+				runs = append(runs, "stale")
+			} else {
+				runs = append(runs, "_")
+			}
+			start++
+			continue
 		}
 		step, end := c(start+1)-c(start), start
 		for end < storyMinutes && step >= 0 && math.Abs(c(end+1)-c(end)-step) <= 1e-9*step {
 			end++
 		}
 		if end == start {
-			runs = append(runs, number(c(start)))
+			runs = append(runs, promql.Number(c(start)))
 		} else {
-			runs = append(runs, fmt.Sprintf("%s+%sx%d", number(c(start)), number(step), end-start))
+			runs = append(runs, fmt.Sprintf("%s+%sx%d", promql.Number(c(start)), promql.Number(step), end-start))
 		}
 		start = end + 1
 	}
-	return strings.Join(runs, " ")
+	return strings.TrimRight(strings.Join(runs, " "), "_ ")
 }

@@ -2,7 +2,7 @@ package rules
 
 import (
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
 )
 
 // uncorrectableECC fires for an hour after the error.
@@ -13,7 +13,7 @@ func (g *generator) uncorrectableECC() {
 	}
 	g.add(alert{
 		name: name, group: healthGroup, severity: critical, component: "gpu",
-		expr:        g.PerGPU(catalog.GPUUncorrectedECC, query.Over("increase", "1h")) + " > 0",
+		expr:        g.PerGPU(catalog.GPUUncorrectedECC, promql.Over("increase", "1h")) + " > 0",
 		summary:     theGPU + " has uncorrectable memory errors",
 		description: "The count for {{ $labels.uuid }} rose by " + whole + " in the last hour.",
 		fires: func(s *story) firing {

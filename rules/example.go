@@ -4,14 +4,14 @@ import (
 	"regexp/syntax"
 	"slices"
 
+	"gpubooster/internal/promql"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-
-	"gpubooster/internal/query"
 )
 
 // fit returns the wanted labels, changed and added to so that they pass a selector.
-func (s *story) fit(selector query.Selector, wanted model.LabelSet) model.LabelSet {
+func (s *story) fit(selector promql.Selector, wanted model.LabelSet) model.LabelSet {
 	fitted := wanted.Clone()
 	for _, m := range selector {
 		name := model.LabelName(m.Name)
@@ -24,7 +24,7 @@ func (s *story) fit(selector query.Selector, wanted model.LabelSet) model.LabelS
 
 // pick returns the nth value of a label that passes a selector, trying the
 // wanted ones first.
-func (s *story) pick(selector query.Selector, name model.LabelName, n int, wanted ...model.LabelValue) model.LabelValue {
+func (s *story) pick(selector promql.Selector, name model.LabelName, n int, wanted ...model.LabelValue) model.LabelValue {
 	candidates := slices.Clone(wanted)
 	for _, m := range selector {
 		if m.Name != string(name) {
@@ -50,13 +50,9 @@ func (s *story) pick(selector query.Selector, name model.LabelName, n int, wante
 }
 
 // accepts reports whether a value passes a selector's matchers on one label.
-func accepts(selector query.Selector, name model.LabelName, value model.LabelValue) bool {
+func accepts(selector promql.Selector, name model.LabelName, value model.LabelValue) bool {
 	return !slices.ContainsFunc(selector, func(m *labels.Matcher) bool {
-		if m.Name != string(name) {
-			return false
-		}
-		compiled, err := labels.NewMatcher(m.Type, m.Name, m.Value)
-		return err != nil || !compiled.Matches(string(value))
+		return m.Name == string(name) && !promql.Accepts(m, value)
 	})
 }
 

@@ -49,50 +49,14 @@ func (r rule) MarshalYAML() (any, error) {
 		return nil, err
 	}
 	key := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return n.Value == "expr" })
-	node.Content[key+1] = &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.LiteralStyle, Value: layOut(expr)}
+	if node.Content[key+1] = (&yaml.Node{Kind: yaml.ScalarNode, Value: layOut(expr)}); strings.Contains(node.Content[key+1].Value, "\n") {
+		node.Content[key+1].Style = yaml.LiteralStyle
+	}
+	if labels := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return n.Value == "labels" }); labels >= 0 {
+		node.Content[labels+1].Style = yaml.FlowStyle
+	}
 	node.HeadComment = r.comment
 	return &node, nil
-}
-
-// layOut prints expr without the brackets that hold a whole argument.
-func layOut(expr parser.Expr) string {
-	bare := func(e parser.Expr) parser.Expr {
-		for {
-			paren, ok := e.(*parser.ParenExpr)
-			if !ok {
-				return e
-			}
-			e = paren.Expr
-		}
-	}
-	parser.Inspect(expr, func(node parser.Node, _ []parser.Node) error {
-		switch n := node.(type) {
-		case *parser.AggregateExpr:
-			n.Expr = bare(n.Expr)
-		case *parser.ParenExpr:
-			n.Expr = bare(n.Expr)
-		case *parser.Call:
-			for i, arg := range n.Args {
-				n.Args[i] = bare(arg)
-			}
-		}
-		return nil
-	})
-	return pretty(bare(expr))
-}
-
-// pretty is parser.Prettify, except that it lists the conditions of a chain such
-// as "a and b and c" at one depth and not as a staircase.
-func pretty(expr parser.Expr) string {
-	chain, ok := expr.(*parser.BinaryExpr)
-	if !ok || !chain.Op.IsSetOperator() || !strings.Contains(parser.Prettify(expr), "\n") {
-		return parser.Prettify(expr)
-	}
-	left := chain.LHS.Pretty(1)
-	if inner, ok := chain.LHS.(*parser.BinaryExpr); ok && inner.Op == chain.Op && strings.Contains(left, "\n") {
-		left = pretty(inner)
-	}
-	return left + "\n" + chain.ShortString() + "\n" + chain.RHS.Pretty(1)
 }
 
 // file puts the objectives first, for the reader. Prometheus runs each group on

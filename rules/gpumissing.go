@@ -7,6 +7,8 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 )
 
@@ -18,12 +20,12 @@ func (g *generator) gpusMissing() {
 	if !g.needs(absent, catalog.GPUMemoryUsed, catalog.GPUMemoryTotal) || !lostOK {
 		return
 	}
-	present := g.gpuMemory()
-	missing := g.record("gpu:booster_gpu:missing", "GPUs that had readings in the last 6 hours and have none now.",
-		fmt.Sprintf("%s unless on (uuid) %s", query.Aggregate("group", query.GPULabels, query.Over("last_over_time", "6h")(present)), present))
+	present := figure.MemoryOfEachGPU(g.Writer)
+	missing := g.Record("gpu:booster_gpu:missing", "GPUs that had readings in the last 6 hours and have none now.",
+		fmt.Sprintf("%s unless on (uuid) %s", promql.Aggregate("group", query.ByGPU, promql.Over("last_over_time", "6h")(present)), present))
 	var silent string
 	if g.Has(catalog.GPUUp) {
-		silent = g.PerGPU(catalog.GPUUp, query.Current) + " == 0"
+		silent = g.PerGPU(catalog.GPUUp, promql.Current) + " == 0"
 	}
 	vanishes := func(s *story, title string) gpu {
 		first := s.titled(title).gpu(0)
@@ -32,7 +34,7 @@ func (g *generator) gpusMissing() {
 	}
 	g.add(alert{
 		name: lost, group: healthGroup, severity: critical, component: "gpu",
-		expr:        query.First("", silent, fmt.Sprintf("%s and on (instance) %s", missing, present)),
+		expr:        promql.Or(silent, fmt.Sprintf("%s and on (instance) %s", missing, present)),
 		wait:        3 * time.Minute,
 		summary:     theGPU + " does not answer",
 		description: "There has been no reading of {{ or $labels.uuid \"it\" }} for over 3 minutes, although its exporter works.",

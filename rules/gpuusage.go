@@ -1,29 +1,23 @@
 package rules
 
 import (
-	"fmt"
 	"time"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
 )
 
 // highGPUUsage needs a queue, since one small kernel after another reads 100%.
 func (g *generator) highGPUUsage() {
 	const name = "HighGPUUsage"
-	if !g.needs(name, catalog.GPUUtilization, catalog.WaitingRequests, catalog.OutputTokens) {
+	if !g.needs(name, catalog.GPUUtilization, catalog.QueuedRequests, catalog.OutputTokens) {
 		return
 	}
-	perGPU := g.record("gpu:booster_gpu_utilization_ratio:avg5m", "", g.PerGPU(catalog.GPUUtilization, query.Over("avg_over_time", "5m")))
-	var own string
-	if pairs := g.gpuModels(); pairs != "" {
-		own = fmt.Sprintf("%s * on (model_name) group_left () avg by (model_name) (%s * on (uuid) group_left () max by (uuid) (%s))", g.eachModel(), pairs, perGPU)
-	}
-	busy := g.record("model:booster_gpu_utilization_ratio:avg5m", "Over the model's own GPUs if they are known, and otherwise over all.",
-		query.First("", own, fmt.Sprintf("%s * on () group_left () avg(%s)", g.eachModel(), perGPU)))
+	busy := g.Record("deployment:booster_gpu_utilization_ratio:avg5m", "Over the deployment's own GPUs if they are known, and otherwise over those of nobody.",
+		g.MeanOfGPUs(g.Record("gpu:booster_gpu_utilization_ratio:avg5m", "", g.PerGPU(catalog.GPUUtilization, promql.Over("avg_over_time", "5m")))))
 	loaded := func(s *story, title string, waiting float64) replica {
 		r := s.serving(title, 0)
-		r.set(catalog.WaitingRequests, steady(waiting))
+		r.set(catalog.QueuedRequests, steady(waiting))
 		s.gpu(0).set(catalog.GPUUtilization, steady(0.99))
 		return r
 	}
@@ -31,9 +25,11 @@ func (g *generator) highGPUUsage() {
 		name: name, group: objectivesGroup, severity: warning, component: "gpu",
 		expr: all(busy+" > 0.9", g.queue()+" >= 1"),
 		wait: 10 * time.Minute, linger: 10 * time.Minute,
-		summary:     "GPUs are saturated and requests queue for " + theModel,
+		summary:     "GPUs are saturated and requests queue for " + g.theDeployment(),
 		description: "The GPUs are " + percentage + " busy, and a queue has lasted for over 10 minutes.",
-		fires:       func(s *story) firing { return firing{loaded(s, "GPUs are busy and requests wait", 20).model(), 0.99} },
-		quiet:       func(s *story) { loaded(s, "GPUs are busy and nothing waits", 0) },
+		fires: func(s *story) firing {
+			return firing{loaded(s, "GPUs are busy and requests wait", 20).deployment(), 0.99}
+		},
+		quiet: func(s *story) { loaded(s, "GPUs are busy and nothing waits", 0) },
 	})
 }

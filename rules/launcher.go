@@ -7,13 +7,13 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
 )
 
 // engineSlowStart also holds across restarts, since the two states alternate.
 func (g *generator) engineSlowStart() {
 	const name = "EngineSlowStart"
-	if !g.HasMetric(catalog.LauncherState) {
+	if !g.Metrics[catalog.LauncherState] {
 		g.silence(name, "the server has no metrics of booster-launch")
 		return
 	}
@@ -24,10 +24,10 @@ func (g *generator) engineSlowStart() {
 	unready := g.ofLaunchers(catalog.LauncherState).OneOf(catalog.StateLabel, string(catalog.StateStarting), string(catalog.StateRestarting))
 	g.add(alert{
 		name: name, group: healthGroup, severity: warning, component: "launcher",
-		expr:        perReplica(unready.String()) + " > 0",
+		expr:        g.PerReplica(unready.String()) + " > 0",
 		wait:        25 * time.Minute,
-		summary:     "A replica of " + theModel + " does not finish starting",
-		description: "The launcher at " + theTarget + " has been starting its engine for over 25 minutes.",
+		summary:     "A replica of " + g.theDeployment() + " does not finish starting",
+		description: "The launcher at " + g.theReplica() + " has been starting its engine for over 25 minutes.",
 		fires: func(s *story) firing {
 			return firing{replica{starting(s.launcher("An engine loads for half an hour"), steady(1))}.identity(), 1}
 		},
@@ -38,7 +38,7 @@ func (g *generator) engineSlowStart() {
 // cacheCorrupt is a warning, since the launcher has already taken the tier out of service.
 func (g *generator) cacheCorrupt() {
 	const name = "CacheCorrupt"
-	if !g.HasMetric(catalog.LauncherState) {
+	if !g.Metrics[catalog.LauncherState] {
 		g.silence(name, "the server has no metrics of booster-launch")
 		return
 	}
@@ -49,9 +49,9 @@ func (g *generator) cacheCorrupt() {
 	corrupt := g.ofLaunchers(catalog.LauncherCacheVerdict).OneOf(catalog.VerdictLabel, string(catalog.CacheCorrupt))
 	g.add(alert{
 		name: name, group: healthGroup, severity: warning, component: "launcher",
-		expr:        perReplica(corrupt.String()) + " > 0",
-		summary:     "The second cache tier of " + theModel + " changes its answers",
-		description: "The launcher at " + theTarget + " found its second cache tier corrupt, and serves without it.",
+		expr:        g.PerReplica(corrupt.String()) + " > 0",
+		summary:     "The second cache tier of " + g.theDeployment() + " changes its answers",
+		description: "The launcher at " + g.theReplica() + " found its second cache tier corrupt, and serves without it.",
 		fires: func(s *story) firing {
 			return firing{replica{found(s.launcher("A tier restores wrong data"), catalog.CacheCorrupt)}.identity(), 1}
 		},
@@ -59,8 +59,8 @@ func (g *generator) cacheCorrupt() {
 	})
 }
 
-func (g *generator) ofLaunchers(metric string) query.Selector {
-	return slices.Concat(query.Selector{}.Named(metric), g.Launchers())
+func (g *generator) ofLaunchers(metric string) promql.Selector {
+	return slices.Concat(promql.Metric(metric), g.Launchers())
 }
 
 // launcher returns the launcher of the model, and titles the story.

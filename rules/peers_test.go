@@ -21,7 +21,9 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/files"
 	"gpubooster/internal/peertest"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 const customObjectives = `
@@ -130,12 +132,12 @@ func fitted(t *testing.T, dialects []catalog.Dialect) *query.Inventory {
 		}
 		return errors.Join(errs...)
 	})
-	client, err := query.NewClient(url, "", config.DefaultHTTPClientConfig)
+	client, err := promapi.NewClient(url, "", config.DefaultHTTPClientConfig)
 	if err != nil {
 		t.Fatal(err)
 	}
 	now := model.Time(at.UnixMilli())
-	inventory, err := client.Inventory(t.Context(), query.Scope{}, query.Span{From: now, To: now}.Widen(time.Minute))
+	inventory, err := client.Inventory(t.Context(), query.Scope{}, timespan.Span{From: now, To: now}.Widen(time.Minute))
 	if err != nil {
 		t.Fatal(err)
 	}

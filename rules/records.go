@@ -2,75 +2,82 @@ package rules
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/rulefmt"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
 )
 
-// The records that several alerts read. Each method adds its rule, after those
-// that it reads, and returns the recorded name.
-
-var rate5m = query.Over("rate", "5m")
-
-func perModel(expr string) string   { return query.Aggregate("sum", query.ModelLabels, expr) }
-func perReplica(expr string) string { return query.Aggregate("sum", query.ReplicaLabels, expr) }
-
-// ofTargets selects a metric that describes the engines' targets as a whole.
-func (g *generator) ofTargets(metric string) string {
-	return slices.Concat(query.Selector{}.Named(metric), g.Engines.Without(catalog.IsOwnLabel)).String()
+// Record implements query.Recorder.
+func (g *generator) Record(name, comment, expr string) string {
+	return g.addRecord(name, comment, expr, nil)
 }
 
-// replicaUp is "up" for engines alone, with the model that each one serves. The
-// rule reads itself to remember a replica for as long as it is down. The raw
-// series stand in after the rule was first loaded or Prometheus was stopped.
-func (g *generator) replicaUp() string {
-	const name = "replica:booster_engine:up"
-	return g.record(name, "1 for a replica that answers. 0 for one that did and is now down, until its target is removed.",
-		fmt.Sprintf("%s or on (job, instance) 0 * (%s or on (job, instance) %s) and on (job, instance) %s == 0",
-			query.Aggregate("group", query.ReplicaLabels, g.Series(catalog.OutputTokens, query.Current)),
-			name, g.Replicas("1d"), g.ofTargets(catalog.Up)))
+// Previous implements query.Recorder.
+func (*generator) Previous(name string) string { return name }
+
+// addRecord adds a recording rule, once, and returns its name. Those that it reads have been added before it.
+func (g *generator) addRecord(name, comment, expr string, labels model.LabelSet) string {
+	r := rule{rulefmt.Rule{Record: name, Expr: expr, Labels: plain(labels)}, comment}
+	isSame := func(other rule) bool {
+		return other.Record == name && (labels == nil || other.Expr == expr && maps.Equal(other.Labels, r.Labels))
+	}
+	if !slices.ContainsFunc(g.records, isSame) {
+		g.records = append(g.records, r)
+	}
+	return name
 }
+
+// addLateRecord adds a rule that comes after all those of addRecord.
+func (g *generator) addLateRecord(name, expr string) string {
+	if !slices.ContainsFunc(g.lateRecords, func(r rule) bool { return r.Record == name }) {
+		g.lateRecords = append(g.lateRecords, rule{Rule: rulefmt.Rule{Record: name, Expr: expr}})
+	}
+	return name
+}
+
+// usedRecords leaves out the records that no alert reads, even through another.
+func (g *generator) usedRecords() []rule {
+	var text strings.Builder
+	for _, a := range g.alerts {
+		text.WriteString(a.expr + " ")
+	}
+	var used []rule
+	for _, r := range slices.Backward(slices.Concat(g.records, g.lateRecords)) {
+		if strings.Contains(text.String(), r.Record) {
+			text.WriteString(r.Expr + " ")
+			used = append(used, r)
+		}
+	}
+	slices.Reverse(used)
+	return used
+}
+
+// plain returns labels as Prometheus' rule files hold them.
+func plain(labels model.LabelSet) map[string]string {
+	set := map[string]string{}
+	for name, value := range labels {
+		set[string(name)] = string(value)
+	}
+	return set
+}
+
+var rate5m = promql.Over("rate", "5m")
 
 func (g *generator) replicas() string {
-	return g.record("model:booster_replicas:count", "Replicas, up or down.", query.Aggregate("count", query.ModelLabels, g.replicaUp()))
-}
-
-// eachModel is a 1 for each model.
-func (g *generator) eachModel() string {
-	return query.Aggregate("group", query.ModelLabels, g.replicas())
+	return g.Record("deployment:booster_replicas:count", "Replicas, up or down.", promql.Aggregate("count", g.ByDeployment(), g.ReplicaUp()))
 }
 
 // queue leaves out the requests that wait for a moment between two steps.
 func (g *generator) queue() string {
 	median := func(selector string) string { return fmt.Sprintf("quantile_over_time(0.5, %s[5m])", selector) }
-	return g.record("model:booster_waiting_requests:median5m", "The queue that replicas had for most of five minutes.",
-		perModel(g.Series(catalog.WaitingRequests, median)))
-}
-
-func (g *generator) gpuMemory() string {
-	return g.record("gpu:booster_gpu_memory:ratio", "Memory used over memory installed.",
-		fmt.Sprintf("%s / (%s > 0)", g.PerGPU(catalog.GPUMemoryUsed, query.Current), g.PerGPU(catalog.GPUMemoryTotal, query.Current)))
-}
-
-// gpuModels has a 1 for each uuid and model_name that belong together. It is
-// empty if nothing says which do.
-func (g *generator) gpuModels() string {
-	var pairs string
-	switch join := g.cfg.GPUs; {
-	case join.GPULabel != "" && g.Has(catalog.GPUMemoryUsed) && g.Has(catalog.OutputTokens):
-		owners := query.Aggregate("group", model.LabelNames{join.EngineLabel, catalog.ModelLabel}.String(), g.Series(catalog.OutputTokens, query.Current))
-		pairs = fmt.Sprintf(`label_replace(%s, %q, "$1", %q, "(.*)") * on (%[2]s) group_left (model_name) topk by (%[2]s) (1, %[4]s)`,
-			g.PerGPU(catalog.GPUMemoryUsed, query.Current, join.GPULabel), join.EngineLabel, join.GPULabel, owners)
-	case g.HasMetric(catalog.GPUEngine):
-		pairs = slices.Concat(query.Selector{}.Named(catalog.GPUEngine), g.GPUs).String()
-	default:
-		return ""
-	}
-	return g.record("gpu:booster_model:info", "The models that run on each GPU, where that is known.", query.Aggregate("group", "uuid, model_name", pairs))
+	return g.Record("deployment:booster_queued_requests:median5m", "The requests that waited for capacity for most of five minutes.",
+		g.PerDeployment(g.Series(catalog.QueuedRequests, median)))
 }
 
 // all joins conditions. The value is that of the first.

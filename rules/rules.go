@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/rulefmt"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 )
 
@@ -52,10 +54,11 @@ type Silent struct{ Alert, Reason string }
 // They have passed Prometheus' own checks of a rule file.
 func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	g := &generator{Writer: w, cfg: cfg}
+	g.Recorder = g
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,
-		g.enginesDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.cacheCorrupt, g.metricsAbsent, g.kvPressure,
+		g.engineDown, g.modelDown, g.engineNeverUp, g.engineSlowStart, g.engineStalled, g.engineCrashLooping, g.cacheCorrupt, g.metricsAbsent, g.kvPressure,
 		g.tapDown, g.clientsGivingUp,
 		g.gpusMissing, g.fatalXID, g.uncorrectableECC, g.thermalThrottling,
 	} {
@@ -63,7 +66,7 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	}
 
 	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w}
-	s.addGroup(recordsGroup, interval, "What the alerts read.", g.records)
+	s.addGroup(recordsGroup, interval, "What the alerts read.", g.usedRecords())
 	s.addGroup(objectivesGroup, interval, "The objectives.", g.alertsOf(objectivesGroup))
 	s.addGroup(budgetsGroup, interval, "Error budgets. A long window proves the burn, and a short one that it goes on.", g.alertsOf(budgetsGroup))
 	s.addGroup(healthGroup, interval, "Faults of engines and GPUs.", g.alertsOf(healthGroup))
@@ -111,9 +114,13 @@ type alert struct {
 	name, group string
 	severity    severity
 	component   string
-	// goal is the objective that the alert guards, if any.
-	goal *goal
-	expr string
+	// goals are the objectives that the alert guards, if any.
+	goals []goal
+	// labels are further ones, beside those of its expression.
+	labels model.LabelSet
+	// isSymptom says that it stays quiet if another alert has paged for its deployment.
+	isSymptom bool
+	expr      string
 	// The alert fires once expr has held for wait, and until it has not for linger.
 	wait, linger time.Duration
 	// summary and description are Prometheus templates.
@@ -125,10 +132,7 @@ type alert struct {
 }
 
 func (a alert) rule() rulefmt.Rule {
-	labels := map[string]string{"severity": string(a.severity), "component": a.component}
-	if a.goal != nil {
-		labels["sla"], labels["target"] = a.goal.Name(), a.goal.target()
-	}
+	labels := plain(a.labels.Merge(model.LabelSet{"severity": model.LabelValue(a.severity), "component": model.LabelValue(a.component)}))
 	return rulefmt.Rule{
 		Alert: a.name, Expr: a.expr, For: model.Duration(a.wait), KeepFiringFor: model.Duration(a.linger), Labels: labels,
 		Annotations: map[string]string{"summary": a.summary, "description": a.description, "runbook": "docs/runbook.md#" + strings.ToLower(a.name)},
@@ -137,23 +141,45 @@ func (a alert) rule() rulefmt.Rule {
 
 // Pieces of templates.
 const (
-	theModel   = `{{ or $labels.model_name "the model" }}`
 	theTarget  = "{{ $labels.instance }}"
 	theGPU     = "GPU {{ or $labels.gpu $labels.uuid }} on " + theTarget
 	percentage = "{{ $value | humanizePercentage }}"
+	multiple   = `{{ $value | printf "%.1f" }}`
 	whole      = `{{ $value | printf "%.0f" }}`
 )
+
+// theDeployment is a template for a name such as "llama-8b in prod".
+func (g *generator) theDeployment() string {
+	text := `{{ or $labels.model_name "the model" }}`
+	if len(g.Identity) > 0 {
+		text += fmt.Sprintf("{{ with $labels.%s }} in {{ . }}{{ end }}", g.Identity[len(g.Identity)-1])
+	}
+	return text
+}
+
+// theReplica is a template for a pod's name, or else an address.
+func (g *generator) theReplica() string {
+	return fmt.Sprintf("{{ or $labels.%s $labels.instance }}", g.Pod)
+}
 
 // A generator collects the rules of each family of alerts.
 type generator struct {
 	query.Writer
-	cfg     *config.Config
-	records []rule
-	alerts  []alert
-	silent  []Silent
+	cfg                  *config.Config
+	records, lateRecords []rule
+	alerts               []alert
+	silent               []Silent
 }
 
-func (g *generator) add(a alert) { g.alerts = append(g.alerts, a) }
+// add makes one event page once: a symptom waits until no other alert has paged for as long as its short windows last.
+func (g *generator) add(a alert) {
+	if a.isSymptom {
+		others := promql.Metric("ALERTS").Equal(model.LabelSet{"alertstate": "firing", "severity": model.LabelValue(critical)})
+		others = others.OneOf("component", "engine", "tap").With(labels.MatchNotEqual, model.AlertNameLabel, a.name)
+		a.expr = fmt.Sprintf("%s unless on %s last_over_time(%s[35m])", a.expr, g.ByDeployment(), others)
+	}
+	g.alerts = append(g.alerts, a)
+}
 
 func (g *generator) alertsOf(group string) (rules []rule) {
 	for _, a := range g.alerts {
@@ -162,14 +188,6 @@ func (g *generator) alertsOf(group string) (rules []rule) {
 		}
 	}
 	return rules
-}
-
-// record adds a recording rule, once, and returns its name.
-func (g *generator) record(name, comment, expr string) string {
-	if !slices.ContainsFunc(g.records, func(r rule) bool { return r.Record == name }) {
-		g.records = append(g.records, rule{rulefmt.Rule{Record: name, Expr: expr}, comment})
-	}
-	return name
 }
 
 func (g *generator) silence(name, reason string) {

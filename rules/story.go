@@ -27,8 +27,8 @@ const (
 // in the names, units and labels that the rules were written for.
 type story struct {
 	w query.Writer
-	// models chooses the models that the alert is about.
-	models query.Selector
+	// goal is the one that the story is about, if any.
+	goal   goal
 	title  string
 	series []series
 	// impossible says that no labels were found that pass the selectors.
@@ -44,14 +44,6 @@ type series struct {
 type firing struct {
 	labels model.LabelSet
 	value  float64
-}
-
-func newStory(w query.Writer, o *goal) *story {
-	s := &story{w: w}
-	if o != nil {
-		s.models = o.models
-	}
-	return s
 }
 
 func (s *story) titled(title string) *story {
@@ -80,13 +72,14 @@ type (
 // replica returns the nth replica of the model. The first also titles the story.
 func (s *story) replica(title string, n int) replica {
 	s.title = cmp.Or(s.title, title)
-	scope := slices.Concat(s.w.Engines, s.models)
+	scope := s.w.Engines.And(s.goal.For.Only)
 	labels := s.fit(scope, model.LabelSet{model.JobLabel: "vllm", catalog.ModelLabel: "example"})
 	labels[model.InstanceLabel] = s.pick(scope, model.InstanceLabel, n, "engine-0:8000", "engine-1:8000", "engine-2:8000")
 	if s.isLlamaCpp() {
 		labels["model"] = cmp.Or(labels["model"], labels[catalog.ModelLabel])
 		labels[catalog.ModelLabel] = labels["model"]
 	}
+	s.impossible = s.impossible || !s.goal.For.Has(s.w.Of(labels))
 	return replica{source{s, labels}}
 }
 
@@ -109,7 +102,7 @@ func (s *story) serving(title string, n int) replica {
 
 // gpu returns the nth GPU of a host.
 func (s *story) gpu(n int) gpu {
-	labels := s.fit(s.w.GPUs, model.LabelSet{model.JobLabel: "gpus", model.InstanceLabel: "host:9400"})
+	labels := s.fit(s.w.GPUsNearEngines()[0], model.LabelSet{model.JobLabel: "gpus", model.InstanceLabel: "host:9400"})
 	labels["gpu"] = s.pick(s.w.GPUs, "gpu", n, "0", "1")
 	// Exporters differ in the case of this name.
 	if _, upper := labels["UUID"]; upper {
@@ -120,11 +113,9 @@ func (s *story) gpu(n int) gpu {
 	return gpu{source{s, labels}}
 }
 
-func (r replica) model() model.LabelSet { return r.only("namespace", catalog.ModelLabel) }
+func (r replica) deployment() model.LabelSet { return r.only(r.story.w.ByDeployment()...) }
 
-func (r replica) identity() model.LabelSet {
-	return r.only("namespace", catalog.ModelLabel, model.JobLabel, model.InstanceLabel)
-}
+func (r replica) identity() model.LabelSet { return r.only(r.story.w.ByReplica()...) }
 
 // histogram has a replica observe so many samples a minute, with a share over an edge.
 func (r replica) histogram(signal *catalog.Signal, edge, perMinute, shareOver float64) {
@@ -168,12 +159,16 @@ func (s source) set(signal *catalog.Signal, values curve) { s.write(signal, "", 
 // earlier keep their values, and the first of its own makes up the rest.
 func (s source) write(signal *catalog.Signal, suffix string, values curve) {
 	terms := s.story.w.Sources(signal)[0]
+	s.story.impossible = s.story.impossible || s.story.w.IsNative(signal)
 	var own []model.LabelSet
 	for _, term := range terms {
 		labels := s.story.fit(query.SelectorOf(term, suffix), s.labels)
 		switch term.Dialect {
 		case catalog.DCGM:
 			labels["UUID"] = labels["uuid"]
+			delete(labels, "uuid")
+		case catalog.AMD:
+			labels["gpu_uuid"], labels["gpu_id"] = labels["uuid"], labels["gpu"]
 			delete(labels, "uuid")
 		case catalog.HTTP, catalog.LlamaCpp:
 			delete(labels, catalog.ModelLabel)

@@ -6,14 +6,15 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
+
+	"gpubooster/internal/promql"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/template"
-
-	"gpubooster/internal/query"
 )
 
 // The format of "promtool test rules".
@@ -65,59 +66,82 @@ func (s *Set) WriteTests(w io.Writer, ruleFileName string) error {
 		file.Order = append(file.Order, g.Name.Value)
 	}
 	for _, a := range s.alerts {
-		subject := a.name
-		if a.goal != nil {
-			subject += fmt.Sprintf(" (%s %s)", a.goal.Name(), a.goal.target())
+		goals := a.goals
+		if goals == nil {
+			goals = []goal{{}}
 		}
-		add := func(st *story, outcome string, alerts ...expectedAlert) {
-			name := fmt.Sprintf("%s %s. %s", subject, outcome, st.title)
-			if st.impossible {
-				header = append(header, "Left out, since no made-up series fit the selectors: "+name+".")
-				return
-			}
-			test := testCase{Name: name, Interval: model.Duration(time.Minute), Series: st.inputs()}
-			if s.hasTwin(a) {
-				test.Queries = []queryCheck{a.checkAlone(alerts)}
-			} else {
-				test.Checks = []alertCheck{{storyEnd, a.name, alerts}}
-			}
-			file.Tests = append(file.Tests, test)
-		}
-
-		for _, c := range []struct {
-			outcome string
-			play    func(*story) firing
-		}{{"fires", a.fires}, {"fires at the tap", a.firesAtTap}} {
-			if c.play == nil {
-				continue
-			}
-			loud := newStory(s.writer, a.goal)
-			want, err := a.expected(c.play(loud))
+		for _, o := range goals {
+			tests, impossible, err := s.testsOf(a, o)
 			if err != nil {
 				return err
 			}
-			add(loud, c.outcome, want)
+			for _, name := range impossible {
+				header = append(header, "Left out, since no made-up series fit: "+name+".")
+			}
+			file.Tests = append(file.Tests, tests...)
 		}
-		calm := newStory(s.writer, a.goal)
-		a.quiet(calm)
-		add(calm, "is quiet")
 	}
 	return writeYAML(w, header, file)
 }
 
-// hasTwin reports whether a rule of the same name guards another percentile of
-// the same histogram, and so may fire in a's stories too.
-func (s *Set) hasTwin(a alert) bool {
-	return a.goal != nil && slices.ContainsFunc(s.alerts, func(b alert) bool {
-		return b.name == a.name && b.goal.Figure.Signal == a.goal.Figure.Signal && b.goal.Figure != a.goal.Figure
-	})
+// testsOf plays an alert's stories for one of its goals, or for the zero goal.
+func (s *Set) testsOf(a alert, o goal) (tests []testCase, impossible []string, err error) {
+	subject := a.name
+	if a.goals != nil {
+		subject += fmt.Sprintf(" (%s)", strings.TrimSpace(o.Name()+" "+string(o.labels()["target"])))
+	}
+	add := func(st *story, outcome string, alerts ...expectedAlert) {
+		test := testCase{Name: fmt.Sprintf("%s %s. %s", subject, outcome, st.title), Interval: model.Duration(time.Minute), Series: st.inputs()}
+		if st.impossible {
+			impossible = append(impossible, test.Name)
+			return
+		}
+		if s.hasTwin(a, o) {
+			test.Queries = []queryCheck{a.checkAlone(o, alerts)}
+		} else {
+			test.Checks = []alertCheck{{storyEnd, a.name, alerts}}
+		}
+		tests = append(tests, test)
+	}
+	for _, c := range []struct {
+		outcome string
+		play    func(*story) firing
+	}{{"fires", a.fires}, {"fires at the tap", a.firesAtTap}} {
+		if c.play == nil {
+			continue
+		}
+		loud := &story{w: s.writer, goal: o}
+		f := c.play(loud)
+		if a.goals != nil {
+			f.labels = f.labels.Merge(o.labels())
+		}
+		want, err := a.expected(f)
+		if err != nil {
+			return nil, nil, err
+		}
+		// Another percentile of the same histogram may have paged first.
+		loud.impossible = loud.impossible || a.isSymptom && s.hasTwin(alert{}, o)
+		add(loud, c.outcome, want)
+	}
+	calm := &story{w: s.writer, goal: o}
+	a.quiet(calm)
+	add(calm, "is quiet")
+	return tests, impossible, nil
 }
 
-// checkAlone looks for a in ALERTS, which unlike an alertCheck can tell apart
-// the rules of one name.
-func (a alert) checkAlone(alerts []expectedAlert) queryCheck {
-	firing := query.Selector{}.Named("ALERTS").Equal(model.LabelSet{
-		model.AlertNameLabel: model.LabelValue(a.name), "alertstate": "firing", "sla": model.LabelValue(a.goal.Name()),
+// hasTwin reports whether a rule with a's name, or any rule if a has none, guards another
+// percentile of o's histogram, and so may fire in o's stories too.
+func (s *Set) hasTwin(a alert, o goal) bool {
+	isTwin := func(other goal) bool {
+		return other.Figure.IsLatency() && other.Figure.Signal == o.Figure.Signal && other.Figure != o.Figure
+	}
+	return slices.ContainsFunc(s.alerts, func(b alert) bool { return (a.name == "" || b.name == a.name) && slices.ContainsFunc(b.goals, isTwin) })
+}
+
+// checkAlone looks for a in ALERTS, which unlike an alertCheck can tell apart its goals.
+func (a alert) checkAlone(o goal, alerts []expectedAlert) queryCheck {
+	firing := promql.Metric("ALERTS").Equal(model.LabelSet{
+		model.AlertNameLabel: model.LabelValue(a.name), "alertstate": "firing", slaLabel: model.LabelValue(o.Name()),
 	})
 	check := queryCheck{At: storyEnd, Expr: fmt.Sprintf("count without (alertname, alertstate) (%s)", firing)}
 	for _, want := range alerts {
@@ -128,11 +152,8 @@ func (a alert) checkAlone(alerts []expectedAlert) queryCheck {
 
 // expected returns the alert as Prometheus sends it.
 func (a alert) expected(f firing) (expectedAlert, error) {
-	set := map[string]string{}
-	for name, value := range f.labels {
-		set[string(name)] = string(value)
-	}
-	rule, data := a.rule(), template.AlertTemplateData(set, nil, "", promql.Sample{F: f.value})
+	set := plain(f.labels)
+	rule, data := a.rule(), template.AlertTemplateData(set, nil, "", promengine.Sample{F: f.value})
 	for name, text := range rule.Annotations {
 		expander := template.NewTemplateExpander(context.Background(), "{{$labels := .Labels}}{{$value := .Value}}"+text, a.name, data, 0, nil, nil, nil)
 		expanded, err := expander.Expand()

@@ -6,35 +6,48 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/slo"
 )
 
-func (g *generator) highTTFT() {
-	const name = "HighTTFT"
-	for _, o := range g.goals(name, "a percentile of TTFT", mainTTFT) {
-		in, ok := g.indicator(name, o)
-		if !ok {
-			continue
-		}
-		budget := o.Budget()
-		over := func(window string) string {
-			return fmt.Sprintf("%s / %s > %s", o.of(in.bad(window)), in.events(window), number(budget))
-		}
-		g.add(in.tell(alert{
-			name: name, group: objectivesGroup, severity: critical, component: "engine", goal: &o,
-			expr: all(over("5m"), over("15m"), fmt.Sprintf("%s * 900 >= %d", in.bad("15m"), minBadEvents), g.inUse(in.requests)),
-			wait: time.Minute, linger: 5 * time.Minute,
-			summary:     fmt.Sprintf("%s of %s is over %s", o.Figure.Title, theModel, o.target()),
-			description: fmt.Sprintf("%s of %s in the last 5 minutes. The objective allows %s over %s.", percentage, in.badness, percent(budget), o.target()),
-		}, "Too many requests are slow", (1+budget)/2, "Every request is slow, but there is one in two minutes", 0.5, 1))
+// mainTTFT returns the goals on TTFT's p95 or, if there is none, on its first other percentile.
+func (g *generator) mainTTFT() []goal {
+	all := g.goals(func(o slo.Objective) bool { return o.Figure.Signal == catalog.TTFT && o.Budget() > 0 })
+	main := figure.Percentile(catalog.TTFT, 95)
+	if len(all) > 0 && !slices.ContainsFunc(all, func(o goal) bool { return o.Figure == main }) {
+		main = all[0].Figure
 	}
+	return slices.DeleteFunc(all, func(o goal) bool { return o.Figure != main })
 }
 
-// mainTTFT chooses the objective on p95, or else the first on another percentile.
-func mainTTFT(list []slo.Objective) []slo.Objective {
-	list = where(func(o slo.Objective) bool { return o.Figure.Signal == catalog.TTFT && o.Budget() > 0 })(list)
-	if i := slices.IndexFunc(list, func(o slo.Objective) bool { return o.Figure == catalog.TTFT.Percentile(95) }); i >= 0 {
-		list = list[i:]
+// highTTFT fires when 15 minutes' budget is gone: at once in a sharp rise, or after a mild one has lasted.
+func (g *generator) highTTFT() {
+	const name = "HighTTFT"
+	var goals []goal
+	var requests string
+	for _, o := range g.mainTTFT() {
+		if q, ok := g.recordEvents(name, o); ok {
+			goals, requests = append(goals, o), q.Requests
+		}
 	}
-	return list[:min(1, len(list))]
+	if len(g.mainTTFT()) == 0 {
+		g.silence(name, "no objective sets a percentile of TTFT")
+	}
+	if len(goals) == 0 {
+		return
+	}
+	now := ofGoals(g.burnRate("5m"), goals)
+	sharp := fmt.Sprintf("%s > %s and %s * 300 >= %d", now, promql.Number(burn{factor: 3}.limit(goals[0].Budget())), badEvents, minBadEvents)
+	lasting := fmt.Sprintf("%s > 1 and %s > 1 and %s", now, g.burnRate("15m"), enoughBadEvents("15m"))
+	g.add(g.tell(alert{
+		name: name, group: objectivesGroup, severity: critical, component: "engine", goals: goals, isSymptom: true,
+		expr: all(promql.Or(sharp, lasting), g.inUse(requests)),
+		wait: time.Minute, linger: 5 * time.Minute,
+		summary:     fmt.Sprintf("%s of %s is over {{ $labels.target }}", goals[0].Figure.Title, g.theDeployment()),
+		description: fmt.Sprintf("In the last 5 minutes, %s times as many first tokens were late as the objective allows.", multiple),
+	}, plot{
+		"Too many requests are slow", func(o goal) float64 { return (1 + o.Budget()) / 2 },
+		"Every request is slow, but there is one in two minutes", 0.5, func(goal) float64 { return 1 },
+	}))
 }

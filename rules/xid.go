@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 )
 
@@ -21,18 +22,17 @@ func (g *generator) fatalXID() {
 	for _, code := range catalog.FatalXIDs {
 		codes = append(codes, strconv.Itoa(code))
 	}
-	fatal := query.Selector{}.OneOf(catalog.XIDLabel, codes...)
+	fatal := promql.Selector{}.OneOf(catalog.XIDLabel, codes...)
 
 	var counted, changed string
 	if g.Has(catalog.GPUXIDs) {
-		w := g.Writer
-		w.GPUs = slices.Concat(w.GPUs, fatal)
-		counted = w.PerGPU(catalog.GPUXIDs, query.Over("increase", "1h"), catalog.XIDLabel) + " > 0"
+		recent := g.Record("gpu:booster_gpu_xids:increase1h", "", g.PerGPU(catalog.GPUXIDs, promql.Over("increase", "1h"), catalog.XIDLabel)+" > 0")
+		counted = fatal.Named(recent).String()
 	}
 	if g.Has(catalog.GPULastXID) {
-		last := g.record("gpu:booster_gpu_last_xid:info", "dcgm-exporter's last code, as a label. It never clears, so only a change is news.",
-			fmt.Sprintf("count_values by (%s) (%q, %s > 0)", query.GPULabels, catalog.XIDLabel, g.PerGPU(catalog.GPULastXID, query.Current)))
-		recent := slices.Concat(query.Selector{}.Named(last), fatal)
+		last := g.Record("gpu:booster_gpu_last_xid:info", "dcgm-exporter's last code, as a label. It never clears, so only a change is news.",
+			fmt.Sprintf("count_values by %s (%q, %s > 0)", query.ByGPU, catalog.XIDLabel, g.PerGPU(catalog.GPULastXID, promql.Current)))
+		recent := slices.Concat(promql.Metric(last), fatal)
 		changed = fmt.Sprintf("last_over_time(%s[1h]) unless on (uuid, xid) last_over_time(%s[6h] offset 1h)", recent, last)
 	}
 	reports := func(s *story, title string, code int) model.LabelSet {
@@ -46,7 +46,7 @@ func (g *generator) fatalXID() {
 	}
 	g.add(alert{
 		name: name, group: healthGroup, severity: critical, component: "gpu",
-		expr:        query.First("uuid, xid", counted, changed),
+		expr:        promql.First(query.OnGPU.With(catalog.XIDLabel), counted, changed),
 		summary:     theGPU + " reported XID {{ $labels.xid }}",
 		description: "In the last hour the driver reported an error on {{ $labels.uuid }} that calls for a reset, a reboot or a look at the hardware.",
 		fires:       func(s *story) firing { return firing{labels: reports(s, "A GPU falls off the bus", 79)} },

@@ -10,7 +10,10 @@ import (
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
+	"gpubooster/internal/inventory"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 	"gpubooster/rules/backtest"
 )
@@ -34,7 +37,7 @@ type alerting struct {
 	theirs []backtest.File
 
 	server *embedded.Server
-	client *query.Client
+	client *promapi.Client
 	// since is where the history that counts begins. It stays put, so that an
 	// engine that is gone keeps the alerts that say so.
 	since model.Time
@@ -49,7 +52,7 @@ func newAlerting(configFile string, ruleFiles []string, log *slog.Logger) (*aler
 	if err != nil {
 		return nil, err
 	}
-	scope, err := query.ScopeOf(cfg)
+	scope, err := inventory.ScopeOf(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -69,19 +72,19 @@ func (a *alerting) start(ctx context.Context, server *embedded.Server) error {
 	if err != nil {
 		return err
 	}
-	if a.client, err = query.NewClient(address, "", access); err != nil {
+	if a.client, err = promapi.NewClient(address, "", access); err != nil {
 		return err
 	}
 	a.server, a.cfg.Prometheus.URL, a.cfg.Prometheus.Tenant, a.cfg.Prometheus.HTTP = server, address, "", access
-	inventory, err := a.inventory(ctx)
+	found, err := a.inventory(ctx)
 	if err != nil {
-		inventory = query.Expected()
+		found = inventory.Expected()
 	}
-	return a.load(inventory)
+	return a.load(found)
 }
 
 func (a *alerting) inventory(ctx context.Context) (*query.Inventory, error) {
-	return a.client.Inventory(ctx, a.scope, query.Span{From: a.since, To: model.Now()})
+	return inventory.Read(ctx, a.client, a.scope, timespan.Span{From: a.since, To: model.Now()})
 }
 
 // keepFitted fits the rules again at every interval until ctx ends. If it cannot,
@@ -95,13 +98,13 @@ func (a *alerting) keepFitted(ctx context.Context, interval time.Duration) {
 			return
 		case <-ticker.C:
 		}
-		inventory, err := a.inventory(ctx)
+		found, err := a.inventory(ctx)
 		if err == nil {
-			err = a.load(inventory)
+			err = a.load(found)
 		}
 		switch {
 		case err == nil, failing, ctx.Err() != nil:
-		case inventory == nil:
+		case found == nil:
 			a.log.Info("No engine's metrics were found to fit the alert rules to; will keep looking", "selector", a.cfg.Prometheus.Selector.Text)
 		default:
 			a.log.Warn("Cannot fit the alert rules; keeping the earlier ones", "err", err)
@@ -111,8 +114,12 @@ func (a *alerting) keepFitted(ctx context.Context, interval time.Duration) {
 }
 
 // load gives the server the rules for an inventory, unless it has them.
-func (a *alerting) load(inventory *query.Inventory) error {
-	set, err := rules.Generate(a.cfg, query.Writer{Inventory: inventory, Scope: a.scope})
+func (a *alerting) load(found *query.Inventory) error {
+	w, err := inventory.Writer(a.cfg, found)
+	if err != nil {
+		return err
+	}
+	set, err := rules.Generate(a.cfg, w)
 	if err != nil {
 		return err
 	}
@@ -133,7 +140,7 @@ func (a *alerting) load(inventory *query.Inventory) error {
 	}
 	a.loaded = text.Bytes()
 
-	if inventory.Fitted {
+	if found.Fitted {
 		alerts, _ := set.Count()
 		var leftOut []string
 		for _, s := range set.Silent {

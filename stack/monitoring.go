@@ -43,6 +43,7 @@ func (c *UpCommand) startMonitoring(ctx context.Context, served *servedModel, lo
 	if err != nil {
 		return nil, err
 	}
+	alerting.cfg.UseProfile(c.Launch.Profile)
 	m := &monitoring{UpCommand: c, served: served, cfg: alerting.cfg}
 	sidecar, err := m.exporterOptions(log)
 	if err != nil {

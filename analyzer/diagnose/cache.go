@@ -2,9 +2,9 @@ package diagnose
 
 import (
 	"math"
-	"slices"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -14,9 +14,8 @@ const lowHits = 0.5
 // hitObjective returns the objective on cache hits that the case falls furthest
 // short of, and by what share of its target.
 func (s *scene) hitObjective() (worst slo.Objective, shortfall float64) {
-	hitStats := []catalog.Stat{catalog.HitRatio, catalog.GPUHitRatio, catalog.ExternalHitRatio, catalog.LMCacheHitRatio}
 	for _, o := range s.Objectives {
-		if !slices.Contains(hitStats, o.Figure.Stat) || o.Comparison != slo.AtLeast {
+		if o.Figure.Stat != figure.StatHitRatio && o.Figure != figure.LMCacheHitRatio || o.Comparison != slo.AtLeast {
 			continue
 		}
 		if value, absent := s.Figure(o.Figure); absent == "" && 1-value.Upper/o.Target > shortfall {

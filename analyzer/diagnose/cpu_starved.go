@@ -10,7 +10,7 @@ func cpuStarved(s *scene) *lead {
 	const starved, steadyWork = 0.55, 3
 	var busiest float64
 	held := s.pick(func(i int) bool {
-		t := &s.Group.Tiles[i]
+		t := &s.Group.Steps[i]
 		if !(meanOf(t, catalog.RunningRequests) >= steadyWork) || t.Counters[catalog.OutputTokens] == 0 {
 			return false
 		}
@@ -26,7 +26,7 @@ func cpuStarved(s *scene) *lead {
 		busiest = max(busiest, most)
 		return true
 	})
-	if len(held.tiles) < 3 {
+	if len(held.steps) < 3 {
 		return nil
 	}
 	return s.blame(Finding{

@@ -7,6 +7,7 @@ import (
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/config"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/slo"
 )
 
@@ -31,11 +32,14 @@ const (
 	Good  Kind = "good"  // It is going well.
 )
 
+// Deployment is that of a finding. Its fields are the finding's own in JSON.
+type Deployment = deployment.ID
+
 // A Finding is one thing that the data shows. Its texts are plain sentences.
 type Finding struct {
-	ID    string `json:"id"`
-	Kind  Kind   `json:"kind"`
-	Model string `json:"model"`
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	Deployment
 	Title string `json:"title"`
 	// Evidence gives the numbers.
 	Evidence string `json:"evidence"`

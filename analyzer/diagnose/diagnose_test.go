@@ -13,11 +13,11 @@ import (
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
-	"gpubooster/internal/query"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// A minute is one tile of one replica. Every request of it has the same latency.
+// A minute is one step of one replica. Every request of it has the same latency.
 type minute struct {
 	counters, gauges, latencies map[*catalog.Signal]float64
 }
@@ -51,13 +51,13 @@ func (m minute) tally() tally.Tally {
 
 // caseOf returns ten equal minutes of one vLLM replica, after change has seen them.
 func caseOf(change func(minute, *measure.Group, *config.Config)) Case {
-	span := query.Span{To: model.Time(0).Add(10 * time.Minute)}
-	presence := measure.Presence{Scraped: query.Spans{span}}
+	span := timespan.Span{To: model.Time(0).Add(10 * time.Minute)}
+	presence := measure.Presence{Scraped: timespan.Spans{span}}
 	g := &measure.Group{Model: "m", Presence: presence, Replicas: []*measure.Replica{{Dialect: catalog.VLLM, Presence: presence}}}
 	each, cfg := calm(), config.Default()
 	change(each, g, cfg)
-	g.Tiles = slices.Repeat([]tally.Tally{each.tally()}, 10)
-	m := &measure.Measurement{Grid: query.NewGrid(span, time.Minute), Total: g, Models: []*measure.Group{g}}
+	g.Steps = slices.Repeat([]tally.Tally{each.tally()}, 10)
+	m := &measure.Measurement{Grid: timespan.NewGrid(span, time.Minute), Total: g, Models: []*measure.Group{g}}
 	return Case{Window: m.Whole(g), Whole: m.Whole(g), Objectives: cfg.Objectives, Config: cfg}
 }
 
@@ -70,7 +70,7 @@ func storeInVain(m minute) {
 }
 
 func gpuAt(host string, busy float64) *measure.GPU {
-	return &measure.GPU{GPUIdentity: catalog.GPUIdentity{Host: host, Index: "0"}, Tiles: slices.Repeat([]measure.GPUReading{{{Integral: 60 * busy, Seconds: 60}}}, 10)}
+	return &measure.GPU{GPUIdentity: catalog.GPUIdentity{Host: host, Index: "0"}, Steps: slices.Repeat([]measure.GPUReading{{{Integral: 60 * busy, Seconds: 60}}}, 10)}
 }
 
 func TestCases(t *testing.T) {
@@ -147,7 +147,7 @@ func TestCases(t *testing.T) {
 			[]string{idEngineStalled}, nil,
 		},
 		"down": {
-			func(_ minute, g *measure.Group, _ *config.Config) { g.Down = query.Spans{{To: 120_000}} },
+			func(_ minute, g *measure.Group, _ *config.Config) { g.Down = timespan.Spans{{To: 120_000}} },
 			[]string{idModelDown, "For 2m every"}, nil,
 		},
 		"LMCache has only what the GPU has": {

@@ -1,11 +1,8 @@
 package diagnose
 
 import (
-	"slices"
-
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
-	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
 const idEngineStalled = "engine_stalled"
@@ -13,7 +10,7 @@ const idEngineStalled = "engine_stalled"
 // engineStalled finds requests pending and no token coming out.
 func engineStalled(s *scene) *lead {
 	held := s.stalls()
-	if len(held.tiles) == 0 {
+	if len(held.steps) == 0 {
 		return nil
 	}
 	l := newLead(Finding{
@@ -24,16 +21,15 @@ func engineStalled(s *scene) *lead {
 		Confirm:  "A request for one token is answered.",
 	}, held)
 	// The requests that waited are counted as slow once the stall ends.
-	var around []query.Span
+	var around []timespan.Span
 	for _, span := range held.spans {
 		around = append(around, span.Widen(longestPause))
 	}
-	l.explains = covers(query.Join(around, 0), s.slow.spans)
+	l.explains = covers(timespan.Join(around, 0), s.slow.spans)
 	return l
 }
 
-// stalls returns the runs of tiles with work and no tokens that are longer than a compilation.
+// stalls returns the runs of steps with work and no tokens that are longer than a compilation.
 func (s *scene) stalls() *stretch {
-	still := s.pick(func(i int) bool { return s.Group.Tiles[i].IsStalled(s.M.Grid.Tile(i).Duration()) })
-	return s.during(slices.DeleteFunc(still.spans, func(span query.Span) bool { return span.Duration() < tally.ShortestStall }))
+	return s.during(s.Group.Stalled())
 }

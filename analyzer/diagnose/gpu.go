@@ -6,7 +6,7 @@ import (
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 const (
@@ -16,12 +16,11 @@ const (
 	working = 0.1
 )
 
-// utilization returns a GPU's mean over some tiles, or NaN if it was not read.
-func utilization(g *measure.GPU, tiles []int) float64 {
+// utilization returns a GPU's mean over some steps, or NaN if it was not read.
+func utilization(g *measure.GPU, steps []int) float64 {
 	var integral, seconds float64
-	signal := slices.Index(catalog.GPUSignals[:], catalog.GPUUtilization)
-	for _, i := range tiles {
-		integral, seconds = integral+g.Tiles[i][signal].Integral, seconds+g.Tiles[i][signal].Seconds
+	for _, i := range steps {
+		integral, seconds = integral+g.Gauge(catalog.GPUUtilization, i).Integral, seconds+g.Gauge(catalog.GPUUtilization, i).Seconds
 	}
 	return integral / seconds
 }
@@ -37,7 +36,7 @@ func (s *scene) gpuEvents(signal *catalog.Signal, lead time.Duration) (events []
 	first := s.M.Grid.Index(s.Span.From.Add(-lead) + 1)
 	for _, g := range s.Group.GPUs {
 		for _, e := range g.Events {
-			if e.Signal == signal && e.Tile >= first && e.Tile < s.End {
+			if e.Signal == signal && e.Step >= first && e.Step < s.End {
 				events = append(events, gpuEvent{e, g})
 			}
 		}
@@ -48,17 +47,17 @@ func (s *scene) gpuEvents(signal *catalog.Signal, lead time.Duration) (events []
 // blameHardware returns f as a fault, which takes the harm of any trouble that
 // began within minutes of its events.
 func (s *scene) blameHardware(f Finding, events []gpuEvent) *lead {
-	var at []query.Span
+	var at []timespan.Span
 	for _, e := range events {
-		at = append(at, s.M.Grid.Tile(e.Tile))
+		at = append(at, s.M.Grid.At(e.Step))
 	}
 	down := s.Group.Down.Plus(s.stalls().spans).Inside(s.Span)
-	following := slices.DeleteFunc(query.Join(slices.Concat(down, s.troubled(slowness|failures).spans), longestPause), func(trouble query.Span) bool {
-		return !slices.ContainsFunc(at, func(event query.Span) bool {
+	following := slices.DeleteFunc(timespan.Join(slices.Concat(down, s.troubled(slowness|failures).spans), longestPause), func(trouble timespan.Span) bool {
+		return !slices.ContainsFunc(at, func(event timespan.Span) bool {
 			return trouble.From >= event.From.Add(-time.Minute) && trouble.From <= event.To.Add(longestPause)
 		})
 	})
-	l := &lead{Finding: f, held: query.Join(at, 0).Plus(following)}
+	l := &lead{Finding: f, held: timespan.Join(at, 0).Plus(following)}
 	l.Kind, l.Harm = Fault, s.harm(s.during(following), slowness|failures)+s.outageHarm(down.Minus(down.Minus(following)).Duration())
 	l.explains = l.Harm > 0 && covers(following, s.slow.spans)
 	l.Harm += latentHarm
@@ -70,7 +69,7 @@ const latentHarm = 0.1
 
 // unjoined warns that GPUs which no label ties to the model may be another's.
 func (s *scene) unjoined() string {
-	if s.Group.GPUsJoined || len(s.Whole.M.Models) == 1 {
+	if s.Group.GPUsJoined || len(s.Whole.M.Deployments) == 1 {
 		return ""
 	}
 	return " GPUs are not joined to models, so this may concern another model."

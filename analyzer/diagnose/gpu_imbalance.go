@@ -16,17 +16,17 @@ const idGPUImbalance = "gpu_imbalance"
 func gpuImbalance(s *scene) *lead {
 	steady := slices.DeleteFunc(slices.Clone(s.Group.GPUs), func(g *measure.GPU) bool {
 		var unread int
-		for _, i := range s.all.tiles {
+		for _, i := range s.all.steps {
 			if math.IsNaN(utilization(g, []int{i})) {
 				unread++
 			}
 		}
-		return unread > len(s.all.tiles)/10
+		return unread > len(s.all.steps)/10
 	})
-	if len(steady) < 2 || slices.ContainsFunc(s.leads, func(l *lead) bool { return l.ID == idGPUStraggler }) {
+	if len(steady) < 2 || len(s.Group.Pools) > 1 || slices.ContainsFunc(s.leads, func(l *lead) bool { return l.ID == idGPUStraggler }) {
 		return nil
 	}
-	use := func(g *measure.GPU) float64 { return utilization(g, s.all.tiles) }
+	use := func(g *measure.GPU) float64 { return utilization(g, s.all.steps) }
 	byUse := func(a, b *measure.GPU) int { return cmp.Compare(use(a), use(b)) }
 	least, most := slices.MinFunc(steady, byUse), slices.MaxFunc(steady, byUse)
 	if use(most)-use(least) <= unevenGPUs {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"gpubooster/analyzer/measure"
-	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 const idGPUStraggler = "gpu_straggler"
@@ -23,24 +23,24 @@ func gpuStraggler(s *scene) *lead {
 	}
 	var (
 		worst *measure.GPU
-		tiles []int
+		steps []int
 	)
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		ahead := map[*measure.GPU][]int{}
-		for _, i := range s.all.tiles {
+		for _, i := range s.all.steps {
 			if g, own, next := busiest(hosts[host], []int{i}); own-next > unevenGPUs && next >= working {
-				if ahead[g] = append(ahead[g], i); len(ahead[g]) > len(tiles) {
-					worst, tiles = g, ahead[g]
+				if ahead[g] = append(ahead[g], i); len(ahead[g]) > len(steps) {
+					worst, steps = g, ahead[g]
 				}
 			}
 		}
 	}
-	held := s.pick(func(i int) bool { return slices.Contains(tiles, i) })
+	held := s.pick(func(i int) bool { return slices.Contains(steps, i) })
 	// A single reading is noisy, so it has to last.
-	if !slices.ContainsFunc(held.spans, func(span query.Span) bool { return span.Duration() >= 3*s.M.Grid.Step }) {
+	if !slices.ContainsFunc(held.spans, func(span timespan.Span) bool { return span.Duration() >= 3*s.M.Grid.Step }) {
 		return nil
 	}
-	_, own, next := busiest(hosts[worst.Host], tiles)
+	_, own, next := busiest(hosts[worst.Host], steps)
 	return s.blame(Finding{
 		ID: idGPUStraggler, Title: "One GPU is busier than those that work with it",
 		Evidence: fmt.Sprintf("%s was busy %s of the time, and no other on its host over %s.%s", gpuName(worst), percent(own), percent(next), s.unjoined()),
@@ -50,11 +50,11 @@ func gpuStraggler(s *scene) *lead {
 	}, held, slowness)
 }
 
-// busiest returns the GPU with the highest utilization in some tiles, that
+// busiest returns the GPU with the highest utilization in some steps, that
 // utilization, and the next highest.
-func busiest(gpus []*measure.GPU, tiles []int) (first *measure.GPU, most, next float64) {
+func busiest(gpus []*measure.GPU, steps []int) (first *measure.GPU, most, next float64) {
 	for _, g := range gpus {
-		if u := utilization(g, tiles); u > most {
+		if u := utilization(g, steps); u > most {
 			first, most, next = g, u, most
 		} else if u > next {
 			next = u

@@ -50,26 +50,26 @@ func gpuPowerCapped(s *scene) *lead {
 	return s.blame(f, held, slowness)
 }
 
-// throttling returns the tiles in which a GPU was throttled for a fair part of
+// throttling returns the steps in which a GPU was throttled for a fair part of
 // the time, the evidence, and the number of such GPUs. held is nil without any.
 func (s *scene) throttling(reason *catalog.Signal, cause string) (held *stretch, evidence string, gpus int) {
 	const fairPart, tooBrief = 0.2, 2 * time.Minute
 	var (
 		names   []string
 		longest time.Duration
-		tiles   = map[int]bool{}
+		steps   = map[int]bool{}
 		totals  = map[*measure.GPU]time.Duration{}
 	)
 	for _, e := range s.gpuEvents(reason, 0) {
-		if e.Amount < fairPart*s.M.Grid.Tile(e.Tile).Duration().Seconds() {
+		if e.Amount < fairPart*s.M.Grid.At(e.Step).Duration().Seconds() {
 			continue
 		}
 		totals[e.gpu] += time.Duration(e.Amount * float64(time.Second))
-		tiles[e.Tile], longest, names = true, max(longest, totals[e.gpu]), append(names, gpuName(e.gpu))
+		steps[e.Step], longest, names = true, max(longest, totals[e.gpu]), append(names, gpuName(e.gpu))
 	}
 	if longest < tooBrief {
 		return nil, "", 0
 	}
 	evidence = fmt.Sprintf("%s slowed %s for up to %s.%s", cause, report.List(slices.Compact(names), mostListed), report.Duration(longest), s.unjoined())
-	return s.pick(func(i int) bool { return tiles[i] }), evidence, len(totals)
+	return s.pick(func(i int) bool { return steps[i] }), evidence, len(totals)
 }

@@ -36,5 +36,5 @@ func gpuXID(s *scene) *lead {
 	}
 	f.Kind, f.Title, f.TradeOff, f.Confirm = Note, "A GPU reported an error", "", "No new XID appears under the same traffic."
 	f.Advice = "These codes seldom mean broken hardware. Look in the engine's log for a failed kernel at that time."
-	return newLead(f, s.pick(func(i int) bool { return slices.ContainsFunc(all, func(e gpuEvent) bool { return e.Tile == i }) }))
+	return newLead(f, s.pick(func(i int) bool { return slices.ContainsFunc(all, func(e gpuEvent) bool { return e.Step == i }) }))
 }

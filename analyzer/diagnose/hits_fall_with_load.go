@@ -15,13 +15,13 @@ const idHitsFallWithLoad = "hits_fall_with_load"
 func hitsFallWithLoad(s *scene) *lead {
 	const clearDrop = 0.1
 	rate := func(i int) float64 {
-		return s.Group.Tiles[i].Counters[catalog.Requests] / s.M.Grid.Tile(i).Duration().Seconds()
+		return s.Group.Steps[i].Counters[catalog.Requests] / s.M.Grid.At(i).Duration().Seconds()
 	}
-	tiles := slices.DeleteFunc(slices.Clone(s.all.tiles), func(i int) bool { return rate(i) == 0 })
-	slices.SortStableFunc(tiles, func(a, b int) int { return cmp.Compare(rate(a), rate(b)) })
-	third := len(tiles) / 3
-	quiet := s.pick(func(i int) bool { return slices.Contains(tiles[:third], i) })
-	busy := s.pick(func(i int) bool { return slices.Contains(tiles[len(tiles)-third:], i) })
+	steps := slices.DeleteFunc(slices.Clone(s.all.steps), func(i int) bool { return rate(i) == 0 })
+	slices.SortStableFunc(steps, func(a, b int) int { return cmp.Compare(rate(a), rate(b)) })
+	third := len(steps) / 3
+	quiet := s.pick(func(i int) bool { return slices.Contains(steps[:third], i) })
+	busy := s.pick(func(i int) bool { return slices.Contains(steps[len(steps)-third:], i) })
 	low, lowOK := quiet.reuse()
 	high, highOK := busy.reuse()
 	perSecond := func(st *stretch) float64 { return st.Counters[catalog.Requests] / st.spans.Duration().Seconds() }

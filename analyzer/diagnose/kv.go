@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/tally"
 )
@@ -20,7 +21,7 @@ const (
 	spareMemoryShare = 0.85
 )
 
-// kvPressure returns the tiles in which a full KV cache held requests up, or nil.
+// kvPressure returns the steps in which a full KV cache held requests up, or nil.
 // A full cache with no queue and no preemption is a busy, healthy server.
 func (s *scene) kvPressure() *stretch {
 	held := s.where(func(t *tally.Tally) bool {
@@ -55,7 +56,7 @@ func (s *scene) blameKV(f Finding, held *stretch) *lead {
 // hasSpareMemory reports whether the engines leave GPU memory that nothing else uses.
 func (s *scene) hasSpareMemory() bool {
 	share := s.number(flagMemoryShare)
-	used, absent := s.Figure(catalog.GPUMemoryUtilization)
+	used, absent := s.Figure(figure.GPUMemoryUtilization)
 	if absent != "" {
 		return share > 0 && share <= spareMemoryShare
 	}

@@ -1,6 +1,6 @@
 package diagnose
 
-import "gpubooster/internal/catalog"
+import "gpubooster/internal/figure"
 
 const idKVPoolSmall = "kv_pool_small"
 
@@ -11,7 +11,7 @@ func kvPoolSmall(s *scene) *lead {
 		return nil
 	}
 	evidence := " The engine takes only " + percent(s.number(flagMemoryShare)) + " of GPU memory."
-	if used, absent := s.Figure(catalog.GPUMemoryUtilization); absent == "" {
+	if used, absent := s.Figure(figure.GPUMemoryUtilization); absent == "" {
 		evidence = " Only " + percent(used.Upper) + " of GPU memory was in use."
 	}
 	return s.blameKV(Finding{

@@ -13,7 +13,7 @@ const idLMCacheNotExposed = "lmcache_not_exposed"
 func lmcacheNotExposed(s *scene) *lead {
 	// LMCache's series count only in the total if they name no served model.
 	isExposed := func(t tally.Tally) bool { return t.Has(catalog.LMCacheLookups) }
-	if !s.wantsLMCache || slices.ContainsFunc(s.M.Total.Tiles, isExposed) || !(s.all.requests() >= enoughRequests) {
+	if !s.wantsLMCache || slices.ContainsFunc(s.M.Total.Steps, isExposed) || !(s.all.requests() >= enoughRequests) {
 		return nil
 	}
 	return newLead(Finding{

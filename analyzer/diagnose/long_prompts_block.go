@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 )
 
@@ -19,12 +20,12 @@ func longPromptsBlock(s *scene) *lead {
 		return nil
 	}
 	threshold := min(2048, powerOfTwo(cmp.Or(s.number(flagTokenBudget), math.Inf(1))/4))
-	usual := lengths.Quantile(0.5)
+	usual := st.quantile(catalog.PromptLength, 0.5)
 	cutoff := max(5*usual.Upper, 5000)
 	if usual.IsOpen() {
 		return nil
 	}
-	long, late := lengths.Above(cutoff), st.Histograms[catalog.TTFT].Above(s.target(catalog.TTFT)).Lower
+	long, late := figure.Percentile(catalog.PromptLength, 50).Events(&st.Tally, cutoff).Share(), figure.Percentile(catalog.TTFT, 50).Events(&st.Tally, s.target(catalog.TTFT)).Share().Lower
 	// The long prompts must hold a fair part of all tokens, and most requests still be on time.
 	if long.Lower*cutoff < st.promptLength()/20 || !(late >= 2*long.Upper && late <= 0.75) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -14,7 +15,7 @@ const idLowDemand = "low_demand"
 func lowDemand(s *scene) *lead {
 	var missed []string
 	for _, o := range s.Objectives {
-		isUse := o.Figure.Unit == catalog.TokensPerSecond || o.Figure == catalog.Requests.Rate() || o.Figure.Signal == catalog.GPUUtilization
+		isUse := o.Figure.Unit == catalog.TokensPerSecond || o.Figure == figure.Rate(catalog.Requests) || o.Figure.Signal == catalog.GPUUtilization
 		if !isUse || o.Comparison != slo.AtLeast {
 			continue
 		}
@@ -23,7 +24,7 @@ func lowDemand(s *scene) *lead {
 		}
 	}
 	calm := s.pick(func(i int) bool {
-		return meanOf(&s.Group.Tiles[i], catalog.WaitingRequests) < 0.5 && !slices.Contains(s.slow.tiles, i)
+		return meanOf(&s.Group.Steps[i], catalog.WaitingRequests) < 0.5 && !slices.Contains(s.slow.steps, i)
 	})
 	share := float64(s.Group.Scraped.Minus(s.Group.Scraped.Minus(calm.spans)).Duration()) / float64(s.Group.Scraped.Inside(s.Span).Duration())
 	if len(missed) == 0 || !(share >= 0.75) {

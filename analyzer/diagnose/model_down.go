@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 const idModelDown = "model_down"
@@ -15,7 +15,7 @@ const shortestOutage = time.Minute
 
 // modelDown finds times when no replica answered.
 func modelDown(s *scene) *lead {
-	down := slices.DeleteFunc(slices.Clone(s.Group.Down.Inside(s.Span)), func(span query.Span) bool { return span.Duration() < shortestOutage })
+	down := slices.DeleteFunc(slices.Clone(s.Group.Down.Inside(s.Span)), func(span timespan.Span) bool { return span.Duration() < shortestOutage })
 	if len(down) == 0 {
 		return nil
 	}

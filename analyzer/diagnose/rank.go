@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/prometheus/common/model"
+	"gpubooster/internal/timespan"
 
-	"gpubooster/internal/query"
+	"github.com/prometheus/common/model"
 )
 
 // opposites are the pairs of findings whose advice pulls both ways.
@@ -20,15 +20,15 @@ var opposites = [][2]string{
 }
 
 func (f Finding) opposes(o Finding) bool {
-	return f.Model == o.Model && (slices.Contains(opposites, [2]string{f.ID, o.ID}) || slices.Contains(opposites, [2]string{o.ID, f.ID}))
+	return f.Deployment.Is(o.Deployment) && (slices.Contains(opposites, [2]string{f.ID, o.ID}) || slices.Contains(opposites, [2]string{o.ID, f.ID}))
 }
 
-func (f Finding) spans() query.Spans {
-	spans := make([]query.Span, len(f.When))
+func (f Finding) spans() timespan.Spans {
+	spans := make([]timespan.Span, len(f.When))
 	for i, p := range f.When {
-		spans[i] = query.Span{From: model.Time(p.Start.UnixMilli()), To: model.Time(p.End.UnixMilli())}
+		spans[i] = timespan.Span{From: model.Time(p.Start.UnixMilli()), To: model.Time(p.End.UnixMilli())}
 	}
-	return query.Join(spans, 0)
+	return timespan.Join(spans, 0)
 }
 
 func worstFirst(a, b Finding) int {
@@ -64,10 +64,10 @@ func Rank(findings []Finding) []Finding {
 	return ranked
 }
 
-func (f Finding) repeats(o Finding) bool { return f.ID == o.ID && f.Model == o.Model }
+func (f Finding) repeats(o Finding) bool { return f.ID == o.ID && f.Deployment.Is(o.Deployment) }
 
 // touches reports whether f held at any time in a span.
-func (f Finding) touches(span query.Span) bool { return f.spans().Inside(span).Duration() > 0 }
+func (f Finding) touches(span timespan.Span) bool { return f.spans().Inside(span).Duration() > 0 }
 
 // absorb takes from the whole range's duplicate of a fault the times at which it
 // also held outside any incident.
@@ -89,9 +89,9 @@ func (f Finding) blurs(incidents []Finding) bool {
 	if f.InIncident || len(f.When) == 0 || !slices.Contains(latencyPatterns, f.ID) {
 		return false
 	}
-	unexplained := slices.DeleteFunc(f.spans(), func(span query.Span) bool {
+	unexplained := slices.DeleteFunc(f.spans(), func(span timespan.Span) bool {
 		return slices.ContainsFunc(incidents, func(o Finding) bool {
-			return o.Model == f.Model && slices.Contains(latencyPatterns, o.ID) && o.touches(span)
+			return o.Deployment.Is(f.Deployment) && slices.Contains(latencyPatterns, o.ID) && o.touches(span)
 		})
 	})
 	return len(unexplained) == 0

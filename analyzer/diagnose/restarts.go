@@ -6,8 +6,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 const idRestarts = "restarts"
@@ -21,7 +21,7 @@ func restarts(s *scene) *lead {
 	)
 	var (
 		names   []string
-		away    []query.Span
+		away    []timespan.Span
 		count   int
 		looping bool
 	)
@@ -29,22 +29,22 @@ func restarts(s *scene) *lead {
 		// The restart that ends an incident may come just after it.
 		own := slices.DeleteFunc(slices.Clone(r.Restarts), func(at model.Time) bool { return at <= s.Span.From || at > s.Span.To.Add(longestPause) })
 		for i, at := range own {
-			around := query.Span{From: at.Add(-time.Minute), To: at}
+			around := timespan.Span{From: at.Add(-time.Minute), To: at}
 			// Failed scrapes say when it left. Until then it served, and slowness has another cause.
-			if j := slices.IndexFunc(r.Down, func(down query.Span) bool { return down.Clip(around).Duration() > 0 }); j >= 0 {
+			if j := slices.IndexFunc(r.Down, func(down timespan.Span) bool { return down.Clip(around).Duration() > 0 }); j >= 0 {
 				around.From = r.Down[j].From
 			}
 			away = append(away, around)
 			looping = looping || i+1 >= crashLoop && at.Sub(own[i+1-crashLoop]) <= loopSpan
 		}
 		if count += len(own); len(own) > 0 {
-			names = append(names, replicaName(r))
+			names = append(names, r.Name)
 		}
 	}
 	if count == 0 {
 		return nil
 	}
-	spans := query.Join(away, 0)
+	spans := timespan.Join(away, 0)
 	f := Finding{
 		ID: idRestarts, Kind: Note, Title: "Engines restarted",
 		Evidence: report.Plural(count, "restart") + ", of " + report.List(names, mostListed) + ". Each loses the requests in flight, which no counter shows, and the GPU's cache.",
@@ -54,7 +54,7 @@ func restarts(s *scene) *lead {
 	}
 	l := newLead(f, s.during(spans))
 	// Slowness that was there anyway is not the restart's.
-	if len(s.slow.tiles) > 0 && covers(spans, s.slow.spans) {
+	if len(s.slow.steps) > 0 && covers(spans, s.slow.spans) {
 		l = s.blame(f, s.during(spans), slowness)
 	}
 	if l.held = spans; looping {

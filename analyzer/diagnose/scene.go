@@ -8,9 +8,10 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
 const (
@@ -42,7 +43,7 @@ const (
 type scene struct {
 	Case
 	settings
-	// all has every tile, and slow those that missed a latency objective which the case misses.
+	// all has every step, and slow those that missed a latency objective which the case misses.
 	all, slow *stretch
 	// missed holds the service objectives that the case misses.
 	missed []slo.Objective
@@ -52,19 +53,19 @@ type scene struct {
 // A lead is a finding with what ranking needs to know of it.
 type lead struct {
 	Finding
-	held query.Spans
+	held timespan.Spans
 	// explains says that it accounts for the latency, so that no tuning is due.
 	explains bool
 }
 
 func newScene(c Case) *scene {
 	s := &scene{Case: c, settings: settingsOf(c)}
-	s.all = &stretch{Tally: s.Sum, spans: query.Spans{s.Span}}
+	s.all = &stretch{Tally: s.Tally, spans: timespan.Spans{s.Span}}
 	for i := s.First; i < s.End; i++ {
-		s.all.tiles = append(s.all.tiles, i)
+		s.all.steps = append(s.all.steps, i)
 	}
 	for _, o := range c.Objectives {
-		if bad, _ := badEvents(&s.Sum, o); o.Figure.IsService() && o.Comparison == slo.AtMost && bad >= enoughBadEvents {
+		if bad, _ := badEvents(&s.Tally, o); o.Figure.IsService() && o.Comparison == slo.AtMost && bad >= enoughBadEvents {
 			s.missed = append(s.missed, o)
 		}
 	}
@@ -72,7 +73,7 @@ func newScene(c Case) *scene {
 	return s
 }
 
-// troubled returns the tiles that miss any of the case's missed objectives on some troubles.
+// troubled returns the steps that miss any of the case's missed objectives on some troubles.
 func (s *scene) troubled(of trouble) *stretch {
 	return s.where(func(t *tally.Tally) bool {
 		return slices.ContainsFunc(s.missed, func(o slo.Objective) bool {
@@ -85,8 +86,11 @@ func (s *scene) troubled(of trouble) *stretch {
 // badEvents returns how many of all events certainly broke a service objective,
 // or none unless t misses it. All the events of a missed mean are bad.
 func badEvents(t *tally.Tally, o slo.Objective) (bad, all float64) {
-	if bad, all = t.BadEvents(o); o.Figure.Stat == catalog.Mean && meanOf(t, o.Figure.Signal) > o.Target {
-		bad = all
+	events := o.Events(t)
+	if bad, all = events.Bad.Lower, events.All; o.Figure.Stat == figure.StatMean {
+		if all = t.Histograms[o.Figure.Signal].Count; meanOf(t, o.Figure.Signal) > o.Target {
+			bad = all
+		}
 	}
 	if bad <= o.Budget()*all {
 		return 0, all
@@ -96,7 +100,7 @@ func badEvents(t *tally.Tally, o slo.Objective) (bad, all float64) {
 
 func (s *scene) troubleOf(o slo.Objective) trouble {
 	switch signal := o.Figure.Signal; {
-	case o.Figure.Stat == catalog.ErrorRatio:
+	case o.Figure == figure.ErrorRatio:
 		return failures
 	case signal == catalog.ITL, signal == catalog.TPOT, signal == catalog.E2E && s.all.mean(catalog.TTFT) < s.all.mean(catalog.E2E)/2:
 		return slowTokens
@@ -112,11 +116,11 @@ func (s *scene) harm(st *stretch, of trouble) (budgets float64) {
 			continue
 		}
 		var spent float64
-		for _, i := range st.tiles {
-			bad, _ := badEvents(&s.Group.Tiles[i], o)
+		for _, i := range st.steps {
+			bad, _ := badEvents(&s.Group.Steps[i], o)
 			spent += bad
 		}
-		if _, all := badEvents(&s.Whole.Sum, o); all > 0 {
+		if _, all := badEvents(&s.Whole.Tally, o); all > 0 {
 			budgets += spent / all / cmp.Or(o.Budget(), meanBudget)
 		}
 	}
@@ -178,15 +182,7 @@ func (s *scene) describeMisses(st *stretch, of trouble) string {
 		if bad, _ := badEvents(&st.Tally, o); bad == 0 || s.troubleOf(o)&of == 0 {
 			continue
 		}
-		var value slo.Estimate
-		switch o.Figure.Stat {
-		case catalog.ErrorRatio:
-			value, _ = st.Errors.Ratio()
-		case catalog.Quantile:
-			value = st.quantile(o.Figure.Signal, o.Figure.Quantile)
-		default:
-			value = slo.Exactly(st.mean(o.Figure.Signal))
-		}
+		value, _ := o.Figure.OfTally(&st.Tally)
 		parts = append(parts, describeObjective(o, value))
 	}
 	return strings.Join(parts, " ")
@@ -194,7 +190,7 @@ func (s *scene) describeMisses(st *stretch, of trouble) string {
 
 // add completes a lead and ranks it behind any cause that was found before it.
 func (s *scene) add(l *lead) {
-	l.Model, l.InIncident, l.When, l.Evidence = s.Group.Model, s.IsIncident, periodsOf(l.held), strings.TrimSpace(l.Evidence)
+	l.Deployment, l.InIncident, l.When, l.Evidence = s.Group.ID, s.IsIncident, periodsOf(l.held), strings.TrimSpace(l.Evidence)
 	if l.Change != nil && isFlag(l.Change.Setting) && !s.isVLLM {
 		l.Change = nil
 	}
@@ -207,11 +203,11 @@ func (s *scene) add(l *lead) {
 }
 
 // covers reports whether a holds for at least half of b.
-func covers(a, b query.Spans) bool { return b.Minus(a).Duration() <= b.Duration()/2 }
+func covers(a, b timespan.Spans) bool { return b.Minus(a).Duration() <= b.Duration()/2 }
 
-func periodsOf(spans query.Spans) []Period {
+func periodsOf(spans timespan.Spans) []Period {
 	periods := []Period{}
-	for _, span := range query.Join(spans, longestPause) {
+	for _, span := range timespan.Join(spans, longestPause) {
 		periods = append(periods, Period{span.From.Time().UTC(), span.To.Time().UTC()})
 	}
 	return periods

@@ -17,7 +17,7 @@ func sequenceCap(s *scene) *lead {
 	limit := queued.Gauges[catalog.RunningRequests].Max
 	held := s.where(func(t *tally.Tally) bool { return hasQueue(t) && t.Gauges[catalog.RunningRequests].Max == limit })
 	set, kv := s.number(flagMaxSeqs), kvOf(&held.Tally)
-	isFlat := len(held.tiles) >= 3 && len(held.tiles) >= len(queued.tiles)*3/4 && held.mean(catalog.RunningRequests) >= 0.8*limit
+	isFlat := len(held.steps) >= 3 && len(held.steps) >= len(queued.steps)*3/4 && held.mean(catalog.RunningRequests) >= 0.8*limit
 	if !s.suffers(slowStart) || s.suffers(slowTokens) || !s.slow.isQueueing() || !isFlat || set > 0 && set != limit || !(kv > 0 && kv <= 0.7) {
 		return nil
 	}

@@ -1,18 +1,23 @@
 package diagnose
 
-import "fmt"
+import (
+	"fmt"
+
+	"gpubooster/internal/figure"
+)
 
 const idServerErrors = "server_errors"
 
 // serverErrors finds failed requests. It ranks behind any cause that held meanwhile.
 func serverErrors(s *scene) *lead {
 	held := s.troubled(failures)
-	if len(held.tiles) == 0 {
+	if len(held.steps) == 0 {
 		return nil
 	}
+	failed := figure.ErrorRatio.Events(&held.Tally, 0)
 	return newLead(Finding{
 		ID: idServerErrors, Kind: Fault, Title: "Requests failed", Harm: s.harm(held, failures),
-		Evidence: fmt.Sprintf("At least %s of %s requests failed. %s", whole(held.Errors.AtLeast), whole(held.Errors.Attempts), s.describeMisses(held, failures)),
+		Evidence: fmt.Sprintf("At least %s of %s requests failed. %s", whole(failed.Bad.Lower), whole(failed.All), s.describeMisses(held, failures)),
 		Advice:   "The metrics do not say why; the engine's log of that time does. Start with any other finding that held then.",
 		Confirm:  "The error ratio returns under its objective.",
 	}, held)

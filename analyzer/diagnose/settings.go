@@ -13,6 +13,7 @@ import (
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/report"
 )
 
@@ -63,7 +64,7 @@ func settingsOf(c Case) settings {
 	} {
 		var values []string
 		for _, r := range c.Group.Replicas {
-			if v := r.Settings[label]; v != "" && r.Scraped.Inside(c.Span).Duration() > 0 {
+			if v := r.Settings()[label]; v != "" && r.Scraped.Inside(c.Span).Duration() > 0 {
 				values = append(values, strings.NewReplacer("True", "on", "False", "off").Replace(string(v)))
 			}
 		}
@@ -137,17 +138,17 @@ func (s settings) chunkSize() (tokens float64, words string) {
 
 // replicas returns the most that served at once in a stretch.
 func (s *scene) replicas(st *stretch) (most int) {
-	for _, i := range st.tiles {
+	for _, i := range st.steps {
 		most = max(most, len(s.serving(i)))
 	}
 	return most
 }
 
-// serving returns the replicas that were scraped for most of a tile.
-func (s *scene) serving(tile int) []*measure.Replica {
-	span := s.M.Grid.Tile(tile)
+// serving returns the replicas that were scraped for most of a step.
+func (s *scene) serving(step int) []*measure.Replica {
+	span := s.M.Grid.At(step)
 	return slices.DeleteFunc(slices.Clone(s.Group.Replicas), func(r *measure.Replica) bool {
-		return r.Scraped.Inside(span).Duration() <= span.Duration()/2
+		return r.Role == deployment.Prefill || r.Scraped.Inside(span).Duration() <= span.Duration()/2
 	})
 }
 

@@ -5,42 +5,42 @@ import (
 	"math"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// A stretch is some of a case's tiles, which need not be consecutive, and their sum.
+// A stretch is some of a case's steps, which need not be consecutive, and their sum.
 type stretch struct {
 	tally.Tally
-	tiles []int
-	spans query.Spans
+	steps []int
+	spans timespan.Spans
 }
 
-// pick returns the case's tiles whose index keep accepts.
-func (s *scene) pick(keep func(tile int) bool) *stretch {
+// pick returns the case's steps whose index keep accepts.
+func (s *scene) pick(keep func(step int) bool) *stretch {
 	var (
 		st    stretch
-		spans []query.Span
+		spans []timespan.Span
 	)
 	for i := s.First; i < s.End; i++ {
 		if keep(i) {
-			st.Add(s.Group.Tiles[i])
-			st.tiles, spans = append(st.tiles, i), append(spans, s.M.Grid.Tile(i))
+			st.Add(s.Group.Steps[i])
+			st.steps, spans = append(st.steps, i), append(spans, s.M.Grid.At(i))
 		}
 	}
-	st.spans = query.Join(spans, 0)
+	st.spans = timespan.Join(spans, 0)
 	return &st
 }
 
-// where returns the case's tiles whose tally keep accepts.
+// where returns the case's steps whose tally keep accepts.
 func (s *scene) where(keep func(*tally.Tally) bool) *stretch {
-	return s.pick(func(i int) bool { return keep(&s.Group.Tiles[i]) })
+	return s.pick(func(i int) bool { return keep(&s.Group.Steps[i]) })
 }
 
-// during returns the case's tiles that overlap any of spans.
-func (s *scene) during(spans query.Spans) *stretch {
-	return s.pick(func(i int) bool { return spans.Inside(s.M.Grid.Tile(i)).Duration() > 0 })
+// during returns the case's steps that overlap any of spans.
+func (s *scene) during(spans timespan.Spans) *stretch {
+	return s.pick(func(i int) bool { return spans.Inside(s.M.Grid.At(i)).Duration() > 0 })
 }
 
 // The readings below are NaN where the data lacks them, so that any condition
@@ -51,17 +51,19 @@ func meanOf(t *tally.Tally, signal *catalog.Signal) float64 {
 	if signal.IsGauge() {
 		return t.Gauges[signal].Mean()
 	}
-	mean, _ := t.Histograms[signal].Mean()
-	return mean
+	if mean, err := figure.Mean(signal).OfTally(t); err == nil {
+		return mean.Value
+	}
+	return math.NaN()
 }
 
 func (st *stretch) mean(signal *catalog.Signal) float64 { return meanOf(&st.Tally, signal) }
 
-func (st *stretch) quantile(signal *catalog.Signal, q float64) slo.Estimate {
-	if h := st.Histograms[signal]; h.Count > 0 {
-		return h.Quantile(q)
+func (st *stretch) quantile(signal *catalog.Signal, q float64) figure.Estimate {
+	if value, err := figure.Percentile(signal, 100*q).OfTally(&st.Tally); err == nil {
+		return value
 	}
-	return slo.Exactly(math.NaN())
+	return figure.Exactly(math.NaN())
 }
 
 // requests counts prompts: at their first token where that is known, as their tokens are.
@@ -73,14 +75,14 @@ func (st *stretch) requests() float64 {
 func (st *stretch) promptLength() float64 { return st.Counters[catalog.PromptTokens] / st.requests() }
 
 // reuse returns the hit ratios, unless their counters cannot be trusted.
-func (st *stretch) reuse() (tally.Reuse, bool) {
-	r, ok := st.Reuse()
+func (st *stretch) reuse() (figure.Reuse, bool) {
+	r, ok := figure.ReuseOf(&st.Tally)
 	return r, ok && !r.Recounted && r.Tokens > 0 && st.requests() >= enoughRequests
 }
 
 // computedLength returns the least that the mean prompt had to have computed.
 func (st *stretch) computedLength() float64 {
-	if r, ok := st.Reuse(); ok {
+	if r, ok := figure.ReuseOf(&st.Tally); ok {
 		return st.promptLength() * (1 - r.Hit.Upper)
 	}
 	return st.promptLength()
@@ -99,9 +101,9 @@ func (st *stretch) isQueueing() bool {
 	if st.Histograms[catalog.QueueTime].Summed > 0 && st.Histograms[catalog.TTFT].Summed > 0 {
 		return st.mean(catalog.QueueTime) >= st.mean(catalog.TTFT)/2
 	}
-	return st.mean(catalog.WaitingRequests) >= 1
+	return st.mean(catalog.QueuedRequests) >= 1
 }
 
-func hasQueue(t *tally.Tally) bool { return t.Gauges[catalog.WaitingRequests].Max >= 1 }
+func hasQueue(t *tally.Tally) bool { return t.Gauges[catalog.QueuedRequests].Max >= 1 }
 
 func kvOf(t *tally.Tally) float64 { return t.Gauges[catalog.KVUsage].Max }

@@ -7,10 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/prometheus/common/model"
-
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -37,11 +36,7 @@ func gpuName(g *measure.GPU) string {
 	return "GPU " + g.Index + " on " + g.Host
 }
 
-func replicaName(r *measure.Replica) string {
-	return string(cmp.Or(r.Labels["pod"], r.Labels[model.InstanceLabel], "a replica"))
-}
-
-func describeObjective(o slo.Objective, value slo.Estimate) string {
+func describeObjective(o slo.Objective, value figure.Estimate) string {
 	return fmt.Sprintf("%s was %s (target %s).", o.Figure.Title, report.Against(value, o.Target, o.Figure.Unit), report.Target(o))
 }
 

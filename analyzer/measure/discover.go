@@ -11,41 +11,42 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
 // A target is one scraped process.
 type target struct {
 	// identity holds the labels that all of its series share.
 	identity model.LabelSet
-	// pulses are the series that show when it was scraped and restarted.
-	pulses []*pulse
+	// references are the series that show when it was scraped and restarted.
+	references []*reference
 	// signals are those that it has series of, less the HTTP counters.
 	signals []*catalog.Signal
 	timeline
 }
 
-// A pulse is one series of the first catalog signal that a target has.
-type pulse struct {
+// A reference is one series of the first catalog signal that a target has.
+type reference struct {
 	labels  model.LabelSet
 	metric  catalog.Metric
-	scraped query.Spans
-	// engineDown is when the exporter behind the pulse could not reach its engine.
-	engineDown query.Spans
+	scraped timespan.Spans
+	// engineDown is when the exporter behind the reference could not reach its engine.
+	engineDown timespan.Spans
 }
 
 func (t *target) instance() string { return string(t.identity[model.InstanceLabel]) }
 
-func (t *target) dialect() catalog.Dialect { return t.pulses[0].metric.Term.Dialect }
+func (t *target) dialect() catalog.Dialect { return t.references[0].metric.Term.Dialect }
 
 // isEngine is false for a target that has only LMCache's series.
 func (t *target) isEngine() bool { return t.dialect().IsEngine() }
 
-// pulseNames returns the sorted metric names of the targets' pulses.
-func pulseNames(targets ...*target) (names []string) {
+// referenceNames returns the sorted metric names of the targets' references.
+func referenceNames(targets ...*target) (names []string) {
 	for _, t := range targets {
-		for _, p := range t.pulses {
+		for _, p := range t.references {
 			names = append(names, p.metric.Name)
 		}
 	}
@@ -69,13 +70,8 @@ func (n nameSet) where(keep func(catalog.Metric) bool) []string {
 func isCumulative(m catalog.Metric) bool { return !m.Signal.IsGauge() }
 
 // watched is the range with the time before it that holds its first readings.
-func (r *run) watched() query.Span {
-	return query.Span{From: r.Span.From.Add(-lookback), To: r.Span.To}
-}
-
-// scope is the part of the user's selector that holds for all series of a target.
-func (r *run) scope() query.Selector {
-	return r.Engines.Without(catalog.IsOwnLabel)
+func (r *run) watched() timespan.Span {
+	return timespan.Span{From: r.Span.From.Add(-lookback), To: r.Span.To}
 }
 
 // discover finds the targets and the metric names in use.
@@ -88,7 +84,7 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 			rank[m.Name], anchors = i, append(anchors, m.Name)
 		}
 	}
-	found, err := r.client.LabelSets(ctx, r.scope().Named(anchors...).OneOf(model.BucketLabel, "", "+Inf"), r.watched())
+	found, err := r.client.LabelSets(ctx, r.Targets().Named(anchors...).OneOf(model.BucketLabel, "", "+Inf"), r.watched())
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +112,8 @@ func (r *run) discover(ctx context.Context) ([]*target, error) {
 			targets, byInstance[instance] = append(targets, t), append(byInstance[instance], t)
 		}
 		seriesOf[t] = append(seriesOf[t], series)
-		if len(t.pulses) == 0 || t.pulses[0].metric.Signal == metric.Signal {
-			t.pulses = append(t.pulses, &pulse{labels: series, metric: metric})
+		if len(t.references) == 0 || t.references[0].metric.Signal == metric.Signal {
+			t.references = append(t.references, &reference{labels: series, metric: metric})
 		}
 	}
 	for t, series := range seriesOf {
@@ -181,8 +177,8 @@ func batches(targets []*target) []batch {
 	return all
 }
 
-func (r *run) selectBatch(b batch) query.Selector {
-	return r.scope().OneOf(model.InstanceLabel, b.instances...)
+func (r *run) selectBatch(b batch) promql.Selector {
+	return r.Targets().OneOf(model.InstanceLabel, b.instances...)
 }
 
 // explainNoEngines looks for the likeliest reason that a range has no engine series.
@@ -195,7 +191,7 @@ func (r *run) explainNoEngines(ctx context.Context) error {
 	if len(r.Engines) > 0 {
 		return fmt.Errorf("%s that match %s; check the selector's labels, or run without it", problem, r.Engines)
 	}
-	targets, err := r.client.Instant(ctx, query.Selector{}.Named(catalog.Up).Now(), r.Span.To)
+	targets, err := r.client.Instant(ctx, catalog.Up, r.Span.To)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,7 @@ package measure
 import (
 	"time"
 
-	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 
 // countsFromZero reports whether the counters that a new process shows at e grew
 // just before e. If not, they hold a past of unknown length, which would be
-// wrong in any one tile, and they serve only as a baseline.
+// wrong in any one step, and they serve only as a baseline.
 func (t *timeline) countsFromZero(e event) bool {
 	switch {
 	case e.previous != 0 && e.at.Sub(e.previous) <= watchedRestart:
@@ -34,8 +34,8 @@ func (t *timeline) countsFromZero(e event) bool {
 }
 
 // presence sorts a target's time within span. scraped is that of one model.
-func (t *timeline) presence(scraped query.Spans, span query.Span) Presence {
-	scraped = query.Join(scraped, t.longestPause())
+func (t *timeline) presence(scraped timespan.Spans, span timespan.Span) Presence {
+	scraped = timespan.Join(scraped, t.longestPause())
 	if len(scraped) == 0 {
 		return Presence{}
 	}
@@ -47,7 +47,7 @@ func (t *timeline) presence(scraped query.Spans, span query.Span) Presence {
 		}
 	}
 	for _, e := range t.events {
-		gap := query.Span{From: e.previous, To: e.at}
+		gap := timespan.Span{From: e.previous, To: e.at}
 		if e.previous == 0 || e.restarted || !scraped.Covers(e.previous) || !scraped.Covers(e.at) {
 			continue
 		}

@@ -3,255 +3,272 @@ package measure
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// A fleet folds the readings of batches into groups.
+// A fleet adds up the replicas of all batches.
 type fleet struct {
 	*run
-	// models are the sorted names that engines serve.
-	models []string
-	// parts has a place for each batch, so that sums come in a fixed order.
-	parts []part
+	// layout has the grids.
+	layout *Measurement
+	// tokensOnly says that recording rules give the rest.
+	tokensOnly bool
+	// known holds the deployments that engines name, and pods the deployment of each of their pods.
+	known []deployment.ID
+	pods  map[model.LabelValue][]deployment.ID
+	sums
 }
 
-// A part is what one batch adds to the measurement.
-type part struct {
-	groups     map[owner]*Group
+// sums is what one batch or all of them counted.
+type sums struct {
+	// groups has apart the replicas that may be a prefill pool, which is decided when all are known.
+	groups   map[groupKey]*Group
+	replicas map[replicaKey]*Replica
+	// unowned holds the series that belong to no one deployment. They count only in the total.
+	unowned *Group
+	// splitBy holds the unknown labels by which series of one replica differ.
+	splitBy    promql.Labels
 	simulated  bool
 	duplicates int
 }
 
-// An owner is the model that a series counts for. Series that name none, on a
-// target that serves several, are shared and count only in the total.
-type owner struct {
-	model  string
-	shared bool
+type groupKey struct {
+	deployment   deployment.Key
+	mayBePrefill bool
 }
 
-func newFleet(r *run, targets []*target) *fleet {
-	return &fleet{run: r, models: modelsOf(targets), parts: make([]part, len(batches(targets)))}
+type replicaKey struct {
+	deployment deployment.Key
+	replica    string
 }
 
-// modelsOf returns the sorted names of the models that the targets served.
-func modelsOf(targets []*target) (names []string) {
+func newSums() sums { return sums{groups: map[groupKey]*Group{}, replicas: map[replicaKey]*Replica{}} }
+
+func newFleet(r *run, targets []*target, tokensOnly bool) *fleet {
+	f := &fleet{run: r, layout: &Measurement{Grid: r.grid, Fine: r.fine}, tokensOnly: tokensOnly, pods: map[model.LabelValue][]deployment.ID{}, sums: newSums()}
 	for _, t := range targets {
-		if t.isEngine() {
-			names = slices.AppendSeq(names, maps.Keys(t.models()))
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-// models returns when the target served each model.
-func (t *target) models() map[string]query.Spans {
-	models := map[string]query.Spans{}
-	for _, p := range t.pulses {
-		if name := catalog.ModelOf(p.labels); len(p.scraped) > 0 {
-			models[name] = models[name].Plus(p.scraped)
-		}
-	}
-	return models
-}
-
-func (f *fleet) newGroup(name string) *Group {
-	return &Group{Model: name, Tiles: make([]tally.Tally, f.grid.Len()), Fine: make([]tally.Tally, f.fine.Len())}
-}
-
-func (g *Group) add(o *Group) {
-	g.Presence = g.plus(o.Presence)
-	g.Replicas = append(g.Replicas, o.Replicas...)
-	for i := range g.Tiles {
-		g.Tiles[i].Add(o.Tiles[i])
-	}
-	for i := range g.Fine {
-		g.Fine[i].Add(o.Fine[i])
-	}
-}
-
-// measure reads a batch and keeps only its sums.
-func (f *fleet) measure(ctx context.Context, b batch) error {
-	all, err := f.read(ctx, b)
-	if err != nil {
-		return err
-	}
-	p := part{groups: map[owner]*Group{}}
-	for i, d := range all {
-		var twins []*readings
-		for j, other := range all {
-			if i != j && (sameProcess(d, other) || sameProcess(other, d)) {
-				twins = append(twins, other)
+		for name := range t.models() {
+			if id := r.deploymentOf(t, name); t.isEngine() {
+				f.known, f.pods[t.identity[r.Pod]] = withID(f.known, id), withID(f.pods[t.identity[r.Pod]], id)
 			}
 		}
-		// Of several scrapes of one process, a tile counts the fullest and, among equals, the first.
-		counts := func(tile query.Span) bool {
-			own := d.scraped.Inside(tile.Widen(-d.interval)).Duration()
-			return !slices.ContainsFunc(twins, func(twin *readings) bool {
-				theirs := twin.scraped.Inside(tile.Widen(-d.interval)).Duration()
-				return theirs > own || theirs == own && slices.Index(all, twin) < i
-			})
-		}
-		duplicate := len(twins) > 0 && slices.Index(all, twins[0]) < i
-		if duplicate {
-			p.duplicates++
-		}
-		p.simulated = p.simulated || d.simulated
-		f.fold(p.groups, d, counts, duplicate)
 	}
-	f.parts[b.index] = p
+	delete(f.pods, "")
+	return f
+}
+
+func withID(ids []deployment.ID, id deployment.ID) []deployment.ID {
+	if slices.ContainsFunc(ids, id.Is) {
+		return ids
+	}
+	return append(ids, id)
+}
+
+func (r *run) deploymentOf(t *target, modelName string) deployment.ID {
+	return deployment.ID{Model: modelName, Labels: r.Of(t.identity).Labels}
+}
+
+// read adds the batches in their order, so that sums do not depend on which came first.
+func (f *fleet) read(ctx context.Context, targets []*target) error {
+	all := batches(targets)
+	added := make([]chan struct{}, len(all))
+	for i := range added {
+		added[i] = make(chan struct{})
+	}
+	return inParallel(ctx, all, func(ctx context.Context, b batch) error {
+		defer close(added[b.index])
+		part, err := f.sumBatch(ctx, b)
+		if b.index > 0 {
+			<-added[b.index-1]
+		}
+		if err == nil {
+			f.merge(part)
+		}
+		return err
+	})
+}
+
+func (f *fleet) sumBatch(ctx context.Context, b batch) (sums, error) {
+	all, err := f.readBatch(ctx, b, f.tokensOnly)
+	if err != nil {
+		return sums{}, err
+	}
+	part := newSums()
+	for _, d := range all {
+		scrapes := f.scrapesOf(d, all)
+		if scrapes[0] != d {
+			part.duplicates++
+		}
+		part.simulated, part.splitBy = part.simulated || d.simulated, part.splitBy.With(d.unknownLabels()...)
+		if err := f.addTarget(ctx, &part, d, scrapes); err != nil {
+			return sums{}, err
+		}
+	}
+	return part, nil
+}
+
+// addTarget adds one target's steps to its replicas and their groups. scrapes are all those of
+// its process, of which the first gives the labels.
+func (f *fleet) addTarget(ctx context.Context, part *sums, d *readings, scrapes []*readings) error {
+	counts := func(step timespan.Span) bool { return fullest(scrapes, step) == d }
+	owners := f.owners(d)
+	table := f.tabulate(d)
+	steps := table.tally(owners, counts, !f.tokensOnly)
+	var fine map[owner][]tally.Tally
+	var stalls []Stall
+	if !f.tokensOnly {
+		fineTable := f.tabulateFine(d)
+		fine = fineTable.tally(owners, counts, false)
+		var err error
+		if stalls, err = f.findStalls(ctx, d, table, fineTable); err != nil {
+			return err
+		}
+	}
+	models := d.models()
+	for _, name := range slices.Sorted(maps.Keys(models)) {
+		if o := (owner{model: name}); d.isEngine() && steps[o] == nil {
+			steps[o] = make([]tally.Tally, f.grid.Len()) // It may have been down throughout.
+		}
+	}
+	for _, o := range slices.SortedFunc(maps.Keys(steps), func(a, b owner) int { return cmp.Compare(a.model, b.model) }) {
+		own := &Group{Steps: steps[o], Fine: fine[o]}
+		id, isOwned := f.deploymentOf(scrapes[0].target, o.model), !o.shared
+		mayBePrefill := false
+		if !d.isEngine() {
+			id, isOwned = f.nearest(d.identity, o.model)
+		} else if isOwned {
+			replica := f.replicaOf(d, scrapes[0].identity, o.model, own.Steps)
+			if len(replica.Scraped)+len(replica.Down)+len(replica.Starting) == 0 {
+				continue
+			}
+			replica.Stalls, mayBePrefill = stalls, replica.looksLike == deployment.Prefill
+			part.addReplica(replicaKey{id.Key(), f.ReplicaKey(replica.Labels)}, replica)
+		}
+		if isOwned {
+			f.group(part, id, mayBePrefill).add(own)
+		} else {
+			part.unowned = cmp.Or(part.unowned, f.layout.NewGroup(deployment.ID{}))
+			part.unowned.add(own)
+		}
+	}
 	return nil
 }
 
-// fold adds one target's tiles to the groups of its models.
-func (f *fleet) fold(groups map[owner]*Group, d *readings, counts func(query.Span) bool, duplicate bool) {
-	group := func(o owner) *Group {
-		if groups[o] == nil {
-			groups[o] = f.newGroup(o.model)
-		}
-		return groups[o]
+func (f *fleet) group(s *sums, id deployment.ID, mayBePrefill bool) *Group {
+	key := groupKey{id.Key(), mayBePrefill}
+	if s.groups[key] == nil {
+		s.groups[key] = f.layout.NewGroup(id)
 	}
-	models, replicas := d.models(), map[owner]*Replica{}
-	for _, name := range slices.Sorted(maps.Keys(models)) {
-		if !d.isEngine() {
-			break
-		}
-		replica := d.replica(name, d.presence(models[name], f.Span).withDown(d.engineDown(name)))
-		if len(replica.Scraped)+len(replica.Down) == 0 {
-			continue
-		}
-		if f.CloseUp {
-			replica.Tiles = make([]tally.Tally, f.grid.Len())
-		}
-		g := group(owner{model: name})
-		g.Presence, replicas[owner{model: name}] = g.plus(replica.Presence), replica
-		if !duplicate {
-			g.Replicas = append(g.Replicas, replica)
-		}
-	}
-
-	f.tabulate(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
-		group(o).Tiles[tile].Add(t)
-		if replica := replicas[o]; replica != nil {
-			if replica.Total.Add(t); f.CloseUp {
-				replica.Tiles[tile].Add(t)
-			}
-		}
-	})
-	if f.tokensOnly {
-		return
-	}
-	f.tabulateFine(d).each(f.owners(d, models), counts, func(o owner, tile int, t tally.Tally) {
-		group(o).Fine[tile].Add(t)
-	})
+	return s.groups[key]
 }
 
-func (d *readings) replica(name string, presence Presence) *Replica {
-	r := &Replica{Model: name, Labels: d.identity, Dialect: d.dialect(), Presence: presence, Settings: model.LabelSet{}}
-	for _, e := range d.events {
-		if e.restarted && len(presence.Scraped.Inside(query.Span{From: e.at, To: e.at.Add(d.longestPause())})) > 0 {
-			r.Restarts = append(r.Restarts, e.at)
+func (f *fleet) merge(part sums) {
+	for key, g := range part.groups {
+		if f.groups[key] == nil {
+			f.groups[key] = g
+		} else {
+			f.groups[key].add(g)
 		}
 	}
-	for _, label := range catalog.Settings {
-		if value := d.settings[label]; value != "" && value != "None" {
-			r.Settings[label] = value
-		}
+	for key, replica := range part.replicas {
+		f.addReplica(key, replica)
 	}
-	return r
+	if f.unowned == nil {
+		f.unowned = part.unowned
+	} else if part.unowned != nil {
+		f.unowned.add(part.unowned)
+	}
+	f.simulated, f.duplicates, f.splitBy = f.simulated || part.simulated, f.duplicates+part.duplicates, f.splitBy.With(part.splitBy...)
 }
 
-// An attribution says whose a series is in a tile. It returns false for a series
-// of a model that the selector left out.
-type attribution func(series model.LabelSet, tile query.Span) (owner, bool)
-
-func (f *fleet) owners(d *readings, models map[string]query.Spans) attribution {
-	if !d.isEngine() {
-		// LMCache may know a model by its path, not by its served name.
-		return func(series model.LabelSet, _ query.Span) (owner, bool) {
-			metric, _ := f.names.of(series)
-			switch name := catalog.ModelOf(series); {
-			case len(metric.Term.Copies) > 0 && cmp.Or(series[catalog.WorkerLabel], "0") != "0" && len(d.pulses) == 1:
-				return owner{}, false // Each worker has a port of its own here, and the first speaks for all.
-			case slices.Contains(f.models, name):
-				return owner{model: name}, true
-			case len(f.models) == 1:
-				return owner{model: f.models[0]}, true
-			default:
-				return owner{shared: true}, true
-			}
+// nearest returns the deployment that a tap's or a cache server's series are about. They may
+// lack identity labels, and LMCache may know a model by its path or not at all.
+func (f *fleet) nearest(series model.LabelSet, modelName string) (deployment.ID, bool) {
+	candidates := slices.DeleteFunc(slices.Clone(f.known), func(id deployment.ID) bool { return !f.MayBelongTo(series, id) })
+	for _, fits := range []func(deployment.ID) bool{
+		func(id deployment.ID) bool { return id.Model == modelName },
+		func(id deployment.ID) bool { return slices.ContainsFunc(f.pods[series[f.Pod]], id.Is) },
+		func(id deployment.ID) bool { return id.Labels.Equal(f.Of(series).Labels) },
+	} {
+		if slices.ContainsFunc(candidates, fits) {
+			candidates = slices.DeleteFunc(candidates, func(id deployment.ID) bool { return !fits(id) })
 		}
 	}
-	names := slices.Sorted(maps.Keys(models))
-	return func(series model.LabelSet, tile query.Span) (owner, bool) {
-		name := catalog.ModelOf(series)
-		if slices.ContainsFunc(f.Engines, func(m *labels.Matcher) bool {
-			value, has := series[model.LabelName(m.Name)]
-			return has && string(value) != name && m.Name != string(catalog.ModelLabel) && !m.Matches(string(value))
-		}) {
-			return owner{}, false
-		}
-		if _, served := models[name]; served {
-			return owner{model: name}, true
-		}
-		if metric, _ := f.names.of(series); name != "" && metric.Term.Dialect.IsEngine() || metric.Term.Dialect == catalog.Exporter {
-			return owner{}, false
-		}
-		live := names
-		if len(names) > 1 {
-			live = slices.DeleteFunc(slices.Clone(names), func(n string) bool { return len(models[n].Inside(tile)) == 0 })
-		}
-		if len(live) == 1 {
-			return owner{model: live[0]}, true
-		}
-		return owner{shared: true}, true
+	if len(candidates) != 1 {
+		return deployment.ID{}, false
 	}
+	return candidates[0], true
 }
 
-func (f *fleet) finish(m *Measurement) {
-	m.Total = f.newGroup("")
-	owners := []owner{{shared: true}}
-	for _, name := range f.models {
-		owners = append(owners, owner{model: name})
+// deployments gives each deployment its pools and their replicas.
+func (f *fleet) deployments() (all []*Group) {
+	replicas := map[deployment.Key][]*Replica{}
+	for key, r := range f.replicas {
+		replicas[key.deployment] = append(replicas[key.deployment], r)
 	}
-	for _, o := range owners {
-		g := f.newGroup(o.model)
-		for _, p := range f.parts {
-			if p.groups[o] != nil {
-				g.add(p.groups[o])
-			}
-		}
-		for _, s := range m.Silent {
-			if o.shared || slices.Equal(s.Models, []string{o.model}) {
-				g.Presence = g.plus(Presence{Down: s.Down})
-			}
-		}
-		g.findPatchy()
-		m.Total.add(g)
-		if len(g.Replicas) > 0 {
-			m.Models = append(m.Models, g)
-		}
-	}
-	m.Total.findPatchy()
-	for _, p := range f.parts {
-		m.Simulated, m.Duplicates = m.Simulated || p.simulated, m.Duplicates+p.duplicates
-	}
-}
-
-// findPatchy marks the bridged gaps that a replica beside them did not bridge.
-func (g *Group) findPatchy() {
-	g.Patchy = slices.DeleteFunc(slices.Clone(g.Bridged), func(gap query.Span) bool {
-		return gap.Duration() < time.Minute || !slices.ContainsFunc(g.Replicas, func(r *Replica) bool {
-			return len(r.Scraped.Inside(gap.Widen(time.Minute))) > 0 && r.Known(gap) < gap.Duration()/2
+	for _, key := range slices.Sorted(maps.Keys(replicas)) {
+		id := cmp.Or(f.groups[groupKey{key, false}], f.groups[groupKey{key, true}]).ID
+		d := &Group{ID: id, Replicas: replicas[key]}
+		slices.SortFunc(d.Replicas, func(a, b *Replica) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Labels.String(), b.Labels.String()))
 		})
-	})
+		answering := f.group(&f.sums, id, false)
+		d.Pools = []*Group{answering}
+		if prefill := f.groups[groupKey{key, true}]; f.assignRoles(d.Replicas) {
+			prefill = f.group(&f.sums, id, true)
+			prefill.Role, answering.Role = deployment.Prefill, deployment.Decode
+			d.Pools = []*Group{prefill, answering}
+		} else if prefill != nil {
+			answering.add(prefill)
+		}
+		for _, pool := range d.Pools {
+			pool.Replicas = slices.DeleteFunc(slices.Clone(d.Replicas), func(r *Replica) bool { return r.Role != pool.Role })
+		}
+		all = append(all, d)
+	}
+	return all
+}
+
+// assignRoles reports whether a deployment has a prefill pool beside one that answers. Without
+// labels, it must have replicas that behave like each. Idle pods follow their workload.
+func (f *fleet) assignRoles(replicas []*Replica) bool {
+	var hasLabelled, hasDecode, hasOthers bool
+	prefillWorkloads := map[deployment.Workload]bool{}
+	for _, r := range replicas {
+		hasLabelled, hasDecode = hasLabelled || r.isLabelled, hasDecode || r.looksLike == deployment.Decode
+		if r.looksLike != deployment.Prefill {
+			hasOthers = true
+		} else if r.Labels[f.Pod] != "" {
+			prefillWorkloads[f.WorkloadOf(r.Labels)] = true
+		}
+	}
+	hasPrefill := slices.ContainsFunc(replicas, func(r *Replica) bool { return r.looksLike == deployment.Prefill })
+	if !hasPrefill || !hasOthers || !hasLabelled && !hasDecode {
+		return false
+	}
+	for _, r := range replicas {
+		isIdlePrefill := !hasLabelled && r.Total.Counters[catalog.OutputTokens] == 0 && prefillWorkloads[f.WorkloadOf(r.Labels)]
+		if r.Role = deployment.Decode; r.looksLike == deployment.Prefill || isIdlePrefill {
+			r.Role = deployment.Prefill
+		}
+	}
+	return true
+}
+
+func (f *fleet) notes() []string {
+	if len(f.splitBy) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("Series of one replica differ in the unknown label %s. They are taken for parts: counts are added and levels averaged. "+
+		"If they are copies, drop all but one when they are scraped.", model.LabelNames(slices.Sorted(slices.Values(f.splitBy))))}
 }

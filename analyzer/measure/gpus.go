@@ -5,26 +5,32 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
+	"time"
 
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
-	"gpubooster/internal/tally"
+	"gpubooster/internal/promql"
 )
 
-// A gpuKey is the same on all series of one card while one workload has it.
-type gpuKey struct {
-	card string
-	join model.LabelValue
+// A gpuPool is all GPUs that may be the engines', with what says whose they are.
+type gpuPool struct {
+	*run
+	cards map[string]*GPU
+	// isNear holds the cards that the engines' selector would choose if nothing joined them to replicas.
+	isNear   map[string]bool
+	holdings []*holding
+	mu       sync.Mutex
 }
 
-func cardOf(id catalog.GPUIdentity) string { return cmp.Or(id.UUID, id.Host+"/"+id.Index) }
-
-func (r *run) gpuKey(series model.LabelSet) gpuKey {
-	return gpuKey{cardOf(catalog.IdentifyGPU(series)), series[r.GPULabel]}
+// A holding says for how much of each step a series names the holder of a card.
+type holding struct {
+	card string
+	// labels are those of the series: a reading with the holder's name, or our exporter's claim.
+	labels model.LabelSet
+	holder model.LabelValue
+	shares []float32
 }
 
 // A gpuBatch is some exporters with the metrics that they have.
@@ -33,71 +39,77 @@ type gpuBatch struct {
 	metrics   []catalog.Metric
 }
 
-// measureGPUs returns the GPUs that were read in the range, by host and index.
-func (r *run) measureGPUs(ctx context.Context, recorded bool) ([]*GPU, error) {
+// readGPUs reads the exporters that have a GPU near the engines or joined to them.
+func (r *run) readGPUs(ctx context.Context, targets []*target, recorded bool) (*gpuPool, error) {
+	p := &gpuPool{run: r, cards: map[string]*GPU{}, isNear: map[string]bool{}}
 	metrics := catalog.Metrics(catalog.GPUSignals[:]...)
-	names := slices.Clone(catalog.GPUInfo)
-	for _, m := range slices.Concat(metrics, catalog.Metrics(healthSignals...)) {
-		names = append(names, m.Name)
+	found, err := p.list(ctx, targets, metrics)
+	if err != nil || len(found) == 0 {
+		return p, err
 	}
-	found, err := r.client.LabelSets(ctx, r.GPUs.Named(names...), r.Span)
-	if err != nil {
-		return nil, err
-	}
-	gpus, has := map[gpuKey]*GPU{}, namesByInstance(found)
-	for _, series := range found {
-		key, id, instance := r.gpuKey(series), catalog.IdentifyGPU(series), string(series[model.InstanceLabel])
-		if gpus[key] == nil {
-			gpus[key] = &GPU{GPUIdentity: id, join: key.join}
-		}
-		g := gpus[key]
-		if instance != id.Host {
-			g.Host = id.Host // A host's name says more than an exporter's address.
-		}
-		g.Index, g.Name = cmp.Or(g.Index, id.Index), cmp.Or(g.Name, id.Name)
-	}
+	raw := gpuBatches(found, metrics)
+	readings := raw
 	if recorded {
-		theirs, recordedMetrics, err := r.recordedGPUs(ctx, gpus)
-		if err != nil {
+		if readings, err = p.recordedBatches(ctx, raw); err != nil {
 			return nil, err
 		}
-		if theirs != nil {
-			has, metrics = theirs, recordedMetrics
-		}
 	}
-
-	var all []gpuBatch
-	for _, instances := range chunks(slices.Sorted(maps.Keys(has))) {
-		all = append(all, gpuBatch{instances, slices.DeleteFunc(slices.Clone(metrics), func(m catalog.Metric) bool {
-			return !slices.ContainsFunc(instances, func(i string) bool { return has[i][m.Name] })
-		})})
-	}
-	var mu sync.Mutex
-	if err := inParallel(ctx, all, func(ctx context.Context, b gpuBatch) error {
-		byGPU, err := r.readGPUs(ctx, b)
-		for key, gauges := range byGPU {
-			tiles := r.foldGPU(gauges)
-			mu.Lock()
-			if g := gpus[key]; g != nil {
-				g.merge(tiles)
-			}
-			mu.Unlock()
-		}
-		return err
-	}); err != nil {
+	if err := inParallel(ctx, readings, p.readBatch); err != nil {
 		return nil, err
 	}
-
-	read := slices.DeleteFunc(slices.Collect(maps.Values(gpus)), func(g *GPU) bool { return g.Tiles == nil })
-	slices.SortFunc(read, func(a, b *GPU) int {
-		i, _ := strconv.Atoi(a.Index) // Without an index the UUID decides.
-		j, _ := strconv.Atoi(b.Index)
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(i, j), cmp.Compare(a.UUID, b.UUID), cmp.Compare(a.join, b.join))
-	})
-	return read, r.addEvents(ctx, read, found)
+	if isRecorded := readings[0].metrics[0].Name != readings[0].metrics[0].Term.Metric; isRecorded {
+		if err := inParallel(ctx, raw, p.sampleHolders); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.readClaims(ctx, found); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(p.cards, func(_ string, g *GPU) bool { return g.steps == nil })
+	return p, r.addEvents(ctx, slices.Collect(maps.Values(p.cards)), found)
 }
 
-func namesByInstance(found []model.LabelSet) map[string]map[string]bool {
+// list returns the series of the exporters that are worth reading, and notes their cards.
+func (p *gpuPool) list(ctx context.Context, targets []*target, metrics []catalog.Metric) ([]model.LabelSet, error) {
+	names, terms := append(slices.Clone(catalog.GPUInfo), catalog.GPUEngine), map[model.LabelValue]catalog.Term{}
+	for _, m := range slices.Concat(metrics, catalog.Metrics(healthSignals...)) {
+		names, terms[model.LabelValue(m.Name)] = append(names, m.Name), m.Term
+	}
+	found, err := p.client.LabelSets(ctx, p.GPUs.Named(names...), p.Span)
+	holders, wanted := map[model.LabelValue]bool{}, map[model.LabelValue]bool{}
+	for _, t := range targets {
+		holders[p.HolderName(t.identity)] = true
+	}
+	delete(holders, "")
+	near := p.GPUsNearEngines()
+	for _, series := range found {
+		name := series[model.MetricNameLabel]
+		isNear := slices.ContainsFunc(near, func(s promql.Selector) bool { return s.Matches(series) })
+		if isNear || name == catalog.GPUEngine || holders[p.HolderOf(series, terms[name].Dialect)] {
+			wanted[series[model.InstanceLabel]] = true
+		}
+		card := catalog.IdentifyGPU(series).Card()
+		p.isNear[card] = p.isNear[card] || isNear
+	}
+	found = slices.DeleteFunc(found, func(series model.LabelSet) bool {
+		term := terms[series[model.MetricNameLabel]]
+		return !wanted[series[model.InstanceLabel]] || term.Dialect == catalog.AMD && !term.Selects(series)
+	})
+	for _, series := range found {
+		id := catalog.IdentifyGPU(series)
+		g := cmp.Or(p.cards[id.Card()], &GPU{GPUIdentity: id})
+		if string(series[model.InstanceLabel]) != id.Host {
+			g.Host = id.Host // A host's name says more than an exporter's address.
+		}
+		g.Index, g.Name, p.cards[id.Card()] = cmp.Or(g.Index, id.Index), cmp.Or(g.Name, id.Name), g
+	}
+	if len(gpuBatches(found, metrics)) == 0 {
+		return nil, err
+	}
+	return found, err
+}
+
+func gpuBatches(found []model.LabelSet, metrics []catalog.Metric) (all []gpuBatch) {
 	has := map[string]map[string]bool{}
 	for _, series := range found {
 		instance := string(series[model.InstanceLabel])
@@ -106,134 +118,101 @@ func namesByInstance(found []model.LabelSet) map[string]map[string]bool {
 		}
 		has[instance][string(series[model.MetricNameLabel])] = true
 	}
-	return has
-}
-
-// merge adds the readings that came from other exporters, or from the same one
-// under another address. Of two for one tile it keeps the longer.
-func (g *GPU) merge(tiles []GPUReading) {
-	if g.Tiles == nil {
-		g.Tiles = tiles
-		return
-	}
-	for i := range tiles {
-		for s, theirs := range tiles[i] {
-			if own := &g.Tiles[i][s]; cmp.Or(cmp.Compare(theirs.Seconds, own.Seconds), cmp.Compare(theirs.Integral, own.Integral)) > 0 {
-				*own = theirs
-			}
+	for _, instances := range chunks(slices.Sorted(maps.Keys(has))) {
+		present := slices.DeleteFunc(slices.Clone(metrics), func(m catalog.Metric) bool {
+			return !slices.ContainsFunc(instances, func(i string) bool { return has[i][m.Name] })
+		})
+		if len(present) > 0 {
+			all = append(all, gpuBatch{instances, present})
 		}
 	}
+	return all
 }
 
-// readGPUs returns the gauges of a batch by GPU, each tile with its seconds.
-func (r *run) readGPUs(ctx context.Context, b gpuBatch) (map[gpuKey][]*gauge, error) {
-	selector := r.GPUs.OneOf(model.InstanceLabel, b.instances...)
-	byGPU := map[gpuKey][]*gauge{}
+// recordedBatches returns the batches of our recording rules if those have every card, and otherwise raw.
+func (p *gpuPool) recordedBatches(ctx context.Context, raw []gpuBatch) ([]gpuBatch, error) {
+	var (
+		names   []string
+		metrics []catalog.Metric
+	)
+	for _, s := range catalog.GPUSignals {
+		// The rules write base units, as the first source does.
+		m := catalog.Metric{Name: s.Recorded(catalog.SampleMean), Signal: s, Term: s.Sources[0][0]}
+		names, metrics = append(names, m.Name), append(metrics, m)
+	}
+	found, err := p.client.LabelSets(ctx, p.GPUs.Named(names...), p.Span)
+	missing := maps.Clone(p.cards)
+	for _, series := range found {
+		delete(missing, catalog.IdentifyGPU(series).Card())
+	}
+	if err != nil || len(missing) > 0 {
+		return raw, err
+	}
+	return gpuBatches(found, metrics), nil
+}
+
+func (p *gpuPool) readBatch(ctx context.Context, b gpuBatch) error {
+	byCard := map[string][]*gauge{}
 	for _, m := range b.metrics {
-		folds := []fold{foldMean}
-		if m.Term.MaybePercent {
-			folds = append(folds, foldMax)
-		}
-		gauges, err := r.readGauge(ctx, nil, selector, m.Name, folds...)
+		gauges, err := p.readWeighed(ctx, p.GPUs.OneOf(model.InstanceLabel, b.instances...), m)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		// Counting samples reads a series again, which pays only for one that
-		// came or went, as it does when a GPU moves to another pod.
-		var uneven []string
-		for _, g := range gauges {
-			if slices.ContainsFunc(g.tiles, func(v tally.Value) bool { return !v.Present }) {
-				uneven = append(uneven, string(g.labels[model.InstanceLabel]))
-			}
-		}
-		if slices.Sort(uneven); len(uneven) > 0 {
-			if gauges, err = r.readGauge(ctx, gauges, r.GPUs.OneOf(model.InstanceLabel, slices.Compact(uneven)...), m.Name, foldCount); err != nil {
-				return nil, err
-			}
-		}
-		if m.Term.MaybePercent {
-			rescalePercent(gauges)
-		}
-		r.weigh(gauges, m.Name != m.Term.Metric)
 		for _, g := range gauges {
 			g.labels[model.MetricNameLabel] = model.LabelValue(m.Term.Metric)
-			key := r.gpuKey(g.labels)
-			byGPU[key] = append(byGPU[key], g)
+			card := catalog.IdentifyGPU(g.labels).Card()
+			byCard[card] = append(byCard[card], g)
+			if m.Name == m.Term.Metric {
+				p.addHolding(g, p.HolderOf(g.labels, m.Term.Dialect))
+			}
 		}
 	}
-	return byGPU, nil
+	for card, gauges := range byCard {
+		steps := foldGPU(gauges, p.grid)
+		p.mu.Lock()
+		if g := p.cards[card]; g != nil {
+			g.merge(steps)
+		}
+		p.mu.Unlock()
+	}
+	return nil
 }
 
-// rescalePercent divides by 100 the series of each exporter that ever read above 1.
-func rescalePercent(gauges []*gauge) {
-	percent := map[model.LabelValue]bool{}
+// sampleHolders reads who had each card at the end of each step, since recorded series name no pod.
+func (p *gpuPool) sampleHolders(ctx context.Context, b gpuBatch) error {
+	m := b.metrics[0]
+	atEnd := fold{func(s promql.Selector, _ time.Duration) string { return s.String() }, foldMean.store}
+	gauges, err := p.readGauge(ctx, p.grid, nil, p.GPUs.OneOf(model.InstanceLabel, b.instances...), m.Name, atEnd)
+	p.weigh(gauges, false)
 	for _, g := range gauges {
-		if slices.ContainsFunc(g.tiles, func(v tally.Value) bool { return v.Max > 1 }) {
-			percent[g.labels[model.InstanceLabel]] = true
-		}
+		p.addHolding(g, p.HolderOf(g.labels, m.Term.Dialect))
 	}
-	for _, g := range gauges {
-		if percent[g.labels[model.InstanceLabel]] {
-			for i := range g.tiles {
-				g.tiles[i].V /= 100
-				g.tiles[i].Max /= 100
-			}
-		}
-	}
+	return err
 }
 
-// weigh turns sample counts into seconds, at the rate of the recording rules or
-// of the exporter's fullest tile. A tile that was not counted is whole.
-func (r *run) weigh(gauges []*gauge, recorded bool) {
-	perSecond := map[model.LabelValue]float64{}
-	for _, g := range gauges {
-		for i, v := range g.tiles {
-			instance := g.labels[model.InstanceLabel]
-			perSecond[instance] = max(perSecond[instance], v.Seconds/r.grid.Tile(i).Duration().Seconds())
-		}
+func (p *gpuPool) readClaims(ctx context.Context, found []model.LabelSet) error {
+	if !slices.ContainsFunc(found, func(series model.LabelSet) bool { return series[model.MetricNameLabel] == catalog.GPUEngine }) || p.GPULabel != "" {
+		return nil
 	}
-	for _, g := range gauges {
-		for i := range g.tiles {
-			if v := &g.tiles[i]; v.Seconds > 0 && recorded {
-				v.Seconds *= query.GPUHistoryInterval.Seconds()
-			} else if v.Seconds > 0 {
-				v.Seconds /= perSecond[g.labels[model.InstanceLabel]]
-			} else if v.Present {
-				v.Seconds = r.grid.Tile(i).Duration().Seconds()
-			}
-		}
+	claims, err := p.readWeighed(ctx, p.GPUs, catalog.Metric{Name: catalog.GPUEngine, Term: catalog.Term{Metric: catalog.GPUEngine}})
+	for _, g := range claims {
+		p.addHolding(g, claimed)
 	}
+	return err
 }
 
-// foldGPU makes one reading per tile of one GPU's series. Series of one metric
-// repeat each other or follow each other, so they are averaged.
-func (r *run) foldGPU(gauges []*gauge) []GPUReading {
-	var names []model.LabelSet
-	position := make([]int, len(gauges))
-	for i, g := range gauges {
-		name := model.LabelSet{model.MetricNameLabel: g.labels[model.MetricNameLabel]}
-		if position[i] = slices.IndexFunc(names, name.Equal); position[i] < 0 {
-			position[i], names = len(names), append(names, name)
-		}
+// claimed stands for the holder on our exporter's claims, which name an engine and not a replica.
+const claimed model.LabelValue = "\x00"
+
+func (p *gpuPool) addHolding(g *gauge, holder model.LabelValue) {
+	if holder == "" {
+		return
 	}
-	reader := tally.NewReader(catalog.GPUSignals[:], names)
-	tiles, column := make([]GPUReading, r.grid.Len()), make([]tally.Value, len(names))
-	for i := range tiles {
-		clear(column)
-		for j, g := range gauges {
-			if v, sum := g.tiles[i], &column[position[j]]; v.Present {
-				*sum = tally.Value{Present: true, V: sum.V + v.V*v.Seconds, Seconds: sum.Seconds + v.Seconds}
-			}
-		}
-		for j, sum := range column {
-			if sum.Present {
-				column[j].V, column[j].Seconds = sum.V/sum.Seconds, min(sum.Seconds, r.grid.Tile(i).Duration().Seconds())
-			}
-		}
-		t := reader.Read(column)
-		for s, signal := range catalog.GPUSignals {
-			tiles[i][s] = t.Gauges[signal]
-		}
+	h := &holding{catalog.IdentifyGPU(g.labels).Card(), g.labels, holder, make([]float32, len(g.steps))}
+	for i, v := range g.steps {
+		h.shares[i] = float32(min(v.Seconds/p.grid.At(i).Duration().Seconds(), 1))
 	}
-	return tiles
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.holdings = append(p.holdings, h)
 }

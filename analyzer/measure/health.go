@@ -10,18 +10,18 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
 )
 
 // healthSignals are the signals behind GPU events.
 var healthSignals = []*catalog.Signal{catalog.GPUXIDs, catalog.GPULastXID, catalog.GPUUncorrectedECC, catalog.GPUThermalThrottle, catalog.GPUPowerThrottle}
 
-// A GPUEvent says that a GPU was throttled or had errors in a tile.
+// A GPUEvent says that a GPU was throttled or had errors in a step.
 type GPUEvent struct {
-	Tile int
+	Step int
 	// Signal is catalog.GPUXIDs, GPUUncorrectedECC, GPUThermalThrottle or GPUPowerThrottle.
 	Signal *catalog.Signal
 	// XID is the code of an event of catalog.GPUXIDs.
@@ -39,7 +39,7 @@ type healthKey struct {
 }
 
 func healthKeyOf(m catalog.Metric, series model.LabelSet) healthKey {
-	key := healthKey{cardOf(catalog.IdentifyGPU(series)), m.Name, m.Signal, series[catalog.XIDLabel]}
+	key := healthKey{catalog.IdentifyGPU(series).Card(), m.Name, m.Signal, series[catalog.XIDLabel]}
 	for _, label := range m.Term.Copies {
 		key.part += series[label]
 	}
@@ -60,19 +60,19 @@ func (r *run) addEvents(ctx context.Context, gpus []*GPU, found []model.LabelSet
 	if len(metrics) == 0 {
 		return nil
 	}
-	atStart, err := r.client.Instant(ctx, query.Call("last_over_time", r.GPUs.Named(slices.Sorted(maps.Keys(present))...).Over(lookback)), r.Span.From)
+	atStart, err := r.client.Instant(ctx, over("last_over_time", r.GPUs.Named(slices.Sorted(maps.Keys(present))...), lookback), r.Span.From)
 	if err != nil {
 		return err
 	}
-	// since has the first tile before which each card was read. A counter that
+	// since has the first step before which each card was read. A counter that
 	// appears from then on was zero; one that is there sooner brings its past.
 	since := map[string]int{}
 	for _, g := range gpus {
-		first := slices.IndexFunc(g.Tiles, func(t GPUReading) bool { return t != GPUReading{} })
-		since[cardOf(g.GPUIdentity)] = min(cmp.Or(since[cardOf(g.GPUIdentity)], first+1), first+1)
+		first := slices.IndexFunc(g.steps, func(t gpuReading) bool { return t != gpuReading{} })
+		since[g.Card()] = min(cmp.Or(since[g.Card()], first+1), first+1)
 	}
 	for _, s := range atStart {
-		since[cardOf(catalog.IdentifyGPU(s.Labels))] = 0
+		since[catalog.IdentifyGPU(s.Labels).Card()] = 0
 	}
 
 	var mu sync.Mutex
@@ -90,21 +90,21 @@ func (r *run) addEvents(ctx context.Context, gpus []*GPU, found []model.LabelSet
 		events[card] = distinct(all)
 	}
 	for _, g := range gpus {
-		g.Events = events[cardOf(g.GPUIdentity)]
+		g.Events = events[g.Card()]
 	}
 	return err
 }
 
 // readHealth returns each counter's reading at every edge of the grid, or 0.
-func (r *run) readHealth(ctx context.Context, m catalog.Metric, atStart []query.Series) (map[healthKey][]float64, error) {
+func (r *run) readHealth(ctx context.Context, m catalog.Metric, atStart []promapi.Series) (map[healthKey][]float64, error) {
 	selector := slices.Concat(r.GPUs, query.SelectorOf(m.Term, ""))
-	found, err := r.client.Tiles(ctx, r.grid, func(tile time.Duration) parser.Expr {
-		// An error is often followed by a reset within the tile. Throttling is not.
-		reading := query.Call("max_over_time", selector.Over(tile))
+	found, err := r.client.Steps(ctx, r.grid, func(step time.Duration) string {
+		// An error is often followed by a reset within the step. Throttling is not.
+		reading := over("max_over_time", selector, step)
 		if m.Signal.Unit == catalog.Seconds {
-			reading = query.Call("max_over_time", selector.Over(min(tile, lookback)))
+			reading = over("max_over_time", selector, min(step, lookback))
 		}
-		return &parser.BinaryExpr{Op: parser.GTR, LHS: reading, RHS: &parser.NumberLiteral{}}
+		return reading + " > 0"
 	})
 	rows := map[healthKey][]float64{}
 	store := func(series model.LabelSet, edge int, v float64) {
@@ -127,26 +127,26 @@ func (r *run) readHealth(ctx context.Context, m catalog.Metric, atStart []query.
 	return rows, err
 }
 
-// eventsOf turns readings at the edges into events in the tiles from since on.
+// eventsOf turns readings at the edges into events in the steps from since on.
 func (r *run) eventsOf(key healthKey, row []float64, since int) (events []GPUEvent) {
 	last := row[0]
-	for tile, v := range row[1:] {
+	for step, v := range row[1:] {
 		if v == 0 || v == last {
 			continue
 		}
-		e := GPUEvent{Tile: tile, Signal: key.signal, Amount: v}
+		e := GPUEvent{Step: step, Signal: key.signal, Amount: v}
 		if v > last {
 			e.Amount -= last
 		}
 		switch {
 		case key.signal == catalog.GPULastXID:
-			e = GPUEvent{Tile: tile, Signal: catalog.GPUXIDs, XID: int(v), Amount: 1}
+			e = GPUEvent{Step: step, Signal: catalog.GPUXIDs, XID: int(v), Amount: 1}
 		case key.signal == catalog.GPUXIDs:
 			e.XID, _ = strconv.Atoi(string(key.part)) // Without a code it is still an error.
 		case key.signal.Unit == catalog.Seconds:
-			e.Amount = min(e.Amount, r.grid.Tile(tile).Duration().Seconds())
+			e.Amount = min(e.Amount, r.grid.At(step).Duration().Seconds())
 		}
-		if last = v; tile >= since {
+		if last = v; step >= since {
 			events = append(events, e)
 		}
 	}
@@ -157,7 +157,7 @@ func (r *run) eventsOf(key healthKey, row []float64, since int) (events []GPUEve
 // as two exporters or two reasons for throttling do.
 func distinct(events []GPUEvent) []GPUEvent {
 	order := func(a, b GPUEvent) int {
-		return cmp.Or(cmp.Compare(a.Tile, b.Tile), cmp.Compare(a.Signal.Name, b.Signal.Name), cmp.Compare(a.XID, b.XID))
+		return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Signal.Name, b.Signal.Name), cmp.Compare(a.XID, b.XID))
 	}
 	slices.SortFunc(events, func(a, b GPUEvent) int { return cmp.Or(order(a, b), cmp.Compare(b.Amount, a.Amount)) })
 	return slices.CompactFunc(events, func(a, b GPUEvent) bool { return order(a, b) == 0 })

@@ -1,37 +1,42 @@
 // Package measure turns a Prometheus history into tallies over time.
 //
-// It does not use increase(), which extrapolates, loses a series' first value
-// and differs between servers. It first learns from one series of each target
-// when the target was scraped and when it restarted. It then reads every counter
-// at the edges of the tiles and on both sides of each such event, and subtracts.
+// Measure has the whole path. It finds the targets, and learns from one reference counter
+// of each when it was scraped and when it restarted. It then reads every counter at the
+// edges of the steps and on both sides of each such event, and subtracts: increase() would
+// extrapolate, lose a series' first value and differ between servers. Replicas are added up
+// into pools, pools into deployments, and those into the total.
 package measure
 
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/inventory"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
 // A Request says what to measure.
 type Request struct {
-	Span query.Span
+	Span timespan.Span
 	query.Scope
-	// EngineLabel and GPULabel, if set, have equal values on a replica and its GPUs.
-	EngineLabel, GPULabel model.LabelName
+	// ScalingToZero lists the deployments that are meant to have no pods at times.
+	ScalingToZero []deployment.Choice
 	// Watch lists the objectives that must be known in steps of five minutes or
 	// less, however long the span is.
 	Watch []slo.Objective
-	// CloseUp asks for tiles of about a minute, and for those of each replica.
+	// CloseUp asks for steps of about a minute.
 	CloseUp bool
 }
 
@@ -43,27 +48,31 @@ const (
 	// the server and this program need at a time.
 	batchSize     = 16
 	batchesAtOnce = 4
-	mostTiles     = 360
+	mostSteps     = 360
 )
 
 // A run is one call of Measure.
 type run struct {
 	Request
-	client *query.Client
+	client *promapi.Client
 	// names holds the engine metrics that the server has.
 	names nameSet
-	// grid has the tiles of the report, and fine the windows of peak and low.
-	grid, fine query.Grid
-	// tokensOnly says that recording rules give the rest, and the fine grid.
-	tokensOnly bool
-	// inventory is read when it is first needed.
-	inventory func() (*query.Inventory, error)
+	// grid has the steps of the report, and fine those of peak and low rates.
+	grid, fine timespan.Grid
+	// interval is the longest time between two scrapes of a target.
+	interval time.Duration
+	// writer is fitted to the server when it is first needed.
+	writer func() (query.Writer, error)
+	notes  []string
 }
 
 // Measure reads the history that req describes.
-func Measure(ctx context.Context, client *query.Client, req Request) (*Measurement, error) {
+func Measure(ctx context.Context, client *promapi.Client, req Request) (*Measurement, error) {
 	r := &run{Request: req, client: client.Fresh()}
-	r.inventory = sync.OnceValues(func() (*query.Inventory, error) { return r.client.Inventory(ctx, r.Scope, r.watched()) })
+	r.writer = sync.OnceValues(func() (query.Writer, error) {
+		inv, err := inventory.Read(ctx, r.client, r.Scope, r.watched())
+		return query.Writer{Inventory: inv, Scope: r.Scope}, err
+	})
 	targets, err := r.discover(ctx)
 	if err != nil {
 		return nil, err
@@ -71,22 +80,21 @@ func Measure(ctx context.Context, client *query.Client, req Request) (*Measureme
 	if err := inParallel(ctx, batches(targets), r.trace); err != nil {
 		return nil, err
 	}
-	targets = slices.DeleteFunc(targets, func(t *target) bool { return !t.matters(req.Span) })
-	if !slices.ContainsFunc(targets, (*target).isEngine) {
-		return nil, emptyError{r.explainNoEngines(ctx)}
+	if targets, err = r.dropBalancers(targets); err != nil {
+		return nil, err
 	}
+	targets = slices.DeleteFunc(targets, func(t *target) bool { return !t.matters(req.Span) })
 	r.plan(targets)
 
 	recorded, err := r.isRecorded(ctx, targets)
 	if err != nil {
 		return nil, err
 	}
-	if recorded {
-		if m, err := r.measure(ctx, targets, true); !errors.Is(err, errRecordDiffers) {
-			return m, err
-		}
+	m, err := r.measure(ctx, targets, recorded)
+	if errors.Is(err, errRecordDiffers) {
+		m, err = r.measure(ctx, targets, false)
 	}
-	return r.measure(ctx, targets, false)
+	return m, err
 }
 
 type emptyError struct{ error }
@@ -97,111 +105,68 @@ func IsEmpty(err error) bool {
 	return empty
 }
 
-var errRecordDiffers = errors.New("the recording rules do not cover these replicas")
-
-// measure reads the targets' series, or if recorded only their tokens and the
-// rest from the recording rules.
+// measure reads the targets' series or, if recorded, only their tokens and the rest from the recording rules.
 func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*Measurement, error) {
 	var (
-		m          = &Measurement{Grid: r.grid, Fine: r.fine}
-		gpus       []*GPU
-		claims     []*gauge
-		rec, peaks record
+		fleet  = newFleet(r, targets, recorded)
+		gpus   *gpuPool
+		absent *absentees
+		rec    *record
+		probes probeTokens
 	)
-	group, gctx := errgroup.WithContext(ctx)
+	reads, readCtx := errgroup.WithContext(ctx)
+	reads.Go(func() error { return fleet.read(readCtx, targets) })
+	reads.Go(func() (err error) { gpus, err = r.readGPUs(readCtx, targets, recorded); return err })
+	reads.Go(func() (err error) { absent, err = r.findAbsentees(readCtx, targets); return err })
+	reads.Go(func() (err error) { probes, err = r.readProbes(readCtx); return err })
 	if recorded {
-		all := r.names
-		defer func() { r.names, r.tokensOnly = all, false }()
-		r.names, r.tokensOnly = maps.Clone(all), true
-		maps.DeleteFunc(r.names, func(_ string, m catalog.Metric) bool { return !isThroughput(m) })
-		group.Go(func() (err error) {
-			rec, err = r.readRecord(gctx, targets[0].interval)
-			return err
-		})
-		group.Go(func() (err error) {
-			peaks, err = r.readPeaks(gctx)
-			return err
-		})
+		reads.Go(func() (err error) { rec, err = r.readRecord(readCtx); return err })
 	}
-	fleet := newFleet(r, targets)
-	group.Go(func() error { return inParallel(gctx, batches(targets), fleet.measure) })
-	group.Go(func() (err error) {
-		gpus, err = r.measureGPUs(gctx, recorded)
-		return err
-	})
-	group.Go(func() (err error) {
-		claims, err = r.readGauge(gctx, nil, r.GPUs, catalog.GPUEngine, foldMean)
-		return err
-	})
-	group.Go(func() (err error) {
-		m.Silent, err = r.findSilent(gctx, targets)
-		return err
-	})
-	if err := group.Wait(); err != nil {
+	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	if fleet.finish(m); recorded {
-		if !rec.agrees(m, targets) {
-			return nil, errRecordDiffers
+
+	m := &Measurement{Grid: r.grid, Fine: r.fine, Recorded: recorded, Simulated: fleet.simulated, Duplicates: fleet.duplicates}
+	m.Silent = fleet.addAbsentees(absent)
+	if m.Deployments = fleet.deployments(); len(m.Deployments) == 0 {
+		return nil, emptyError{r.explainNoEngines(ctx)}
+	}
+	for _, d := range m.Deployments {
+		if err := r.findOutages(ctx, d, absent); err != nil {
+			return nil, err
 		}
-		rec.fill(m)
-		peaks.fillPeaks(m)
 	}
-	if err := r.dropFirstLoads(ctx, m); err != nil {
-		return nil, err
+	if recorded {
+		if err := rec.fill(m, targets); err != nil {
+			return nil, err
+		}
 	}
-	probed, err := r.dropProbes(ctx, m)
-	if err != nil {
-		return nil, err
+	for _, d := range m.Deployments {
+		d.Steps = d.joinPools(func(pool *Group) []tally.Tally { return pool.Steps })
+		d.Tap = figure.ChooseSources(d.Steps, r.Span.Duration())
+		d.Tap.Apply(d.Steps)
 	}
-	m.preferTaps()
 	if err := r.watch(ctx, m); err != nil {
 		return nil, err
 	}
-	probed.dropFine(m.Fine)
-	r.assignGPUs(m, gpus, claims)
+	for _, d := range m.Deployments {
+		d.Fine = d.joinPools(func(pool *Group) []tally.Tally { return pool.Fine })
+		d.Tap.Apply(d.Fine)
+		probes.drop(m, d)
+	}
+	m.Complete(fleet.unowned)
+	gpus.assign(m)
+	m.Notes = slices.Concat(r.notes, fleet.notes())
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil
 }
 
-var steps = []time.Duration{
-	15 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute,
-	15 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+// over applies a function of a range to a selector.
+func over(function string, s promql.Selector, window time.Duration) string {
+	return function + "(" + s.Over(window) + ")"
 }
 
-// stepFor returns a round step that cuts span into at most mostTiles.
-func stepFor(span query.Span, atLeast time.Duration) time.Duration {
-	i, _ := slices.BinarySearch(steps, max(span.Duration()/mostTiles, atLeast))
-	if i == len(steps) {
-		return 24 * time.Hour
-	}
-	return steps[i]
-}
-
-// plan chooses tiles that hold at least two scrapes of every target, and tells
-// each target whether monitoring ran before it appeared.
-func (r *run) plan(targets []*target) {
-	var slowest time.Duration
-	earliest := r.Span.To
-	for _, t := range targets {
-		slowest, earliest = max(slowest, t.interval), min(earliest, t.scraped[0].From)
-	}
-	for _, t := range targets {
-		t.newcomer = t.scraped[0].From.Sub(earliest) > 2*slowest
-	}
-	step := stepFor(r.Span, 2*slowest.Round(time.Second))
-	if r.CloseUp {
-		step = max(step, time.Minute)
-	}
-	r.grid = query.NewGrid(r.Span, step)
-	const peakWindow = 5 * time.Minute
-	r.fine = r.grid
-	if !r.CloseUp && r.Span.Duration() >= 6*peakWindow && step != peakWindow {
-		r.fine = query.NewGrid(r.Span, max(peakWindow, stepFor(query.Span{}, 2*slowest.Round(time.Second))))
-	}
-}
-
-// inParallel calls do for each item, a few at a time, until one fails.
+// inParallel calls do for each item, a few at a time and in order, until one fails.
 func inParallel[T any](ctx context.Context, items []T, do func(context.Context, T) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(batchesAtOnce)

@@ -5,74 +5,56 @@ import (
 	"math"
 	"time"
 
-	"github.com/prometheus/prometheus/promql/parser"
-
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// onlyProbed holds when each group served nothing but probes.
-type onlyProbed map[*Group][]query.Span
-
-// dropFine empties the fine tiles that have probes, which over a long range could
-// add up to an incident. One without a first token may be a stall, and stays.
-func (p onlyProbed) dropFine(fine query.Grid) {
-	for g, spans := range p {
-		for _, span := range query.Join(spans, 0) {
-			for i := fine.Index(span.From + 1); i <= fine.Index(span.To); i++ {
-				t, tile := &g.Fine[i], fine.Tile(i)
-				if tile.Clip(span) == tile && t.Counters[catalog.OutputTokens]+t.Histograms[catalog.TTFT].Count > 0 {
-					makeIdle(t)
-				}
-			}
-		}
-	}
+// probeTokens holds the output tokens of each launcher's own requests, in and around each step.
+type probeTokens struct {
+	scheme deployment.Scheme
+	series []*gauge
 }
 
-// dropProbes empties the tiles in which a model served only the launcher's
-// one-token probes, so that it counts as idle there and they earn it no verdict.
-func (r *run) dropProbes(ctx context.Context, m *Measurement) (onlyProbed, error) {
+func (r *run) readProbes(ctx context.Context) (probeTokens, error) {
 	// The launcher is another target, scraped at other moments than the engine.
-	selector := r.Launchers().Named(catalog.LauncherProbeTokens).OneOf(catalog.KindLabel, catalog.ProbeOutput)
-	found, err := r.client.Tiles(ctx, r.grid, func(w time.Duration) parser.Expr {
-		return query.Call("increase", selector.Over(w+lookback))
-	})
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	probes, probed := map[string][]float64{}, onlyProbed{}
-	for _, s := range found {
-		name := catalog.ModelOf(s.Labels)
-		if probes[name] == nil {
-			probes[name] = make([]float64, r.grid.Len()+1)
-		}
-		for _, p := range s.Points {
-			probes[name][r.grid.Index(p.T)] += math.Ceil(p.V)
-		}
-	}
-	for i := range r.grid.Len() {
-		allIdle := true
-		for _, g := range m.Models {
-			sent := probes[g.Model]
-			if len(m.Models) == 1 && len(probes) == 1 {
-				for _, only := range probes {
-					sent = only // The engine may name no model.
-				}
-			}
-			if tokens := g.Tiles[i].Counters[catalog.OutputTokens]; tokens > 0 && (sent == nil || tokens > max(sent[i], sent[i+1]) || g.Tiles[i].Errors.AtLeast > 0) {
-				allIdle = false
-			} else if tokens > 0 {
-				makeIdle(&g.Tiles[i])
-				probed[g] = append(probed[g], r.grid.Tile(i))
+	around := fold{func(s promql.Selector, step time.Duration) string { return over("increase", s, step+2*r.interval) }, foldMean.store}
+	series, err := r.readGauge(ctx, r.grid, nil, r.Launchers().OneOf(catalog.KindLabel, catalog.ProbeOutput), catalog.LauncherProbeTokens, around)
+	return probeTokens{r.Scheme, series}, err
+}
+
+// drop empties the steps in which a deployment served only its launchers' requests, so that it
+// counts as idle there and they earn it no verdict.
+func (p probeTokens) drop(m *Measurement, d *Group) {
+	sent := make([]float64, m.Grid.Len()+1)
+	for _, s := range p.series {
+		// The engine may name no model.
+		isOfModel := catalog.ModelOf(s.labels) == d.Model || len(m.Deployments) == 1
+		for i, v := range s.steps {
+			if isOfModel && p.scheme.MayBelongTo(s.labels, d.ID) {
+				sent[i] += math.Ceil(v.V)
 			}
 		}
-		if allIdle && m.Total.Tiles[i].Counters[catalog.OutputTokens] > 0 {
-			makeIdle(&m.Total.Tiles[i])
-			probed[m.Total] = append(probed[m.Total], r.grid.Tile(i))
+	}
+	var probed []timespan.Span
+	for i := range d.Steps {
+		tokens := d.Steps[i].Counters[catalog.OutputTokens]
+		if tokens > 0 && tokens <= max(sent[i], sent[i+1]) && figure.ErrorRatio.Events(&d.Steps[i], 0).Bad.Lower == 0 {
+			makeIdle(&d.Steps[i])
+			probed = append(probed, m.Grid.At(i))
 		}
 	}
-	return probed, nil
+	// Over a long range, probes in the fine steps could add up to an incident.
+	for _, span := range timespan.Join(probed, 0) {
+		for i := m.Fine.Index(span.From + 1); i <= m.Fine.Index(span.To); i++ {
+			if step := m.Fine.At(i); step.Clip(span) == step {
+				makeIdle(&d.Fine[i])
+			}
+		}
+	}
 }
 
 func makeIdle(t *tally.Tally) {
@@ -86,5 +68,4 @@ func makeIdle(t *tally.Tally) {
 	if running, ok := t.Gauges[catalog.RunningRequests]; ok && running.Max <= 1 {
 		t.Gauges[catalog.RunningRequests] = tally.Gauge{Seconds: running.Seconds}
 	}
-	t.Cache, t.Errors = tally.Cache{}, tally.Errors{}
 }

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promql"
+	"gpubooster/internal/timespan"
 )
 
 // dropRepeated removes our exporter's token series for each model whose engines
@@ -30,22 +30,22 @@ func (r *run) dropRepeated(found []model.LabelSet, dialectOf func(model.LabelSet
 
 // traceRelayed finds when an exporter could not reach its engines. The
 // exporter's own "up" says nothing of them.
-func (r *run) traceRelayed(ctx context.Context, t *target, grid query.Grid) error {
-	for _, p := range t.pulses {
-		selector := query.Selector{}.Named(catalog.EngineUp).Equal(t.identity).OneOf(catalog.EngineLabel, string(p.labels[catalog.EngineLabel]))
-		worst, err := r.client.Tiles(ctx, grid, func(w time.Duration) parser.Expr { return query.Call("min_over_time", selector.Over(w)) })
+func (r *run) traceRelayed(ctx context.Context, t *target, grid timespan.Grid) error {
+	for _, p := range t.references {
+		selector := promql.Metric(catalog.EngineUp).Equal(t.identity).OneOf(catalog.EngineLabel, string(p.labels[catalog.EngineLabel]))
+		worst, err := r.client.Steps(ctx, grid, func(w time.Duration) string { return over("min_over_time", selector, w) })
 		if err != nil {
 			return err
 		}
-		var suspect []query.Span
+		var suspect []timespan.Span
 		for _, s := range worst {
 			for _, point := range s.Points {
 				if point.V == 0 {
-					suspect = append(suspect, grid.Tile(grid.Index(point.T)))
+					suspect = append(suspect, grid.At(grid.Index(point.T)))
 				}
 			}
 		}
-		for _, window := range query.Join(suspect, 0) {
+		for _, window := range timespan.Join(suspect, 0) {
 			found, err := r.client.Samples(ctx, selector, window)
 			if err != nil {
 				return err
@@ -59,9 +59,9 @@ func (r *run) traceRelayed(ctx context.Context, t *target, grid query.Grid) erro
 }
 
 // engineDown returns when the target reached none of a model's engines.
-func (t *target) engineDown(name string) query.Spans {
-	var down, served query.Spans
-	for _, p := range t.pulses {
+func (t *target) engineDown(name string) timespan.Spans {
+	var down, served timespan.Spans
+	for _, p := range t.references {
 		if catalog.ModelOf(p.labels) == name {
 			down, served = down.Plus(p.engineDown), served.Plus(p.scraped.Minus(p.engineDown))
 		}
@@ -70,7 +70,7 @@ func (t *target) engineDown(name string) query.Spans {
 }
 
 // withDown turns the scraped time within down into downtime.
-func (p Presence) withDown(down query.Spans) Presence {
+func (p Presence) withDown(down timespan.Spans) Presence {
 	if len(down) == 0 {
 		return p
 	}

@@ -6,22 +6,24 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// A table holds what each series of one target did in each tile.
+// A table holds what each series of one target did in each step.
 type table struct {
-	grid   query.Grid
+	grid   timespan.Grid
 	labels []model.LabelSet
 	rows   [][]tally.Value
 }
 
-// scrapedSeconds returns how long the target was scraped in each tile.
-func (d *readings) scrapedSeconds(grid query.Grid) []float64 {
-	seconds, spans := make([]float64, grid.Len()), d.presence(d.scraped, grid.Span()).Scraped
+// scrapedSeconds returns how long the target was scraped in each step.
+func (d *readings) scrapedSeconds(grid timespan.Grid) []float64 {
+	seconds, spans := make([]float64, grid.Len()), d.presence(d.scraped, grid.Whole()).Scraped
 	for i := range seconds {
-		seconds[i] = spans.Inside(grid.Tile(i)).Duration().Seconds()
+		seconds[i] = spans.Inside(grid.At(i)).Duration().Seconds()
 	}
 	return seconds
 }
@@ -31,10 +33,10 @@ func (r *run) tabulate(d *readings) table {
 	t, scraped, lives := table{grid: r.grid}, d.scrapedSeconds(r.grid), lifetimes(d.counters)
 	d.markLazy()
 	for _, c := range d.counters {
-		points := d.tileReadings(c, r.Span.From)
+		points := d.stepReadings(c, r.Span.From)
 		row := d.growth(c, points, r.grid)
 		if c.labels[model.BucketLabel] != "" {
-			dropPartTiles(row, c, lives[c.histogram()], r.grid)
+			dropPartSteps(row, c, lives[c.histogram()], r.grid)
 		} else if c.lazy && c.metric.Signal.Kind == catalog.Counter && len(points) > 0 {
 			// Only a restart takes a series back to being absent at zero.
 			last := points[len(points)-1].T
@@ -46,10 +48,10 @@ func (r *run) tabulate(d *readings) table {
 		t.labels, t.rows = append(t.labels, c.labels), append(t.rows, row)
 	}
 	for _, g := range d.gauges {
-		for i := range g.tiles {
-			g.tiles[i].Seconds = scraped[i]
+		for i := range g.steps {
+			g.steps[i].Seconds = scraped[i]
 		}
-		t.labels, t.rows = append(t.labels, g.labels), append(t.rows, g.tiles)
+		t.labels, t.rows = append(t.labels, g.labels), append(t.rows, g.steps)
 	}
 	return t
 }
@@ -72,19 +74,19 @@ func (d *readings) markLazy() {
 	const longBusy = 100_000 // Output tokens.
 	born := map[string]model.Time{}
 	for _, c := range d.counters {
-		for _, points := range [][]query.Point{c.probed, c.atEdges} {
+		for _, points := range [][]promapi.Point{c.probed, c.atEdges} {
 			if at, seen := born[c.metric.Name]; len(points) > 0 && (!seen || points[0].T < at) {
 				born[c.metric.Name] = points[0].T
 			}
 		}
 	}
-	pulse := d.byLabels[d.pulses[0].labels.Fingerprint()]
+	reference := d.byLabels[d.references[0].labels.Fingerprint()]
 	for _, c := range d.counters {
 		signal := c.metric.Signal
 		c.lazy = c.metric.Term.Lazy || signal.Kind == catalog.Histogram
-		if pulse != nil && (signal.Kind == catalog.Histogram || signal == catalog.Requests || signal == catalog.HTTPRequests) {
-			busy := func(p query.Point) bool { return p.T < born[c.metric.Name] && p.V > longBusy }
-			c.lazy = c.lazy && !slices.ContainsFunc(pulse.probed, busy) && !slices.ContainsFunc(pulse.atEdges, busy)
+		if reference != nil && (signal.Kind == catalog.Histogram || signal == catalog.Requests || signal == catalog.HTTPRequests) {
+			busy := func(p promapi.Point) bool { return p.T < born[c.metric.Name] && p.V > longBusy }
+			c.lazy = c.lazy && !slices.ContainsFunc(reference.probed, busy) && !slices.ContainsFunc(reference.atEdges, busy)
 		}
 	}
 }
@@ -98,8 +100,8 @@ func (c *counter) histogram() model.Fingerprint {
 }
 
 // lifetimes returns the times at which each histogram was probed.
-func lifetimes(counters []*counter) map[model.Fingerprint][]query.Point {
-	lives := map[model.Fingerprint][]query.Point{}
+func lifetimes(counters []*counter) map[model.Fingerprint][]promapi.Point {
+	lives := map[model.Fingerprint][]promapi.Point{}
 	for _, c := range counters {
 		if c.labels[model.BucketLabel] == "+Inf" {
 			lives[c.histogram()] = c.probed
@@ -108,9 +110,9 @@ func lifetimes(counters []*counter) map[model.Fingerprint][]query.Point {
 	return lives
 }
 
-// dropPartTiles removes a bucket from the tiles in which its histogram was seen
+// dropPartSteps removes a bucket from the steps in which its histogram was seen
 // without it, as after a restart with other edges. It counted only a part of them.
-func dropPartTiles(row []tally.Value, bucket *counter, histogram []query.Point, grid query.Grid) {
+func dropPartSteps(row []tally.Value, bucket *counter, histogram []promapi.Point, grid timespan.Grid) {
 	if len(bucket.probed) == len(histogram) {
 		return
 	}
@@ -121,13 +123,13 @@ func dropPartTiles(row []tally.Value, bucket *counter, histogram []query.Point, 
 	}
 }
 
-// each tallies every tile that counts, once for each owner of its series.
-func (t table) each(owners attribution, counts func(query.Span) bool, visit func(o owner, tile int, sum tally.Tally)) {
+// tally returns each owner's steps. It leaves empty those that do not count.
+func (t table) tally(owners attribution, counts func(timespan.Span) bool, derive bool) map[owner][]tally.Tally {
 	reader := tally.NewReader(catalog.EngineSignals, t.labels)
-	columns := map[owner][]tally.Value{}
+	all, columns := map[owner][]tally.Tally{}, map[owner][]tally.Value{}
 	for i := range t.grid.Len() {
-		tile := t.grid.Tile(i)
-		if !counts(tile) {
+		step := t.grid.At(i)
+		if !counts(step) {
 			continue
 		}
 		var present []owner
@@ -135,20 +137,23 @@ func (t table) each(owners attribution, counts func(query.Span) bool, visit func
 			if !row[i].Present {
 				continue
 			}
-			o, wanted := owners(t.labels[j], tile)
+			o, wanted := owners(t.labels[j], step)
 			if !wanted {
 				continue
 			}
 			if !slices.Contains(present, o) {
 				if present = append(present, o); columns[o] == nil {
-					columns[o] = make([]tally.Value, len(t.rows))
+					columns[o], all[o] = make([]tally.Value, len(t.rows)), make([]tally.Tally, t.grid.Len())
 				}
 				clear(columns[o])
 			}
 			columns[o][j] = row[i]
 		}
 		for _, o := range present {
-			visit(o, i, reader.Read(columns[o]))
+			if all[o][i] = reader.Read(columns[o]); derive {
+				figure.Derive(&all[o][i])
+			}
 		}
 	}
+	return all
 }

@@ -1,160 +1,189 @@
 package measure
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
+	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
+	"gpubooster/internal/timespan"
 )
 
-// Finest returns g's tallies on the finer of the two grids. They have at least
-// the tokens and what Request.Watch needs.
-func (m *Measurement) Finest(g *Group) (query.Grid, []tally.Tally) {
-	if m.Grid.Step <= m.Fine.Step {
-		return m.Grid, g.Tiles
-	}
-	return m.Fine, g.Fine
-}
-
-// A scan is one query that the server sums over replicas, and the place for its values.
-type scan struct {
-	expr string
-	// histogram is set for a scan of buckets.
-	histogram *catalog.Signal
-	store     func(t *tally.Tally, edge, v float64)
-}
-
-// watch adds to the fine tiles just enough to tell when the watched objectives
-// broke. It only points to where a close-up is due, so increase() will do.
+// watch adds to the pools' fine steps just enough to tell when the watched objectives broke in
+// a long range. It only points to where a close-up is due, so increase() will do.
 func (r *run) watch(ctx context.Context, m *Measurement) error {
-	if m.Grid.Step <= m.Fine.Step || len(r.Watch) == 0 {
+	inputs := r.watchedInputs(m)
+	if m.Grid.Step <= m.Fine.Step || len(inputs) == 0 {
 		return nil
 	}
-	inventory, err := r.inventory()
+	w, err := r.writer()
 	if err != nil {
 		return err
 	}
 	var mu sync.Mutex
-	return inParallel(ctx, r.scans(m, query.Writer{Inventory: inventory, Scope: r.Scope}), func(ctx context.Context, s scan) error {
-		if s.expr == "" {
-			return nil
+	err = inParallel(ctx, slices.Collect(maps.Keys(inputs)), func(ctx context.Context, signal *catalog.Signal) error {
+		growth := map[catalog.Fold][]promapi.Series{}
+		for fold, expr := range r.watchQueries(w, signal, inputs[signal], m.Recorded) {
+			found, err := r.client.InnerEdges(ctx, m.Fine, expr)
+			if err != nil {
+				return err
+			}
+			growth[fold] = found
 		}
-		expr, err := parser.NewParser(parser.Options{}).ParseExpr(query.Aggregate("sum", "model_name, le", s.expr))
-		if err != nil {
-			return err
-		}
-		found, err := r.client.InnerEdges(ctx, m.Fine, expr)
 		mu.Lock()
 		defer mu.Unlock()
-		for _, series := range found {
-			edge, _ := strconv.ParseFloat(string(series.Labels[model.BucketLabel]), 64)
-			name := catalog.ModelOf(series.Labels)
-			if s.histogram != nil && !math.IsInf(edge, 1) && !slices.Contains(inventory.Edges(s.histogram, name), edge) {
-				continue // Only some of this model's replicas have the edge.
+		addGrowth(w, signal, growth, m.Fine, func(series model.LabelSet) []tally.Tally {
+			if pool := m.poolOf(r.Of(series), series[deployment.PoolLabel] != ""); pool != nil {
+				return pool.Fine
 			}
-			if i := slices.IndexFunc(m.Models, func(g *Group) bool { return g.Model == name }); i >= 0 {
-				for _, p := range series.Points {
-					s.store(&m.Models[i].Fine[m.Fine.Index(p.T)], edge, p.V)
+			return nil
+		})
+		return nil
+	})
+	for _, d := range m.Deployments {
+		for _, pool := range d.Pools {
+			for i := range pool.Fine {
+				figure.Derive(&pool.Fine[i])
+			}
+		}
+	}
+	return err
+}
+
+// poolOf returns a deployment's prefill pool or the one that answers, or nil if there is no such deployment.
+func (m *Measurement) poolOf(id deployment.ID, isPrefill bool) *Group {
+	i := slices.IndexFunc(m.Deployments, func(d *Group) bool { return d.Is(id) })
+	switch {
+	case i < 0:
+		return nil
+	case isPrefill:
+		return m.Deployments[i].Pools[0]
+	default:
+		return m.Deployments[i].Pools[len(m.Deployments[i].Pools)-1]
+	}
+}
+
+// watchedInputs returns the signals behind the watched objectives, with the objectives on each.
+func (r *run) watchedInputs(m *Measurement) map[*catalog.Signal][]slo.Objective {
+	inputs := map[*catalog.Signal][]slo.Objective{}
+	for _, d := range m.Deployments {
+		// HTTP counts are the denominator where they exist, and the engine has a counter for each reason to finish.
+		hasHTTP := slices.ContainsFunc(d.Steps, func(t tally.Tally) bool { return t.Has(catalog.HTTPRequests) })
+		for _, o := range r.Watch {
+			for _, signal := range d.Tap.Inputs(o.Figure) {
+				if len(d.Scraped) > 0 && (signal != catalog.Requests || !hasHTTP) {
+					inputs[signal] = append(inputs[signal], o)
 				}
 			}
 		}
-		return err
-	})
+	}
+	return inputs
 }
 
-func amend(t *tally.Tally, signal *catalog.Signal, change func(*tally.Histogram)) {
-	h := t.Histograms[signal]
-	if change(&h); t.Histograms == nil {
-		t.Histograms = map[*catalog.Signal]tally.Histogram{}
-	}
-	t.Histograms[signal] = h
-}
-
-func (r *run) scans(m *Measurement, w query.Writer) (all []scan) {
-	window := model.Duration(m.Fine.Step).String()
-	// read picks between a signal's recorded series and its raw ones.
-	read := func(raw string, signal *catalog.Signal, fold catalog.Fold, only query.Selector) string {
-		if m.Recorded {
-			return query.Over("last_over_time", window)(slices.Concat(r.Engines, only).Named(signal.Recorded(fold)).String())
+// watchQueries writes a signal's growth in each fine step, by pool.
+func (r *run) watchQueries(w query.Writer, signal *catalog.Signal, objectives []slo.Objective, recorded bool) map[catalog.Fold]string {
+	window := promql.Duration(r.fine.Step)
+	increase, queries := promql.Over("increase", window), map[catalog.Fold]string{}
+	add := func(fold catalog.Fold, only promql.Selector, raw string) {
+		series := w.Roles.Mark(raw)
+		if recorded {
+			series = over("last_over_time", r.Engines.And(only).Named(signal.Recorded(fold)), r.fine.Step)
 		}
-		return raw
-	}
-	growth := query.Over("increase", window)
-	for _, signal := range catalog.EngineSignals {
-		source := signal
-		if m.Total.FromTap(signal.Mean()) {
-			source = catalog.AtTap[signal]
-		}
-		edges, mean := r.watchedEdges(m, w.Inventory, signal, source)
-		if len(edges) > 0 {
-			all = append(all, scan{read(w.Buckets(source, growth, edges...), source, catalog.BucketIncrease, query.AtEdges(edges...)), source, func(t *tally.Tally, edge, v float64) {
-				amend(t, signal, func(h *tally.Histogram) {
-					if i, _ := slices.BinarySearch(h.Edges, edge); math.IsInf(edge, 1) {
-						h.Count, h.Summed = v, v
-					} else {
-						h.Edges, h.Cumulative = slices.Insert(h.Edges, i, edge), slices.Insert(h.Cumulative, i, v)
-					}
-				})
-			}})
-		}
-		if mean {
-			all = append(all, scan{read(w.Sum(source, growth), source, catalog.SumIncrease, nil), nil, func(t *tally.Tally, _, v float64) {
-				amend(t, signal, func(h *tally.Histogram) { h.Sum = v })
-			}})
+		if raw != "" {
+			queries[fold] = promql.Sum(w.ByPool().With(model.BucketLabel), series)
 		}
 	}
-	failed, attempts := w.Errors(growth)
-	failures, requests := catalog.HTTPErrors, catalog.HTTPRequests
-	if m.Total.FromTap(catalog.RequestErrorRatio) {
-		failures, requests = catalog.TapErrors, catalog.TapRequests
-		failed, attempts = w.Series(failures, growth), w.Series(requests, growth)
-		for _, signal := range []*catalog.Signal{catalog.TapAbandoned, catalog.TapRequests} {
-			all = append(all, scan{read(w.Series(signal, growth), signal, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) {
-				t.Add(tally.Tally{Counters: map[*catalog.Signal]float64{signal: v}})
-			}})
-		}
+	if signal.Kind == catalog.Counter {
+		add(catalog.Increase, nil, w.Series(signal, increase))
+		return queries
 	}
-	all = append(all,
-		scan{read(failed, failures, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.AtLeast, t.Errors.AtMost = v, v }},
-		scan{read(attempts, requests, catalog.Increase, nil), nil, func(t *tally.Tally, _, v float64) { t.Errors.Attempts = v }})
-
-	// Only a step without tokens can be a stall.
-	if slices.ContainsFunc(m.Models, func(g *Group) bool {
-		return slices.ContainsFunc(g.Fine, func(t tally.Tally) bool { return t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] == 0 })
-	}) {
-		for _, signal := range []*catalog.Signal{catalog.RunningRequests, catalog.WaitingRequests} {
-			all = append(all, scan{w.Series(signal, query.Over("min_over_time", window)), nil, func(t *tally.Tally, _, v float64) {
-				t.AddGauge(signal, tally.Gauge{Integral: v * m.Fine.Step.Seconds(), Seconds: m.Fine.Step.Seconds()})
-			}})
+	edges := []float64{math.Inf(1)}
+	for _, o := range objectives {
+		below, above := w.EdgesAround(signal, o.Target)
+		if edges = slices.Concat(edges, below, above); w.Roles.Exist() {
+			halves, _ := w.EdgesAround(signal, o.Target/2)
+			edges = append(edges, halves...)
 		}
-	}
-	return all
-}
-
-// watchedEdges returns the edges around the targets on a histogram, with +Inf,
-// and whether its mean has a target. source is the histogram that is read for it.
-func (r *run) watchedEdges(m *Measurement, inventory *query.Inventory, signal, source *catalog.Signal) (edges []float64, mean bool) {
-	for _, o := range r.Watch {
-		if o.Figure.Signal != signal || signal.Kind != catalog.Histogram || !o.Figure.IsService() {
-			continue
-		}
-		edges, mean = append(edges, math.Inf(1)), mean || o.Figure.Stat == catalog.Mean
-		for _, g := range m.Models {
-			around := tally.Histogram{Edges: inventory.Edges(source, g.Model)}.Around(o.Target)
-			if slices.Contains(around, o.Target) {
-				around = []float64{o.Target}
-			}
-			edges = append(edges, around...)
+		if o.Figure.Stat == figure.StatMean {
+			add(catalog.SumIncrease, nil, w.Sum(signal, increase))
 		}
 	}
 	slices.Sort(edges)
-	return slices.Compact(edges), mean
+	edges = slices.Compact(edges)
+	buckets := w.Buckets(signal, increase, edges...)
+	if w.IsNative(signal) {
+		var each []string
+		for _, edge := range edges {
+			each = append(each, promql.SetLabel(w.Through(signal, increase, edge), model.BucketLabel, fmt.Sprint(edge)))
+		}
+		buckets = promql.Or(each...)
+	}
+	add(catalog.BucketIncrease, query.AtEdges(edges...), buckets)
+	return queries
+}
+
+// addGrowth adds the sums that a server made of a counter or a histogram to the steps that into
+// returns for each series.
+func addGrowth(w query.Writer, signal *catalog.Signal, growth map[catalog.Fold][]promapi.Series, grid timespan.Grid, into func(model.LabelSet) []tally.Tally) {
+	histograms := map[*tally.Tally]*tally.Histogram{}
+	for fold, found := range growth {
+		for _, s := range found {
+			steps := into(s.Labels)
+			edge, _ := strconv.ParseFloat(string(s.Labels[model.BucketLabel]), 64)
+			// An edge that only some replicas have misses the others' samples.
+			shared := w.SharedEdges(signal, w.Of(s.Labels).Key())
+			isPartial := fold == catalog.BucketIncrease && !math.IsInf(edge, 1) && shared != nil && !slices.Contains(shared, edge)
+			if steps == nil || isPartial {
+				continue
+			}
+			for _, p := range s.Points {
+				t := &steps[grid.Index(p.T)]
+				if fold == catalog.Increase {
+					t.Count(signal, p.V)
+					continue
+				}
+				histograms[t] = cmp.Or(histograms[t], &tally.Histogram{})
+				addToHistogram(histograms[t], fold, edge, p.V)
+			}
+		}
+	}
+	for t, h := range histograms {
+		// Each bucket was extrapolated on its own, so they can be a little out of order.
+		var below float64
+		for i, n := range h.Cumulative {
+			below = min(max(below, n), h.Count)
+			h.Cumulative[i] = below
+		}
+		if len(growth[catalog.SumIncrease]) > 0 {
+			h.Summed = h.Count
+		}
+		t.SetHistogram(signal, *h)
+	}
+}
+
+func addToHistogram(h *tally.Histogram, fold catalog.Fold, edge, n float64) {
+	switch i, isKnown := slices.BinarySearch(h.Edges, edge); {
+	case fold == catalog.SumIncrease:
+		h.Sum += n
+	case math.IsInf(edge, 1):
+		h.Count += n
+	case isKnown:
+		h.Cumulative[i] += n
+	default:
+		h.Edges, h.Cumulative = slices.Insert(h.Edges, i, edge), slices.Insert(h.Cumulative, i, n)
+	}
 }

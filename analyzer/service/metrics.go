@@ -4,29 +4,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
-	"gpubooster/analyzer/diagnose"
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/slo"
-)
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("booster_report_"+name, help, labels, nil)
-}
-
-const modelLabel = string(catalog.ModelLabel)
-
-var (
-	succeeded  = describe("success", "Whether the last attempt at a report succeeded.")
-	madeAt     = describe("timestamp_seconds", "When the last report was made.")
-	totalScore = describe("fleet_score_ratio", "Share of the objectives that all models together meet.")
-	modelScore = describe("score_ratio", "Share of its objectives that a model meets.", modelLabel)
-	coverage   = describe("coverage_ratio", "Share of the range in which a model was scraped.", modelLabel)
-	verdict    = describe("verdict", "1 for an objective's verdict and 0 for the others.", modelLabel, "objective", "verdict")
-	budget     = describe("budget_used_ratio", "Share of an error budget that is proven to be used.", modelLabel, "objective")
-	incidents  = describe("incidents", "Incidents in the range.", modelLabel)
-	finding    = describe("finding", "1 for each finding.", modelLabel, "id", "kind")
 )
 
 func newPostCounter() *prometheus.CounterVec {
@@ -34,6 +15,34 @@ func newPostCounter() *prometheus.CounterVec {
 	posts.WithLabelValues("ok")
 	posts.WithLabelValues("failed")
 	return posts
+}
+
+// A gauge is one of the report's metrics.
+type gauge struct{ name, help string }
+
+var (
+	succeeded  = gauge{"success", "Whether the last attempt at a report succeeded."}
+	madeAt     = gauge{"timestamp_seconds", "When the last report was made."}
+	totalScore = gauge{"fleet_score_ratio", "The score of the worst deployment."}
+	modelScore = gauge{"score_ratio", "Share of its objectives that a deployment meets."}
+	coverage   = gauge{"coverage_ratio", "Share of the range in which a deployment was scraped."}
+	verdict    = gauge{"verdict", "1 for an objective's verdict and 0 for the others."}
+	budget     = gauge{"budget_used_ratio", "Share of an error budget that is proven to be used."}
+	incidents  = gauge{"incidents", "Incidents in the range."}
+	finding    = gauge{"finding", "1 for each finding."}
+)
+
+// send writes a sample with a deployment's labels and further ones.
+func (g gauge) send(ch chan<- prometheus.Metric, v float64, labels ...model.LabelSet) {
+	all := prometheus.Labels{}
+	for _, set := range labels {
+		for name, value := range set {
+			all[string(name)] = string(value)
+		}
+	}
+	if m, err := prometheus.NewConstMetric(prometheus.NewDesc("booster_report_"+g.name, g.help, nil, all), prometheus.GaugeValue, v); err == nil {
+		ch <- m
+	}
 }
 
 // oldestScore is the age beyond which a report no longer speaks for now.
@@ -46,51 +55,49 @@ type collector struct{ store *store }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	gauge := func(d *prometheus.Desc, v float64, labels ...string) {
-		if m, err := prometheus.NewConstMetric(d, prometheus.GaugeValue, v, labels...); err == nil {
-			ch <- m
-		}
-	}
 	last, _ := c.store.start(c.store.pinned)
 	if last.result != nil || last.err != nil {
-		gauge(succeeded, one(last.err == nil))
+		succeeded.send(ch, one(last.err == nil))
 	}
 	if last.result == nil {
 		return
 	}
-	if gauge(madeAt, float64(last.made.Unix())); time.Since(last.made) > oldestScore {
+	if madeAt.send(ch, float64(last.made.Unix())); time.Since(last.made) > oldestScore {
 		return
 	}
 	if score := last.result.Score; score != nil {
-		gauge(totalScore, *score/100)
+		totalScore.send(ch, *score/100)
 	}
 	for _, m := range last.result.Models {
-		collectModel(gauge, last.result, m)
+		collectModel(ch, last.result, m)
 	}
 }
 
-func collectModel(gauge func(*prometheus.Desc, float64, ...string), r *analyzer.Result, m analyzer.Model) {
-	if gauge(coverage, m.Coverage, m.Name); m.Score != nil {
-		gauge(modelScore, *m.Score/100, m.Name)
+func collectModel(ch chan<- prometheus.Metric, r *analyzer.Result, m analyzer.Model) {
+	id := m.ID()
+	labels := id.Series()
+	if coverage.send(ch, m.Coverage, labels); m.Score != nil {
+		modelScore.send(ch, *m.Score/100, labels)
 	}
 	for _, o := range m.Objectives {
+		objective := model.LabelSet{"objective": model.LabelValue(o.Name())}
 		for _, v := range []slo.Verdict{slo.Met, slo.Missed, slo.Undetermined, slo.NoData} {
-			gauge(verdict, one(v == o.Verdict), m.Name, o.Name(), string(v))
+			verdict.send(ch, one(v == o.Verdict), labels, objective, model.LabelSet{"verdict": model.LabelValue(v)})
 		}
 		if o.BudgetUsed != nil {
-			gauge(budget, o.BudgetUsed.Lower, m.Name, o.Name())
+			budget.send(ch, o.BudgetUsed.Lower, labels, objective)
 		}
 	}
 	var count float64
 	for _, in := range r.Incidents {
-		count += one(in.Model == m.Name)
+		count += one(in.Is(id))
 	}
-	gauge(incidents, count, m.Name)
-	seen := map[string]diagnose.Kind{}
+	incidents.send(ch, count, labels)
+	seen := map[string]bool{}
 	for _, f := range r.Findings {
-		if f.Model == m.Name && seen[f.ID] == "" {
-			seen[f.ID] = f.Kind
-			gauge(finding, 1, m.Name, f.ID, string(f.Kind))
+		if f.Is(id) && !seen[f.ID] {
+			seen[f.ID] = true
+			finding.send(ch, 1, labels, model.LabelSet{"id": model.LabelValue(f.ID), "kind": model.LabelValue(f.Kind)})
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 // A question says which report is wanted.
@@ -26,7 +26,7 @@ type question struct {
 func (q question) life() time.Duration { return min(max(q.length/1000, 10*time.Second), 5*time.Minute) }
 
 func parseLength(name, text string) (time.Duration, error) {
-	span, err := query.Last(strings.TrimSpace(text), 0)
+	span, err := timespan.Last(strings.TrimSpace(text), 0)
 	if err != nil {
 		return 0, fmt.Errorf("%s %w", name, err)
 	}

@@ -20,15 +20,16 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/view"
 	"gpubooster/internal/listen"
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 // An Analyzer is the part of analyzer.Analyzer that a service uses.
 type Analyzer interface {
-	Analyze(context.Context, query.Span) (*analyzer.Result, error)
-	Compare(ctx context.Context, r *analyzer.Result, span query.Span, earlier time.Duration) error
+	Analyze(context.Context, timespan.Span) (*analyzer.Result, error)
+	Compare(ctx context.Context, r *analyzer.Result, span timespan.Span, earlier time.Duration) error
 }
 
 // Options configures a Service.
@@ -56,7 +57,7 @@ func New(ctx context.Context, a Analyzer, opts Options) *Service {
 	s := &Service{opts: opts, posts: newPostCounter()}
 	s.store = newStore(ctx, question{length: opts.Range, end: opts.End}, func(ctx context.Context, q question) (*analyzer.Result, error) {
 		end := cmp.Or(q.end, model.TimeFromUnix(time.Now().Unix()))
-		span := query.Span{From: end.Add(-q.length), To: end}
+		span := timespan.Span{From: end.Add(-q.length), To: end}
 		r, err := a.Analyze(ctx, span)
 		if err == nil && q.earlier > 0 {
 			err = a.Compare(ctx, r, span, q.earlier)
@@ -116,7 +117,7 @@ func (s snapshot) document() report.Document {
 	if s.result == nil {
 		return report.Document{Title: "Performance report", Headline: report.Text{Text: "There is no report.", Tone: report.Bad}, Warnings: []string{s.err.Error()}}
 	}
-	d := s.result.Document()
+	d := view.Report{Result: s.result}.Document()
 	if s.err != nil {
 		d.Warnings = slices.Insert(d.Warnings, 0, fmt.Sprintf("This report is %s old: %v.", report.Duration(time.Since(s.made)), s.err))
 	}

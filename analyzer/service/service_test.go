@@ -19,9 +19,9 @@ import (
 
 	"gpubooster/analyzer"
 	"gpubooster/analyzer/diagnose"
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 // A fake takes a second, or an hour if it hangs, on the bubble's clock.
@@ -31,7 +31,7 @@ type fake struct {
 	down, hangs    atomic.Bool
 }
 
-func (f *fake) Analyze(ctx context.Context, span query.Span) (*analyzer.Result, error) {
+func (f *fake) Analyze(ctx context.Context, span timespan.Span) (*analyzer.Result, error) {
 	f.calls.Add(1)
 	if f.running.Add(1) > 1 {
 		f.overlapped.Store(true)
@@ -52,7 +52,9 @@ func (f *fake) Analyze(ctx context.Context, span query.Span) (*analyzer.Result, 
 	}, nil
 }
 
-func (*fake) Compare(context.Context, *analyzer.Result, query.Span, time.Duration) error { return nil }
+func (*fake) Compare(context.Context, *analyzer.Result, timespan.Span, time.Duration) error {
+	return nil
+}
 
 func get(s *Service, path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()

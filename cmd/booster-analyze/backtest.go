@@ -10,8 +10,10 @@ import (
 
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
-	"gpubooster/internal/query"
+	"gpubooster/internal/inventory"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 	"gpubooster/rules/backtest"
 )
@@ -38,7 +40,7 @@ func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 	if err != nil {
 		return err
 	}
-	client, scope, err := query.Connect(cfg)
+	client, _, err := inventory.Connect(cfg)
 	if err != nil {
 		return err
 	}
@@ -47,7 +49,7 @@ func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 	if len(c.Rules) > 0 {
 		replayed, err = backtest.ReadFiles(c.Rules...)
 	} else {
-		replayed, leftOut, err = fittedRules(ctx, cfg, client, scope, span)
+		replayed, leftOut, err = fittedRules(ctx, cfg, client, span)
 	}
 	if err != nil {
 		return err
@@ -62,12 +64,12 @@ func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 }
 
 // fittedRules returns the file that the rules command writes for this server and span.
-func fittedRules(ctx context.Context, cfg *config.Config, client *query.Client, scope query.Scope, span query.Span) (*backtest.Rules, []backtest.LeftOut, error) {
-	inventory, err := client.Inventory(ctx, scope, span)
+func fittedRules(ctx context.Context, cfg *config.Config, client *promapi.Client, span timespan.Span) (*backtest.Rules, []backtest.LeftOut, error) {
+	w, err := inventory.Fit(ctx, client, cfg, span)
 	if err != nil {
 		return nil, nil, err
 	}
-	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory, Scope: scope})
+	set, err := rules.Generate(cfg, w)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 // sourceFlags say where history and objectives are. They override the file.
@@ -44,12 +46,15 @@ func (f *sourceFlags) writer(ctx context.Context, r rangeFlags) (*config.Config,
 	if err != nil {
 		return nil, query.Writer{}, err
 	}
-	client, scope, err := query.Connect(cfg)
-	w := query.Writer{Inventory: query.Expected(), Scope: scope}
-	if err != nil || f.PrometheusURL == "" && cfg.Prometheus.URL == config.DefaultPrometheusURL {
+	client, _, err := inventory.Connect(cfg)
+	if err != nil {
+		return nil, query.Writer{}, err
+	}
+	if f.PrometheusURL == "" && cfg.Prometheus.URL == config.DefaultPrometheusURL {
+		w, err := inventory.Writer(cfg, inventory.Expected())
 		return cfg, w, err
 	}
-	w.Inventory, err = client.Inventory(ctx, scope, span)
+	w, err := inventory.Fit(ctx, client, cfg, span)
 	if warnings, partial := client.Warnings(); err == nil && partial {
 		// What is fitted to a part of the metrics would lack alerts and panels for good.
 		err = fmt.Errorf("%s may have listed only a part of its metrics, since it warned %q; try again when it is well", client, warnings)
@@ -63,15 +68,15 @@ type rangeFlags struct {
 	End   string `help:"End of the range in RFC 3339, such as 2027-01-31T12:00:00Z. Default: now." placeholder:"TIME"`
 }
 
-func (f rangeFlags) span() (query.Span, error) {
+func (f rangeFlags) span() (timespan.Span, error) {
 	end := time.Now().Truncate(time.Second)
 	if f.End != "" {
 		var err error
 		if end, err = time.Parse(time.RFC3339, f.End); err != nil {
-			return query.Span{}, fmt.Errorf("--end %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", f.End)
+			return timespan.Span{}, fmt.Errorf("--end %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", f.End)
 		}
 	}
-	span, err := query.Last(f.Range, model.TimeFromUnixNano(end.UnixNano()))
+	span, err := timespan.Last(f.Range, model.TimeFromUnixNano(end.UnixNano()))
 	if err != nil {
 		return span, fmt.Errorf("--range %w", err)
 	}

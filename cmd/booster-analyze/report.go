@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/view"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
 	"gpubooster/internal/report"
@@ -23,12 +25,16 @@ type reportCommand struct {
 	Format       report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
 	OutDir       string        `help:"Also write performance_report.html, .md and .json here." placeholder:"DIR"`
 	report.SlackFlags
-	FailUnder *float64 `help:"Exit with status 1 if the score, or that of a model with its own objectives, is under this percentage." placeholder:"SCORE"`
+	FailUnder   *float64 `help:"Exit with status 1 if any deployment's score is under this percentage." placeholder:"SCORE"`
+	MinCoverage float64  `default:"90" placeholder:"PERCENT" help:"With --fail-under, exit with status 2 if less of the range than this was measured. Default: ${default}."`
 }
 
 func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
 	if c.FailUnder != nil && !(*c.FailUnder >= 0 && *c.FailUnder <= 100) {
 		return errors.New("--fail-under is a percentage from 0 to 100")
+	}
+	if !(c.MinCoverage >= 0 && c.MinCoverage <= 100) {
+		return errors.New("--min-coverage is a percentage from 0 to 100")
 	}
 	webhook, err := c.Webhook()
 	if err != nil {
@@ -38,18 +44,19 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	if err != nil {
 		return err
 	}
-	if err := result.Write(streams.Out, c.Format); err != nil {
+	shown := view.Report{Result: result}
+	if err := shown.Write(streams.Out, c.Format); err != nil {
 		return err
 	}
 	if c.OutDir != "" {
-		paths, err := result.Save(c.OutDir)
+		paths, err := shown.Save(c.OutDir)
 		if err != nil {
 			return err
 		}
 		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
 	}
 	if webhook != nil {
-		if err := webhook.Post(ctx, result.Document()); err != nil {
+		if err := webhook.Post(ctx, shown.Document()); err != nil {
 			return err
 		}
 		fmt.Fprintln(streams.Err, "Posted to Slack")
@@ -90,13 +97,18 @@ func (c *reportCommand) gate(result *analyzer.Result) error {
 		return nil
 	case result.Score == nil:
 		return errors.New("--fail-under needs at least one objective")
-	case *result.Score < *c.FailUnder:
-		return cli.CheckError(fmt.Sprintf("the score, %.1f%%, is under %g%%", *result.Score, *c.FailUnder))
+	case 100*result.MeasuredShare() < c.MinCoverage:
+		return fmt.Errorf("only %.1f%% of the range was measured, which is under --min-coverage %g; choose a shorter --range", 100*result.MeasuredShare(), c.MinCoverage)
 	}
+	isJudged := false
 	for _, m := range result.Models {
-		if m.OwnObjectives && m.Score != nil && *m.Score < *c.FailUnder {
-			return cli.CheckError(fmt.Sprintf("the score of %q, %.1f%%, is under %g%%", m.Name, *m.Score, *c.FailUnder))
+		if m.Score != nil && *m.Score < *c.FailUnder {
+			return cli.CheckError(fmt.Sprintf("the score of %s, %.1f%%, is under %g%%", m.ID(), *m.Score, *c.FailUnder))
 		}
+		isJudged = isJudged || !slices.ContainsFunc(m.Objectives, func(o analyzer.Outcome) bool { return o.Unasked })
+	}
+	if !isJudged {
+		return errors.New("--fail-under has nothing to judge, since no deployment got a request in this range")
 	}
 	return nil
 }

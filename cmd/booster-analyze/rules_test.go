@@ -21,6 +21,7 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 	"gpubooster/rules/backtest"
 )
@@ -47,7 +48,7 @@ func replayRules(t *testing.T, cfg *config.Config, url string, from, to time.Tim
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := backtest.Run(t.Context(), client, loaded, query.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
+	result, err := backtest.Run(t.Context(), client, loaded, timespan.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
 	if err != nil {
 		t.Fatal(err)
 	}

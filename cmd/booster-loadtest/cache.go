@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/modelspec"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
@@ -53,8 +53,8 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		opts     cachesize.Options
 		warnings []string
 	)
-	for _, o := range cfg.For(c.Model) {
-		if o.Figure == catalog.CacheHitRatio && o.Comparison == slo.AtLeast {
+	for _, o := range cfg.ForModel(c.Model) {
+		if o.Figure == figure.CacheHitRatio && o.Comparison == slo.AtLeast {
 			opts.Target = o.Target
 		}
 	}

@@ -14,15 +14,17 @@ import (
 
 	"gpubooster/analyzer"
 	"gpubooster/analyzer/service"
+	"gpubooster/analyzer/view"
 	"gpubooster/dashboards"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/files"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/listen"
-	"gpubooster/internal/query"
 	"gpubooster/internal/report"
 	"gpubooster/internal/sim"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 )
 
@@ -58,15 +60,16 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	result, err := a.Analyze(ctx, query.Span{From: model.TimeFromUnix(day.Start.Unix()), To: model.TimeFromUnix(end.Unix())})
+	result, err := a.Analyze(ctx, timespan.Span{From: model.TimeFromUnix(day.Start.Unix()), To: model.TimeFromUnix(end.Unix())})
 	if err != nil {
 		return err
 	}
 	fmt.Fprintln(streams.Err)
-	if err := result.Write(streams.Out, report.FormatText); err != nil {
+	shown := view.Report{Result: result}
+	if err := shown.Write(streams.Out, report.FormatText); err != nil {
 		return err
 	}
-	paths, err := result.Save(c.OutDir)
+	paths, err := shown.Save(c.OutDir)
 	if err != nil {
 		return err
 	}
@@ -88,7 +91,10 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 
 // saveMonitoring writes the rules and dashboards that would watch such a fleet.
 func (c *demoCommand) saveMonitoring(cfg *config.Config) (paths []string, err error) {
-	w := query.Writer{Inventory: query.Expected()}
+	w, err := inventory.Writer(cfg, inventory.Expected())
+	if err != nil {
+		return nil, err
+	}
 	set, err := rules.Generate(cfg, w)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/peertest"
-	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 )
 
 // receiveTokens asks llama-server for a completion and counts the tokens in the
@@ -91,7 +91,7 @@ func TestPeerLlamaReportCountsWhatClientsReceived(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, length := range []string{"5m", "1h", "24h"} {
-		span, err := query.Last(length, model.Now())
+		span, err := timespan.Last(length, model.Now())
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -20,8 +20,8 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
+	"gpubooster/internal/timespan"
 )
 
 var morning = time.Date(2026, 3, 1, 9, 0, 0, 0, time.UTC)
@@ -35,7 +35,7 @@ func analyzeFrom(t *testing.T, url, selector string, start time.Time, length tim
 		t.Fatal(err)
 	}
 	from := model.TimeFromUnix(start.Unix())
-	r, err := a.Analyze(t.Context(), query.Span{From: from, To: from.Add(length)})
+	r, err := a.Analyze(t.Context(), timespan.Span{From: from, To: from.Add(length)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,8 +16,10 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/peertest"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
@@ -49,7 +51,7 @@ func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	span, err := query.Last("5m", model.Now())
+	span, err := timespan.Last("5m", model.Now())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +59,7 @@ func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	untapped := query.Writer{Inventory: inventory}.Untapped(query.Current, "1")
+	untapped := query.Writer{Inventory: inventory}.Untapped(promql.Current, "1")
 	if short := embeddedtest.Query(t, cfg.Prometheus.URL, untapped, time.Now()); len(short) > 0 {
 		t.Errorf("%s gives %v", untapped, short)
 	}

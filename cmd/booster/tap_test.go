@@ -22,6 +22,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -104,7 +105,7 @@ func TestTheTapDecidesWhatTheEnginesBucketsCannot(t *testing.T) {
 	for wait, want := range map[time.Duration]slo.Verdict{110 * time.Millisecond: slo.Met, 230 * time.Millisecond: slo.Missed} {
 		url := tappedHistory(t, wait, 1)
 		r := analyzeFrom(t, url, "", morning, 10*time.Minute)
-		if o := ttftOf(r); o.Verdict != want || math.Abs(o.Value.Value/wait.Seconds()-1) > 0.03 || r.Tap.Share != 1 || r.Figures["abandoned_ratio"] != slo.Exactly(0) {
+		if o := ttftOf(r); o.Verdict != want || math.Abs(o.Value.Value/wait.Seconds()-1) > 0.03 || r.Tap.Share != 1 || r.Figures["abandoned_ratio"] != figure.Exactly(0) {
 			t.Errorf("at %v the tap gives %s, %+v, %+v", wait, o.Verdict, o.Value, r.Tap)
 		}
 		if r.Figures["output_tokens"].Value != 400 || len(r.Models[0].Replicas) != 1 {

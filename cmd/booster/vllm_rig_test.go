@@ -26,7 +26,9 @@ import (
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/files"
 	"gpubooster/internal/peertest"
+	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
+	"gpubooster/internal/timespan"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
 	"gpubooster/rules"
@@ -152,11 +154,11 @@ func (s *realStack) checkRulesAndPanels() (filled map[string]bool) {
 	t, cfg := s.t, config.Default()
 	t.Helper()
 	cfg.Prometheus.URL = s.prometheus
-	client, err := query.NewClient(s.prometheus, "", cfg.Prometheus.HTTP)
+	client, err := promapi.NewClient(s.prometheus, "", cfg.Prometheus.HTTP)
 	if err != nil {
 		t.Fatal(err)
 	}
-	inventory, err := client.Inventory(t.Context(), query.Scope{}, query.Span{From: model.Now().Add(-time.Hour), To: model.Now()})
+	inventory, err := client.Inventory(t.Context(), query.Scope{}, timespan.Span{From: model.Now().Add(-time.Hour), To: model.Now()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"gpubooster/exporter/metric"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -47,7 +48,7 @@ func newMeters(objectives []slo.Objective) *meters {
 	histogram := func(d *metric.Def, signal *catalog.Signal) prometheus.Histogram {
 		edges := catalog.TapEdges(signal)
 		for _, o := range objectives {
-			if o.Figure.Signal == signal && o.Figure.Stat == catalog.Quantile {
+			if o.Figure.Signal == signal && o.Figure.Stat == figure.StatQuantile {
 				edges = append(edges, o.Target)
 			}
 		}

@@ -35,28 +35,3 @@ var (
 	// LifetimeHitRatio covers the life of a V0 engine and no chosen range.
 	LifetimeHitRatio = &Signal{"lifetime_hit", "Hit ratio since the engine started", Level, Ratio, vllm("gpu_prefix_cache_hit_rate")}
 )
-
-// A HitRule is one way to get the cache hit ratio: the sum of hits over Lookups.
-type HitRule struct {
-	Lookups *Signal
-	// Hits must be present for the rule to apply.
-	Hits *Signal
-	// MoreHits, if set and present, adds to Hits.
-	MoreHits *Signal
-	// GPU and External split the hits by tier, where they are set and present.
-	GPU, External *Signal
-	// Recounts says that Lookups may count a prompt more than once.
-	Recounts bool
-	// InBlocks says that the rule's counters cannot be added to tokens.
-	InBlocks bool
-}
-
-// HitRules are in order of preference. A replica uses the first rule that it
-// supports. Two lookup counters are never added, nor are two ratios.
-var HitRules = [...]HitRule{
-	{Lookups: PromptTokens, Hits: CachedTokens, GPU: GPUCachedTokens, External: ExternalCachedTokens},
-	{Lookups: PromptTokens, Hits: GPUCachedTokens, MoreHits: ExternalCachedTokens, GPU: GPUCachedTokens, External: ExternalCachedTokens},
-	{Lookups: PrefixLookups, Hits: PrefixHits, MoreHits: ExternalHits, GPU: PrefixHits, External: ExternalHits, Recounts: true},
-	{Lookups: ExternalLookups, Hits: ExternalHits, External: ExternalHits},
-	{Lookups: BlockLookups, Hits: BlockHits, GPU: BlockHits, InBlocks: true},
-}

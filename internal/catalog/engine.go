@@ -8,18 +8,27 @@ import "github.com/prometheus/common/model"
 func vllm(names ...string) spellings {
 	var s spellings
 	for _, n := range names {
-		s = append(s, named(VLLM, "vllm:"+n, "vllm_"+n, "ray_vllm:"+n, "ray_vllm_"+n, "kserve_vllm:"+n)...)
+		s = append(s, named(VLLM, "vllm:"+n, "vllm_"+n, "ray_vllm:"+n, "ray_vllm_"+n, "kserve_vllm:"+n).orBare()...)
 		s = append(s, nim(n)...)
 	}
 	return s
 }
+
+// vllmGauge allows for Python's multiprocess mode, in which some releases have a series
+// for each process. Only one of those holds the reading.
+func vllmGauge(names ...string) spellings { return vllm(names...).copies(ProcessLabel) }
 
 func nim(name string) spellings {
 	return named(VLLM, name).unless(ModelLabel, "").each(func(t *Term) { t.Unprefixed = true })
 }
 
 func sglang(name string) spellings {
-	return named(SGLang, "sglang:"+name, "sglang_"+name).lazy().copies("tp_rank", "pp_rank", "moe_ep_rank")
+	return named(SGLang, "sglang:"+name, "sglang_"+name).orBare().lazy().copies("tp_rank", "pp_rank", "moe_ep_rank")
+}
+
+// sglangGauge leaves out the part of each priority, which stands beside the total.
+func sglangGauge(name string) spellings {
+	return sglang(name).where("priority", "").copies(ProcessLabel)
 }
 
 func tensorRT(name string) spellings { return named(TensorRT, "trtllm_"+name).lazy() }
@@ -28,7 +37,7 @@ func exporter(name string) spellings { return named(Exporter, "booster_"+name) }
 
 // Model listings and health checks are GETs; they would dilute the error ratio.
 func vllmHTTP() spellings {
-	return named(HTTP, "http_requests_total").where("handler", "/v1/.*").unless("method", "GET").lazy()
+	return named(HTTP, "http_requests_total").where("handler", "/v[12]/.*|/(rerank|score|pooling|classify|invocations)").unless("method", "GET").lazy()
 }
 
 // The Prometheus operator has an "endpoint" label of its own, and renames SGLang's.
@@ -69,6 +78,8 @@ var (
 	// misses requests that failed before they reached the scheduler.
 	FinishErrors = &Signal{"finish_errors", "Requests finished by an error", Counter, Count,
 		vllm("request_success_total").where("finished_reason", "error").lazy()}
+	// Rejections were turned away by a limit on the queue, some with a 5xx and some inside a stream.
+	Rejections = &Signal{"rejections", "Requests shed", Counter, Count, vllm("admission_rejections_total").lazy()}
 	// FailedRequests counts all failures, none of which is in Requests.
 	FailedRequests = &Signal{"failed_requests", "Failed requests", Counter, Count, anyOf(
 		nim("request_failure_total"), tensorRT("request_error_total"))}
@@ -77,15 +88,21 @@ var (
 // Load.
 var (
 	RunningRequests = &Signal{"running_requests", "Running requests", Amount, Count, anyOf(
-		vllm("num_requests_running"), sglang("num_running_reqs"),
+		vllmGauge("num_requests_running"), sglangGauge("num_running_reqs"),
 		tensorRT("num_requests_running"), llamaCpp("requests_processing"))}
 	WaitingRequests = &Signal{"waiting_requests", "Waiting requests", Amount, Count, anyOf(
-		vllm("num_requests_waiting"), sglang("num_queue_reqs"),
+		vllmGauge("num_requests_waiting"), sglangGauge("num_queue_reqs"),
 		tensorRT("num_requests_waiting"), llamaCpp("requests_deferred"))}
+	// QueuedRequests wait for capacity. Where an engine gives no reasons, they are all that wait.
+	QueuedRequests = &Signal{"queued_requests", "Requests waiting for capacity", Amount, Count, anyOf(
+		vllmGauge("num_requests_waiting_by_reason").where("reason", "capacity"), WaitingRequests.Sources)}
+	// DeferredRequests wait for a KV transfer or for a LoRA slot.
+	DeferredRequests = &Signal{"deferred_requests", "Deferred requests", Amount, Count,
+		vllmGauge("num_requests_waiting_by_reason").where("reason", "deferred")}
 	// KVUsage counts the blocks of live requests only. Despite vLLM's names it
 	// is a fraction on the wire.
 	KVUsage = &Signal{"kv_usage", "KV cache use", Level, Ratio, anyOf(
-		vllm("kv_cache_usage_perc", "gpu_cache_usage_perc"), sglang("token_usage"),
+		vllmGauge("kv_cache_usage_perc", "gpu_cache_usage_perc"), sglangGauge("token_usage"),
 		tensorRT("kv_cache_utilization"), llamaCpp("kv_cache_usage_ratio"))}
 )
 
@@ -100,7 +117,7 @@ var (
 		sglang("inter_token_latency_seconds"), sglang("time_per_output_token_seconds"))}
 	// TPOT has a sample per request.
 	TPOT = &Signal{"tpot", "TPOT", Histogram, Seconds, anyOf(
-		vllm("request_time_per_output_token_seconds"), tensorRT("time_per_output_token_seconds"))}
+		vllm("request_time_per_output_token_seconds"), sglang("request_time_per_output_token_seconds"), tensorRT("time_per_output_token_seconds"))}
 	E2E = &Signal{"e2e", "End to end", Histogram, Seconds, anyOf(
 		vllm("e2e_request_latency_seconds"), sglang("e2e_request_latency_seconds"), tensorRT("e2e_request_latency_seconds"))}
 	QueueTime = &Signal{"queue_time", "Queue time", Histogram, Seconds, anyOf(
@@ -113,12 +130,12 @@ var (
 // one that a target exports shows when the target was scraped and restarted.
 var EngineSignals = []*Signal{
 	OutputTokens, PromptTokens, Requests, TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime, PromptLength,
-	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, FailedRequests,
+	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, Rejections, FailedRequests,
 	GPUCachedTokens, ExternalCachedTokens, CachedTokens, UnattributedTokens, PrefixLookups, PrefixHits, ExternalLookups, ExternalHits,
 	BlockLookups, BlockHits, EvictedTokens,
 	LMCacheLookups, LMCacheHits, LMCacheStored, LMCacheEvictions, LMCacheRetrieveTime, LMCacheMemory,
-	RunningRequests, WaitingRequests, KVUsage, LifetimeHitRatio,
-	TapRequests, TapServed, TapErrors, TapAbandoned, TapTokens, TapExtraChoices, TapTTFT, TapITL, TapTPOT, TapE2E,
+	RunningRequests, WaitingRequests, QueuedRequests, DeferredRequests, KVUsage, LifetimeHitRatio,
+	TapRequests, TapServed, TapErrors, TapAbandoned, TapUnanswered, TapTokens, TapExtraChoices, TapTTFT, TapITL, TapTPOT, TapE2E,
 }
 
 // Series that describe a target rather than measure it.
@@ -136,10 +153,10 @@ const (
 )
 
 // CacheConfig carries vLLM's cache settings as labels.
-var CacheConfig = &Signal{"cache_config", "Cache settings", Level, Count, vllm("cache_config_info")}
+var CacheConfig = &Signal{"cache_config", "Cache settings", Level, Count, vllmGauge("cache_config_info")}
 
 // KVCapacity is the size of the KV cache, where an engine has a gauge for it.
-var KVCapacity = &Signal{"kv_capacity", "KV cache capacity", Amount, Tokens, sglang("max_total_num_tokens")}
+var KVCapacity = &Signal{"kv_capacity", "KV cache capacity", Amount, Tokens, sglangGauge("max_total_num_tokens")}
 
 // The labels of CacheConfig that give the size of the KV cache.
 const (
@@ -168,3 +185,6 @@ var VLLMEdges = map[*Signal][]float64{
 	ITL:  tokenGapEdges, TPOT: tokenGapEdges,
 	E2E: requestEdges, QueueTime: requestEdges, PrefillTime: requestEdges,
 }
+
+// Refinements are signals that only split up another, and that older recording rules lack.
+var Refinements = []*Signal{QueuedRequests, DeferredRequests}

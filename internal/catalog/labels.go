@@ -17,6 +17,9 @@ const EngineLabel model.LabelName = "engine"
 // WorkerLabel numbers LMCache's tensor-parallel workers.
 const WorkerLabel model.LabelName = "worker_id"
 
+// ProcessLabel is on gauges that Python's client keeps for each process.
+const ProcessLabel model.LabelName = "pid"
+
 // ModelOf returns the model that a series names, or "". llama.cpp names none,
 // so its users attach a "model" label.
 func ModelOf(l model.LabelSet) string {
@@ -27,10 +30,12 @@ var ownLabels = []model.LabelName{
 	model.MetricNameLabel, model.BucketLabel, ModelLabel, "served_model_name",
 	EngineLabel, "engine_type", "finished_reason", "source", "cache_source", "is_streaming",
 	"tp_rank", "pp_rank", "moe_ep_rank", "dp_rank", WorkerLabel, "role", "cache_salt",
+	ProcessLabel, "priority", "reason", OutcomeLabel, "transfer_type", "api_server", "api_server_index",
+	"otel_scope_name", "otel_scope_version", "otel_scope_schema_url", "l1_tag", "backend", "device", "engine_id",
 }
 
-// IsOwnLabel reports whether engines put the label on some of their series.
-// Every other label is taken to come from the scrape and to identify a replica.
+// IsOwnLabel reports whether engines put the label on some of their series, to split
+// or repeat them. Every other label is taken to come from the scrape.
 func IsOwnLabel(name model.LabelName) bool { return slices.Contains(ownLabels, name) }
 
 var scraperLabels = []model.LabelName{
@@ -44,6 +49,7 @@ func IsScraperLabel(name model.LabelName) bool { return slices.Contains(scraperL
 // Settings are the labels of CacheConfig that a report shows.
 var Settings = []model.LabelName{
 	KVBlockSizeLabel, KVBlocksLabel, KVTokensLabel, KVTypeLabel, PrefixCachingLabel, MemoryShareLabel,
+	KVBytesLabel, KVBlocksOverrideLabel, OffloadingSizeLabel, OffloadingBackendLabel,
 }
 
 // The labels of CacheConfig for the KV cache's number format, and for whether
@@ -51,6 +57,14 @@ var Settings = []model.LabelName{
 const (
 	KVTypeLabel        model.LabelName = "cache_dtype"
 	PrefixCachingLabel model.LabelName = "enable_prefix_caching"
+)
+
+// The labels of CacheConfig that repeat the flags of the same names.
+const (
+	KVBytesLabel           model.LabelName = "kv_cache_memory_bytes"
+	KVBlocksOverrideLabel  model.LabelName = "num_gpu_blocks_override"
+	OffloadingSizeLabel    model.LabelName = "kv_offloading_size"
+	OffloadingBackendLabel model.LabelName = "kv_offloading_backend"
 )
 
 // MemoryShareLabel holds, on CacheConfig, the share of each GPU's memory that

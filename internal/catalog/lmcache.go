@@ -28,5 +28,5 @@ var (
 		lmcacheServer("l1_evicted_chunks_total", "l1_evicted_keys_total"))}
 	LMCacheRetrieveTime = &Signal{"lmcache_retrieve_time", "LMCache retrieve time", Histogram, Seconds, lmcache("time_to_retrieve")}
 	LMCacheMemory       = &Signal{"lmcache_memory", "LMCache memory", Amount, Bytes, anyOf(
-		lmcache("local_cache_usage"), lmcacheServer("l1_memory_usage_bytes"))}
+		lmcache("local_cache_usage").copies(ProcessLabel), lmcacheServer("l1_memory_usage_bytes"))}
 )

@@ -6,6 +6,7 @@ package catalog
 import (
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/common/model"
 )
@@ -18,7 +19,7 @@ const (
 	Counter   Kind = iota // Counts events; growth adds up over time and replicas.
 	Amount                // A gauge that adds up over replicas, such as a queue length.
 	Level                 // A gauge that averages over replicas, such as a fill ratio.
-	Histogram             // A classic Prometheus histogram.
+	Histogram             // A Prometheus histogram, classic or native.
 )
 
 // Unit is a base unit.
@@ -52,6 +53,7 @@ const (
 	HTTP      Dialect = "HTTP" // Names that any web server may use.
 	DCGM      Dialect = "dcgm-exporter"
 	NvidiaSMI Dialect = "nvidia_gpu_exporter"
+	AMD       Dialect = "AMD's device-metrics-exporter"
 	// Exporter is our own. Its token counters repeat those of an engine.
 	Exporter Dialect = "booster-exporter"
 	Tap      Dialect = "the tap"
@@ -76,6 +78,9 @@ type Signal struct {
 
 // IsGauge reports whether s is a reading of the moment.
 func (s *Signal) IsGauge() bool { return s.Kind == Amount || s.Kind == Level }
+
+// IsFrom reports whether the best source of s is in a dialect.
+func (s *Signal) IsFrom(d Dialect) bool { return len(s.Sources) > 0 && s.Sources[0][0].Dialect == d }
 
 // IsGPU reports whether s comes from a GPU exporter.
 func (s *Signal) IsGPU() bool {
@@ -130,10 +135,11 @@ const (
 	CountSuffix  = "_count"
 )
 
-// Names returns the name of every series that t reads for a signal of kind k.
+// Names returns the name of every series that t reads for a signal of kind k. A
+// native histogram has no suffix.
 func (t Term) Names(k Kind) []string {
 	if k == Histogram {
-		return []string{t.Metric + CountSuffix, t.Metric + SumSuffix, t.Metric + BucketSuffix}
+		return []string{t.Metric + CountSuffix, t.Metric + SumSuffix, t.Metric + BucketSuffix, t.Metric}
 	}
 	return []string{t.Metric}
 }
@@ -145,6 +151,16 @@ func named(d Dialect, metrics ...string) spellings {
 	var s spellings
 	for _, m := range metrics {
 		s = append(s, Source{{Dialect: d, Metric: m, Scale: 1}})
+	}
+	return s
+}
+
+// orBare adds each counter's name without _total, which Ray and OpenTelemetry leave off.
+func (s spellings) orBare() spellings {
+	for _, source := range s {
+		if bare, isCounter := strings.CutSuffix(source[0].Metric, "_total"); isCounter {
+			s = append(s, named(source[0].Dialect, bare)...)
+		}
 	}
 	return s
 }
@@ -188,5 +204,5 @@ func (s spellings) optional() spellings           { return s.each(func(t *Term) 
 func (s spellings) maybePercent() spellings       { return s.each(func(t *Term) { t.MaybePercent = true }) }
 
 func (s spellings) copies(labels ...model.LabelName) spellings {
-	return s.each(func(t *Term) { t.Copies = labels })
+	return s.each(func(t *Term) { t.Copies = append(slices.Clip(t.Copies), labels...) })
 }

@@ -42,7 +42,9 @@ var (
 	TapErrors   = &Signal{"tap_errors", "Requests that failed at the tap", Counter, Count,
 		outcomes(OutcomeServerError + "|" + OutcomeStreamError + "|" + OutcomeCutShort)}
 	TapAbandoned = &Signal{"tap_abandoned", "Requests that their client gave up", Counter, Count, outcomes("abandoned_.*")}
-	TapTokens    = &Signal{"tap_output_tokens", "Output tokens through the tap", Counter, Tokens, tap("output_tokens_total")}
+	// TapUnanswered is the part of TapAbandoned that got no token.
+	TapUnanswered = &Signal{"tap_unanswered", "Requests given up before their first token", Counter, Count, outcomes(OutcomeAbandonedBefore)}
+	TapTokens     = &Signal{"tap_output_tokens", "Output tokens through the tap", Counter, Tokens, tap("output_tokens_total")}
 	// TapExtraChoices are requests to vLLM, which counts each choice of a reply as one.
 	TapExtraChoices = &Signal{"tap_extra_choices", "Choices after a reply's first, through the tap", Counter, Count, tap("extra_choices_total")}
 
@@ -55,9 +57,6 @@ var (
 // AtTap gives, for an engine's latency, the signal that replaces it where the
 // tap covers the traffic.
 var AtTap = map[*Signal]*Signal{TTFT: TapTTFT, ITL: TapITL, TPOT: TapTPOT, E2E: TapE2E}
-
-// TapCoverage is the share of a model's traffic that the tap must see to speak for it.
-const TapCoverage = 0.99
 
 // TapEdges returns the tap's bucket edges for an engine's latency, before the
 // objectives' targets are added. They include vLLM's, so that the two can be

@@ -2,15 +2,12 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/url"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/files"
 	"gpubooster/internal/slo"
 )
@@ -38,10 +36,12 @@ type Config struct {
 	Prometheus Prometheus
 	GPUs       GPUs
 	Engine     Engine
-	// Objectives hold for the fleet and for models without their own.
+	Scheme     deployment.Scheme
+	// Objectives hold for each deployment, as far as no override changes them.
 	Objectives []slo.Objective
-	// Models holds the whole list of objectives of each model that has overrides.
-	Models map[string][]slo.Objective
+	Overrides  []Override
+	// edits are what the file says of Objectives.
+	edits Edits
 }
 
 // Prometheus says where history is and which of it counts.
@@ -56,7 +56,7 @@ type Prometheus struct {
 type GPUs struct {
 	Selector Located `yaml:"selector"`
 	// EngineLabel and GPULabel name the labels whose values are equal on a
-	// replica and on its GPUs. Both are set or neither is.
+	// replica and on its GPUs. Config.Scheme has them with their defaults.
 	EngineLabel model.LabelName `yaml:"engine_label"`
 	GPULabel    model.LabelName `yaml:"gpu_label"`
 	// ReservedMemory is the share of a GPU's memory that engines take at start,
@@ -118,22 +118,12 @@ func (l *Located) UnmarshalYAML(n *yaml.Node) error {
 	return nil
 }
 
-// For returns the objectives of a model.
-func (c *Config) For(model string) []slo.Objective {
-	if own, ok := c.Models[model]; ok {
-		return own
-	}
-	return c.Objectives
-}
-
-// All returns the objectives of the fleet and of every model, with repeats.
-func (c *Config) All() []slo.Objective {
-	return slices.Concat(append(slices.Collect(maps.Values(c.Models)), c.Objectives)...)
-}
-
 // Default returns the configuration of an empty file.
 func Default() *Config {
-	return &Config{Prometheus: Prometheus{URL: DefaultPrometheusURL, HTTP: promconfig.DefaultHTTPClientConfig}, Objectives: slo.Defaults()}
+	return &Config{
+		Prometheus: Prometheus{URL: DefaultPrometheusURL, HTTP: promconfig.DefaultHTTPClientConfig},
+		Scheme:     deployment.DefaultScheme(), Objectives: slo.Defaults(),
+	}
 }
 
 // Load reads the file at path. An empty path stands for DefaultPath, which need
@@ -164,13 +154,14 @@ func Load(path string) (*Config, error) {
 }
 
 type file struct {
-	Prometheus yaml.Node `yaml:"prometheus"`
-	GPUs       GPUs      `yaml:"gpus"`
-	Engine     Engine    `yaml:"engine"`
-	Objectives yaml.Node `yaml:"objectives"`
-	Models     map[string]struct {
-		Objectives yaml.Node `yaml:"objectives"`
-	} `yaml:"models"`
+	Prometheus  yaml.Node                  `yaml:"prometheus"`
+	GPUs        GPUs                       `yaml:"gpus"`
+	Engine      Engine                     `yaml:"engine"`
+	Deployments deploymentsSection         `yaml:"deployments"`
+	Preset      Located                    `yaml:"preset"`
+	Objectives  yaml.Node                  `yaml:"objectives"`
+	Models      map[string]overrideSection `yaml:"models"`
+	Overrides   []overrideSection          `yaml:"overrides"`
 }
 
 func parse(text []byte) (*Config, error) {
@@ -187,18 +178,23 @@ func parse(text []byte) (*Config, error) {
 		return nil, err
 	}
 	c.GPUs, c.Engine = f.GPUs, f.Engine
-	c.GPUs.EngineLabel, c.GPUs.GPULabel = cmp.Or(f.GPUs.EngineLabel, f.GPUs.GPULabel), cmp.Or(f.GPUs.GPULabel, f.GPUs.EngineLabel)
-	if c.Objectives, err = override(c.Objectives, &f.Objectives); err != nil {
+	if c.Scheme, err = f.scheme(); err != nil {
 		return nil, err
 	}
-	c.Models = map[string][]slo.Objective{}
-	for _, name := range slices.Sorted(maps.Keys(f.Models)) {
-		own := f.Models[name].Objectives
-		if c.Models[name], err = override(c.Objectives, &own); err != nil {
-			return nil, err
-		}
+	if c.edits, err = readEdits(&f.Objectives); err != nil {
+		return nil, err
 	}
-	return c, nil
+	c.Objectives = c.edits.apply(c.Objectives)
+	c.UseProfile(f.Engine.Profile)
+	if f.Preset.Text == slo.SaturatedPreset {
+		c.usePreset()
+	} else if f.Preset.Text != "" {
+		return nil, faultAt(&yaml.Node{Line: f.Preset.Line}, "unknown preset %q; the only one is %s", f.Preset.Text, slo.SaturatedPreset)
+	}
+	if c.Overrides, err = f.overrides(c.Scheme); f.Deployments.ScalesToZero {
+		c.Overrides = append(c.Overrides, Override{ScalesToZero: true})
+	}
+	return c, err
 }
 
 // decodePrometheus reads our keys and Prometheus' own from one mapping.

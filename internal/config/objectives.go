@@ -14,62 +14,86 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
-// override returns base with the objectives of n changed, removed or added.
-func override(base []slo.Objective, n *yaml.Node) ([]slo.Objective, error) {
+// Edits are the entries of an "objectives" key, in order.
+type Edits []Edit
+
+// An Edit sets an objective or, if Off, removes that on its figure.
+type Edit struct {
+	slo.Objective
+	Off bool
+}
+
+func (edits Edits) find(f figure.Figure) (Edit, bool) {
+	i := slices.IndexFunc(edits, func(e Edit) bool { return e.Figure == f })
+	if i < 0 {
+		return Edit{}, false
+	}
+	return edits[i], true
+}
+
+// apply returns base with the objectives changed, removed or added.
+func (edits Edits) apply(base []slo.Objective) []slo.Objective {
+	objectives := slices.Clone(base)
+	for _, e := range edits {
+		switch i := slices.IndexFunc(objectives, func(o slo.Objective) bool { return o.Figure == e.Figure }); {
+		case i >= 0 && e.Off:
+			objectives = slices.Delete(objectives, i, i+1)
+		case i >= 0:
+			objectives[i] = e.Objective
+		case !e.Off:
+			objectives = append(objectives, e.Objective)
+		}
+	}
+	return objectives
+}
+
+func readEdits(n *yaml.Node) (edits Edits, err error) {
 	all, err := entries(n)
 	if err != nil {
 		return nil, err
 	}
-	objectives := slices.Clone(base)
-	lines := map[catalog.Figure]int{}
+	lines := map[figure.Figure]int{}
 	for _, e := range all {
-		figure, ok := catalog.FigureNamed(e.key.Value)
+		f, ok := figure.Named(e.key.Value)
 		if !ok {
 			return nil, faultAt(e.key, "unknown objective %q; %s", e.key.Value, suggestFigure(e.key.Value))
 		}
-		if line, repeated := lines[figure]; repeated {
+		if line, repeated := lines[f]; repeated {
 			return nil, faultAt(e.key, "%q is already set on line %d; remove one", e.key.Value, line)
 		}
-		lines[figure] = e.key.Line
-		i := slices.IndexFunc(objectives, func(o slo.Objective) bool { return o.Figure == figure })
-		if word := strings.ToLower(e.value.Value); word == "off" || word == "false" {
-			if i >= 0 {
-				objectives = slices.Delete(objectives, i, i+1)
+		lines[f] = e.key.Line
+		word := strings.ToLower(e.value.Value)
+		edit := Edit{Objective: slo.Objective{Figure: f}, Off: word == "off" || word == "false"}
+		if !edit.Off {
+			if edit.Objective, err = objectiveOf(f, e); err != nil {
+				return nil, err
 			}
-			continue
 		}
-		o, err := objectiveOf(figure, e)
-		if err != nil {
-			return nil, err
-		}
-		if i >= 0 {
-			objectives[i] = o
-		} else {
-			objectives = append(objectives, o)
-		}
+		edits = append(edits, edit)
 	}
-	return objectives, nil
+	return edits, nil
 }
 
 func suggestFigure(word string) string {
 	var names []string
-	for _, f := range catalog.Figures() {
+	for _, f := range figure.All() {
 		names = append(names, f.ShortName(), f.Name)
 		if f.Signal.Kind == catalog.Histogram && f.Signal.Name == word {
 			return fmt.Sprintf("add a statistic, as in %q", word+"_p95")
 		}
-		if f.Stat == catalog.Quantile && f.Signal.Name+"_p999" == word {
+		if f.Stat == figure.StatQuantile && f.Signal.Name+"_p999" == word {
 			return fmt.Sprintf("did you mean %q?", f.Signal.Name+"_p99.9")
 		}
 	}
 	return Suggest(word, names, `"booster-analyze figures" lists them all`)
 }
 
-func objectiveOf(figure catalog.Figure, e entry) (slo.Objective, error) {
-	o := slo.Objective{Figure: figure, Comparison: usualComparison(figure), Configured: true}
+func objectiveOf(f figure.Figure, e entry) (slo.Objective, error) {
+	o := slo.Objective{Figure: f, Comparison: usualComparison(f), Configured: true}
 	target := e.value
 	if target.Kind == yaml.MappingNode {
 		var limits struct {
@@ -94,7 +118,7 @@ func objectiveOf(figure catalog.Figure, e entry) (slo.Objective, error) {
 		return o, faultAt(e.key, "%s can be limited either way; write {min: %s} or {max: %[2]s}", e.key.Value, target.Value)
 	}
 	var err error
-	if o.Target, err = parseTarget(strings.TrimSpace(target.Value), figure.Unit); err != nil {
+	if o.Target, err = parseTarget(strings.TrimSpace(target.Value), f.Unit); err != nil {
 		return o, faultAt(target, "%s: %v", e.key.Value, err)
 	}
 	return o, nil
@@ -102,9 +126,9 @@ func objectiveOf(figure catalog.Figure, e entry) (slo.Objective, error) {
 
 // usualComparison returns "" for a figure of which neither more nor less is
 // plainly better.
-func usualComparison(f catalog.Figure) slo.Comparison {
+func usualComparison(f figure.Figure) slo.Comparison {
 	lessIsBetter := []*catalog.Signal{
-		catalog.WaitingRequests, catalog.Preemptions, catalog.LMCacheEvictions, catalog.EvictedTokens, catalog.KVUsage,
+		catalog.WaitingRequests, catalog.QueuedRequests, catalog.Rejections, catalog.Preemptions, catalog.LMCacheEvictions, catalog.EvictedTokens, catalog.KVUsage,
 		catalog.HTTPErrors, catalog.FinishErrors, catalog.FailedRequests, catalog.GPUTemperature, catalog.GPUPower,
 	}
 	moreIsBetter := []*catalog.Signal{
@@ -112,9 +136,11 @@ func usualComparison(f catalog.Figure) slo.Comparison {
 		catalog.ExternalCachedTokens, catalog.GPUUtilization,
 	}
 	switch {
+	case f == figure.Availability:
+		return slo.AtLeast
 	case f.IsService() || f.Unit == catalog.Seconds || slices.Contains(lessIsBetter, f.Signal):
 		return slo.AtMost
-	case f == catalog.GPUMemoryUtilization || f == catalog.LMCacheOwnHitRatio || slices.Contains(moreIsBetter, f.Signal):
+	case f == figure.GPUMemoryUtilization || f == figure.LMCacheHitRatio || slices.Contains(moreIsBetter, f.Signal):
 		return slo.AtLeast
 	default:
 		return ""

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -134,6 +135,13 @@ func entries(n *yaml.Node) ([]entry, error) {
 func checkKeys(n *yaml.Node, t reflect.Type) error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
+	}
+	if t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Struct && n.Kind == yaml.SequenceNode {
+		var err error
+		for _, item := range n.Content {
+			err = cmp.Or(err, checkKeys(item, t.Elem()))
+		}
+		return err
 	}
 	fields := fieldsOf(t)
 	if len(fields) == 0 && t.Kind() != reflect.Map {

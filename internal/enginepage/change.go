@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/tally"
 )
 
@@ -87,19 +88,42 @@ func (c Change) ByModel() map[string]*tally.Tally {
 		delete(tallies, "")
 	}
 	for name := range tallies {
-		var (
-			labels []model.LabelSet
-			values []tally.Value
-		)
-		for _, s := range c {
+		tallies[name] = c.tally(func(s series) bool {
 			// LMCache may know the only model by its path, or serve other engines' too.
-			if of := catalog.ModelOf(s.labels); of == name || len(tallies) == 1 && (of == "" || len(cached) == 1) {
-				labels, values = append(labels, s.labels), append(values, tally.Value{Present: true, V: s.value, Max: s.value, Seconds: 1})
-			}
-		}
-		tallies[name] = new(tally.NewReader(signals, labels).Read(values))
+			of := catalog.ModelOf(s.labels)
+			return of == name || len(tallies) == 1 && (of == "" || len(cached) == 1)
+		})
 	}
 	return tallies
+}
+
+// ByEngine tallies the change for each of a model's data-parallel engines, by rank.
+func (c Change) ByEngine(modelName string) map[string]*tally.Tally {
+	tallies := map[string]*tally.Tally{}
+	for _, first := range c {
+		rank := first.labels[catalog.EngineLabel]
+		if first.metric.Signal == catalog.RunningRequests && catalog.ModelOf(first.labels) == modelName {
+			tallies[string(rank)] = c.tally(func(s series) bool {
+				return s.labels[catalog.EngineLabel] == rank && catalog.ModelOf(s.labels) == modelName
+			})
+		}
+	}
+	return tallies
+}
+
+func (c Change) tally(keep func(series) bool) *tally.Tally {
+	var (
+		labels []model.LabelSet
+		values []tally.Value
+	)
+	for _, s := range c {
+		if keep(s) {
+			labels, values = append(labels, s.labels), append(values, tally.Value{Present: true, V: s.value, Max: s.value, Seconds: 1})
+		}
+	}
+	t := tally.NewReader(signals, labels).Read(values)
+	figure.Derive(&t)
+	return &t
 }
 
 // Progressed reports whether a tally of a change shows any token read or written.

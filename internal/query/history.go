@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/promql"
 )
 
-// The intervals of the rules of History. There are many more GPUs than models,
+// The intervals of the rules of History. There are many more GPUs than deployments,
 // and only their means are wanted.
 const (
 	HistoryInterval    = 5 * time.Minute
@@ -25,7 +28,7 @@ type Record struct {
 }
 
 // History returns the recording rules from which long reports are read. They
-// hold a few series for each model and GPU, whatever the number of replicas.
+// hold a few series for each deployment and GPU, whatever the number of replicas.
 func (w Writer) History() (records []Record) {
 	add := func(name, expr string) {
 		if expr != "" {
@@ -33,20 +36,23 @@ func (w Writer) History() (records []Record) {
 		}
 	}
 	for _, s := range catalog.EngineSignals {
+		if w.IsNative(s) {
+			continue // A long report then reads the engines' own series.
+		}
 		switch s.Kind {
 		case catalog.Counter:
-			add(s.Recorded(catalog.Increase), Aggregate("sum", ModelLabels, w.Series(s, growth(s))))
+			add(s.Recorded(catalog.Increase), w.PerDeployment(w.Series(s, growth(s))))
 		case catalog.Histogram:
-			add(s.Recorded(catalog.BucketIncrease), Aggregate("sum", ModelLabels+", le", w.Buckets(s, growth(s))))
-			add(s.Recorded(catalog.SumIncrease), Aggregate("sum", ModelLabels, w.Sum(s, growth(s))))
+			add(s.Recorded(catalog.BucketIncrease), promql.Sum(w.ByDeployment().With(model.BucketLabel), w.Buckets(s, growth(s))))
+			add(s.Recorded(catalog.SumIncrease), w.PerDeployment(w.Sum(s, growth(s))))
 		default:
-			add(s.Recorded(catalog.SampleSum), Aggregate("sum", ModelLabels, w.Series(s, Over("sum_over_time", historyWindow))))
-			add(s.Recorded(catalog.SampleCount), Aggregate("sum", ModelLabels, w.Series(s, Over("count_over_time", historyWindow))))
-			add(s.Recorded(catalog.SampleMax), Aggregate("max", ModelLabels, w.Series(s, Over("max_over_time", historyWindow))))
+			add(s.Recorded(catalog.SampleSum), w.PerDeployment(w.Series(s, promql.Over("sum_over_time", historyWindow))))
+			add(s.Recorded(catalog.SampleCount), w.PerDeployment(w.Series(s, promql.Over("count_over_time", historyWindow))))
+			add(s.Recorded(catalog.SampleMax), promql.Max(w.ByDeployment(), w.Series(s, promql.Over("max_over_time", historyWindow))))
 		}
 	}
 	for _, s := range catalog.GPUSignals {
-		if expr := w.PerGPU(s, Over("avg_over_time", "30m")); expr != "" {
+		if expr := w.PerGPU(s, promql.Over("avg_over_time", "30m")); expr != "" {
 			records = append(records, Record{s.Recorded(catalog.SampleMean), expr, GPUHistoryInterval})
 		}
 	}
@@ -58,7 +64,7 @@ func (w Writer) History() (records []Record) {
 // restart only increase() can tell, and it loses the first value of a series.
 // For failures that value can be a whole outage, so it counts if the target had
 // answered without the series.
-func growth(s *catalog.Signal) Reading {
+func growth(s *catalog.Signal) promql.Reading {
 	return func(x string) string {
 		now, before := x+" offset 30s", x+" offset 5m30s"
 		expr := fmt.Sprintf("%s - %s >= 0 or ", now, before)

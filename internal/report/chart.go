@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 )
 
 // A Chart is a Plot, Bars or a HeatMap. Text and Slack leave charts out. On a
@@ -59,7 +59,7 @@ type Series struct {
 // A Point is one reading. A nil Y is a gap, which no line crosses.
 type Point struct {
 	X float64
-	Y *slo.Estimate
+	Y *figure.Estimate
 	// Label is written beside a dot.
 	Label string
 }
@@ -90,7 +90,7 @@ type Bars struct {
 type Bar struct {
 	Label string
 	// Value is nil if it is unknown.
-	Value *slo.Estimate
+	Value *figure.Estimate
 	// Text is written beside the bar, which takes its tone.
 	Text Text
 }

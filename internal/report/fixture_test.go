@@ -9,17 +9,17 @@ import (
 	"pgregory.net/rapid"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
 )
 
 var awkwardNames = []string{"<script>", "<!channel>", `a|b"c`}
 
 // everything returns a document with every kind of block and name in every text.
 func everything(name string) report.Document {
-	text, value, start := report.Text{Text: name, Tone: report.Bad}, new(slo.Between(1, 2, 4)), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	text, value, start := report.Text{Text: name, Tone: report.Bad}, new(figure.Between(1, 2, 4)), time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 	points := []report.Point{
-		{X: 10, Y: new(slo.Exactly(0.02)), Label: name}, {X: 100, Y: value}, {X: 1000}, {X: 1e4, Y: new(slo.Between(8, 8, math.Inf(1))), Label: name},
+		{X: 10, Y: new(figure.Exactly(0.02)), Label: name}, {X: 100, Y: value}, {X: 1000}, {X: 1e4, Y: new(figure.Between(8, 8, math.Inf(1))), Label: name},
 	}
 	facts := report.Facts{{Label: name, Value: name}}
 	return report.Document{

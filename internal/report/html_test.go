@@ -18,8 +18,8 @@ import (
 	"golang.org/x/net/html"
 	"pgregory.net/rapid"
 
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
 )
 
 // parse returns a page's elements in order, and its texts and attribute values.
@@ -106,7 +106,7 @@ func paths(page, class string) (all [][][2]int) {
 }
 
 func TestPlotsShowGapsAndBounds(t *testing.T) {
-	one, bounded := new(slo.Exactly(1)), new(slo.Between(10, 99, 100))
+	one, bounded := new(figure.Exactly(1)), new(figure.Between(10, 99, 100))
 	page := write(t, report.FormatHTML, only(report.Plot{
 		Y: report.Axis{Log: true}, Targets: []report.Mark{{Value: 1}, {Value: 10}, {Value: 100}},
 		Series: []report.Series{{Points: []report.Point{{X: 0, Y: one}, {X: 1, Y: one}, {X: 2}, {X: 3, Y: bounded}, {X: 4, Y: bounded}}}},
@@ -123,7 +123,7 @@ func TestPlotsShowGapsAndBounds(t *testing.T) {
 
 func TestStackedSeriesAddUp(t *testing.T) {
 	flat := func(v float64) report.Series {
-		return report.Series{Style: report.Stacked, Points: []report.Point{{X: 0, Y: new(slo.Exactly(v))}, {X: 1, Y: new(slo.Exactly(v))}}}
+		return report.Series{Style: report.Stacked, Points: []report.Point{{X: 0, Y: new(figure.Exactly(v))}, {X: 1, Y: new(figure.Exactly(v))}}}
 	}
 	page := write(t, report.FormatHTML, only(report.Plot{Series: []report.Series{flat(2), flat(3)}, Targets: []report.Mark{{Value: 2}, {Value: 5}}}))
 	if targets, top := paths(page, "target"), paths(page, "area s1")[0]; top[0][1] != targets[0][0][1] || top[2][1] != targets[1][0][1] {
@@ -153,7 +153,7 @@ func TestAnyValuesStayInsideTheirPlot(t *testing.T) {
 		s := report.Series{Style: report.Style(rapid.IntRange(0, 3).Draw(t, "style"))}
 		for range rapid.IntRange(0, 4).Draw(t, "points") {
 			a, b := values.Draw(t, "a"), values.Draw(t, "b")
-			s.Points = append(s.Points, report.Point{X: values.Draw(t, "x"), Y: new(slo.Between(min(a, b), a, max(a, b)))})
+			s.Points = append(s.Points, report.Point{X: values.Draw(t, "x"), Y: new(figure.Between(min(a, b), a, max(a, b)))})
 		}
 		axis := func() report.Axis { return report.Axis{Log: rapid.Bool().Draw(t, "log")} }
 		page := write(t, report.FormatHTML, only(report.Plot{X: axis(), Y: axis(), Series: []report.Series{s}}))

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -58,7 +59,7 @@ func quantity(v float64, unit catalog.Unit, significant int) string {
 
 // Bounded writes an exact figure as a quantity, and any other as the bounds
 // that the data proves, never as the guess between them.
-func Bounded(e slo.Estimate, unit catalog.Unit) string {
+func Bounded(e figure.Estimate, unit catalog.Unit) string {
 	lower := Quantity(e.Lower, unit)
 	if e.IsOpen() {
 		return "above " + lower
@@ -79,7 +80,7 @@ func Bounded(e slo.Estimate, unit catalog.Unit) string {
 
 // Against is like Bounded, with as many digits as it takes to tell an exact
 // figure from its target.
-func Against(e slo.Estimate, target float64, unit catalog.Unit) string {
+func Against(e figure.Estimate, target float64, unit catalog.Unit) string {
 	if !e.IsExact() {
 		return Bounded(e, unit)
 	}

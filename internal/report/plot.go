@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strconv"
 
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 )
 
 const (
@@ -115,12 +115,12 @@ func stack(series []Series) []Series {
 		}
 		points := make([]Point, len(s.Points))
 		for j, p := range s.Points {
-			base := &slo.Estimate{}
+			base := &figure.Estimate{}
 			if j < len(below) {
 				base = below[j].Y
 			}
 			if points[j].X = p.X; p.Y != nil && base != nil {
-				points[j].Y = &slo.Estimate{Lower: base.Upper, Upper: base.Upper + p.Y.Lower}
+				points[j].Y = &figure.Estimate{Lower: base.Upper, Upper: base.Upper + p.Y.Lower}
 			}
 		}
 		series[i].Points, below = points, points

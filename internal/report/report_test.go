@@ -6,16 +6,16 @@ import (
 	"testing"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 )
 
 func TestNumbersNeverMislead(t *testing.T) {
 	for _, c := range [][2]string{
-		{Bounded(slo.Between(0, 0.297, 0.3), catalog.Seconds), "at most 300 ms"},
-		{Bounded(slo.Between(60, 60, math.Inf(1)), catalog.Seconds), "above 60 s"},
-		{Bounded(slo.Between(0.1, 0.24, 0.25), catalog.Seconds), "100 to 250 ms"},
-		{Bounded(slo.Between(0.75, 0.8, 1), catalog.Seconds), "750 ms to 1 s"},
-		{Against(slo.Exactly(0.49996), 0.5, catalog.Ratio), "49.996%"},
+		{Bounded(figure.Between(0, 0.297, 0.3), catalog.Seconds), "at most 300 ms"},
+		{Bounded(figure.Between(60, 60, math.Inf(1)), catalog.Seconds), "above 60 s"},
+		{Bounded(figure.Between(0.1, 0.24, 0.25), catalog.Seconds), "100 to 250 ms"},
+		{Bounded(figure.Between(0.75, 0.8, 1), catalog.Seconds), "750 ms to 1 s"},
+		{Against(figure.Exactly(0.49996), 0.5, catalog.Ratio), "49.996%"},
 		{Quantity(0.9998, catalog.Ratio), "99.98%"},
 		{Quantity(22327.4, catalog.TokensPerSecond), "22,327 tok/s"},
 	} {

@@ -3,8 +3,6 @@ package tally
 import (
 	"math"
 	"slices"
-
-	"gpubooster/internal/slo"
 )
 
 // A Histogram counts samples at or below each of its edges. Its slices are
@@ -18,8 +16,7 @@ type Histogram struct {
 	Sum, Summed float64
 }
 
-// plus keeps the edges that both histograms have, since a count is known at no
-// other. A histogram without samples has every edge.
+// plus keeps the edges at which both histograms have a known count.
 func (h Histogram) plus(o Histogram) Histogram {
 	switch {
 	case h.Count == 0:
@@ -28,14 +25,20 @@ func (h Histogram) plus(o Histogram) Histogram {
 		return h
 	}
 	sum := Histogram{Edges: h.Edges, Count: h.Count + o.Count, Sum: h.Sum + o.Sum, Summed: h.Summed + o.Summed}
-	if !slices.Equal(h.Edges, o.Edges) {
-		sum.Edges = slices.DeleteFunc(slices.Clone(h.Edges), func(e float64) bool { return !slices.Contains(o.Edges, e) })
+	if slices.Equal(h.Edges, o.Edges) {
+		sum.Cumulative = make([]float64, len(h.Edges))
+		for i := range h.Edges {
+			sum.Cumulative[i] = h.Cumulative[i] + o.Cumulative[i]
+		}
+		return sum
 	}
-	sum.Cumulative = make([]float64, len(sum.Edges))
-	for k, edge := range sum.Edges {
-		i, _ := slices.BinarySearch(h.Edges, edge)
-		j, _ := slices.BinarySearch(o.Edges, edge)
-		sum.Cumulative[k] = h.Cumulative[i] + o.Cumulative[j]
+	sum.Edges = nil
+	for _, edge := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Edges, o.Edges)))) {
+		ours, oursAtMost := h.Through(edge)
+		theirs, theirsAtMost := o.Through(edge)
+		if ours == oursAtMost && theirs == theirsAtMost {
+			sum.Edges, sum.Cumulative = append(sum.Edges, edge), append(sum.Cumulative, ours+theirs)
+		}
 	}
 	return sum
 }
@@ -43,48 +46,44 @@ func (h Histogram) plus(o Histogram) Histogram {
 // Mean returns the mean sample, which unlike a quantile is exact.
 func (h Histogram) Mean() (float64, bool) { return h.Sum / h.Summed, h.Summed > 0 }
 
-// A bucket holds the samples in (lower, upper].
-type bucket struct {
-	lower, upper float64
-	// below and through count the samples up to each end.
-	below, through float64
+// A Bucket holds the samples above Lower and up to Upper, which is +Inf for the last.
+type Bucket struct {
+	Lower, Upper float64
+	// Below and Through count the samples up to each end.
+	Below, Through float64
 }
 
-func (h Histogram) bucket(i int) bucket {
-	b := bucket{upper: math.Inf(1), through: h.Count}
+func (h Histogram) bucket(i int) Bucket {
+	b := Bucket{Upper: math.Inf(1), Through: h.Count}
 	if i > 0 {
-		b.lower, b.below = h.Edges[i-1], h.Cumulative[i-1]
+		b.Lower, b.Below = h.Edges[i-1], h.Cumulative[i-1]
 	}
 	if i < len(h.Edges) {
-		b.upper, b.through = h.Edges[i], h.Cumulative[i]
+		b.Upper, b.Through = h.Edges[i], h.Cumulative[i]
 	}
 	return b
 }
 
-// Quantile returns the edges of the bucket that holds quantile q, and as the
-// value the point that histogram_quantile would give. h must have samples.
-func (h Histogram) Quantile(q float64) slo.Estimate {
+// BucketOfRank returns the bucket of the nth smallest sample.
+func (h Histogram) BucketOfRank(n float64) Bucket {
 	// 0.07 × 100 is a little over 7 in floating point.
-	rank := q * h.Count * (1 - 1e-12)
-	i, _ := slices.BinarySearch(h.Cumulative, rank)
-	b := h.bucket(i)
-	if i == len(h.Edges) {
-		return slo.Estimate{Value: b.lower, Lower: b.lower, Upper: b.upper}
-	}
-	return slo.Between(b.lower, b.lower+(b.upper-b.lower)*(q*h.Count-b.below)/(b.through-b.below), b.upper)
+	i, _ := slices.BinarySearch(h.Cumulative, n*(1-1e-12))
+	return h.bucket(i)
 }
 
-// Above returns the share of samples above limit, which is exact on an edge.
-// h must have samples.
-func (h Histogram) Above(limit float64) slo.Estimate {
-	i, onEdge := slices.BinarySearch(h.Edges, limit)
-	b := h.bucket(i)
-	share := func(atOrBelow float64) float64 { return (h.Count - atOrBelow) / h.Count }
-	if onEdge {
-		return slo.Exactly(share(b.through))
+// BucketOf returns the bucket in which a sample would be counted.
+func (h Histogram) BucketOf(sample float64) Bucket {
+	i, _ := slices.BinarySearch(h.Edges, sample)
+	return h.bucket(i)
+}
+
+// Through bounds the number of samples at or below limit. The bounds meet on an edge.
+func (h Histogram) Through(limit float64) (atLeast, atMost float64) {
+	b := h.BucketOf(limit)
+	if b.Upper == limit {
+		return b.Through, b.Through
 	}
-	guess := b.below + (b.through-b.below)*(limit-b.lower)/(b.upper-b.lower)
-	return slo.Between(share(b.through), share(guess), share(b.below))
+	return b.Below, b.Through
 }
 
 // Around returns the nearest edge on each side of limit, where there is one.

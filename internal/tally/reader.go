@@ -159,7 +159,6 @@ func (r *Reader) Read(values []Value) Tally {
 			}
 		}
 	}
-	t.Derive()
 	return t
 }
 

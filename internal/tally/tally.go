@@ -3,7 +3,11 @@
 // ratios and quantiles are taken only from the sum.
 package tally
 
-import "gpubooster/internal/catalog"
+import (
+	"maps"
+
+	"gpubooster/internal/catalog"
+)
 
 // A Tally holds what some replicas did in some time. A signal that none of them
 // exported is absent from the maps. The zero value is empty and ready to use.
@@ -11,8 +15,6 @@ type Tally struct {
 	Counters   map[*catalog.Signal]float64
 	Gauges     map[*catalog.Signal]Gauge
 	Histograms map[*catalog.Signal]Histogram
-	Cache      Cache
-	Errors     Errors
 }
 
 // A Gauge sums readings, each weighted by the time that it stood for.
@@ -37,13 +39,34 @@ func (t *Tally) Add(o Tally) {
 	merge(&t.Counters, o.Counters, func(a, b float64) float64 { return a + b })
 	merge(&t.Gauges, o.Gauges, Gauge.plus)
 	merge(&t.Histograms, o.Histograms, Histogram.plus)
-	t.Cache.add(o.Cache)
-	t.Errors.add(o.Errors)
 }
 
-// Derive sets Cache and Errors from the counters, which must be those of one
-// replica, or of replicas that have the same signals.
-func (t *Tally) Derive() { t.Cache, t.Errors = cacheOf(t), errorsOf(t) }
+// Count adds n to a counter.
+func (t *Tally) Count(signal *catalog.Signal, n float64) {
+	set(&t.Counters, signal, t.Counters[signal]+n)
+}
+
+// SetHistogram replaces a histogram.
+func (t *Tally) SetHistogram(signal *catalog.Signal, h Histogram) { set(&t.Histograms, signal, h) }
+
+// Keep returns the part of t that has the signals for which keep is true.
+func (t *Tally) Keep(keep func(*catalog.Signal) bool) Tally {
+	return Tally{only(t.Counters, keep), only(t.Gauges, keep), only(t.Histograms, keep)}
+}
+
+func only[V any](m map[*catalog.Signal]V, keep func(*catalog.Signal) bool) map[*catalog.Signal]V {
+	kept := maps.Clone(m)
+	maps.DeleteFunc(kept, func(s *catalog.Signal, _ V) bool { return !keep(s) })
+	return kept
+}
+
+// Sum adds up tallies.
+func Sum(all []Tally) (sum Tally) {
+	for _, t := range all {
+		sum.Add(t)
+	}
+	return sum
+}
 
 // AddGauge adds readings of one signal to t.
 func (t *Tally) AddGauge(signal *catalog.Signal, g Gauge) {

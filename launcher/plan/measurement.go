@@ -12,6 +12,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/engine"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -32,7 +33,7 @@ func (p *Plan) addMeasurement(s *Settings, args *engine.Flags) error {
 	p.DrainTimeout = time.Duration(seconds * float64(time.Second))
 	offer("shutdown-timeout", strconv.Itoa(int(seconds)))
 
-	edges, err := bucketEdges(slices.Concat(s.config.Objectives, s.config.For(p.Model)))
+	edges, err := bucketEdges(s.config.OfModel(p.Model))
 	if edges != "" {
 		offer("custom-histogram-buckets", edges)
 	}
@@ -56,7 +57,7 @@ func bucketEdges(objectives []slo.Objective) (string, error) {
 	for _, o := range objectives {
 		family, ok := bucketFamilies[o.Figure.Signal]
 		defaults := catalog.VLLMEdges[o.Figure.Signal]
-		if ok && o.Figure.Stat == catalog.Quantile && o.Target > 0 && !slices.Contains(defaults, o.Target) {
+		if ok && o.Figure.Stat == figure.StatQuantile && o.Target > 0 && !slices.Contains(defaults, o.Target) {
 			changed[family] = append(slices.Concat(changed[family], defaults), o.Target)
 		}
 	}

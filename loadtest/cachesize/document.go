@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
 )
 
 // GiB is the gigabyte of vLLM's log and of LMCache's settings.
@@ -104,7 +104,7 @@ func (r *Result) plot() report.Plot {
 		if p.CapacityBytes != nil {
 			x = *p.CapacityBytes / GiB
 		}
-		return report.Point{X: x, Y: new(slo.Exactly(p.TokenHitRatio))}
+		return report.Point{X: x, Y: new(figure.Exactly(p.TokenHitRatio))}
 	}
 	line := report.Series{Name: "Hit ratio"}
 	for _, p := range r.drawn {

@@ -9,6 +9,7 @@ import (
 	"github.com/aclements/go-moremath/stats"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/result"
 )
@@ -46,7 +47,7 @@ type Comparison struct {
 	P      *float64 `json:"p,omitempty"`
 	Reason string   `json:"reason,omitempty"`
 
-	figure catalog.Figure
+	figure figure.Figure
 	// unproven says that it passed, though the noise could hide a large regression.
 	unproven bool
 }
@@ -63,7 +64,7 @@ func (c Comparison) verdict() Verdict {
 }
 
 // measured returns f from each run that gives it outright, and a run that does not.
-func measured(runs []*result.Run, f catalog.Figure) (values []float64, lacking *result.Run) {
+func measured(runs []*result.Run, f figure.Figure) (values []float64, lacking *result.Run) {
 	for _, r := range runs {
 		if e, known := r.Figure(f); known && e.IsExact() {
 			values = append(values, e.Value)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -127,7 +128,7 @@ func (c Comparison) words() (baseline, value, change, limit string) {
 		size, sign = -size, "-"
 	}
 	if change = strconv.FormatFloat(100*size, 'f', 1, 64) + "%"; c.Finding != WithinLimit {
-		change = report.Against(slo.Exactly(size), c.Limit, catalog.Ratio)
+		change = report.Against(figure.Exactly(size), c.Limit, catalog.Ratio)
 	}
 	return report.Quantity(*c.Baseline, c.figure.Unit), report.Quantity(*c.Value, c.figure.Unit), sign + change, limit
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
@@ -96,7 +96,7 @@ func Judge(runs []*result.Run, opts Options) *Result {
 type judge struct {
 	Result
 	opts    Options
-	skipped []catalog.Figure
+	skipped []figure.Figure
 	rules   []rule
 }
 
@@ -112,7 +112,7 @@ func (j *judge) refuse(format string, args ...any) {
 
 func (j *judge) readOptions() {
 	for _, name := range j.opts.Skip {
-		if f, known := catalog.FigureNamed(strings.ToLower(strings.TrimSpace(name))); known {
+		if f, known := figure.Named(strings.ToLower(strings.TrimSpace(name))); known {
 			j.skipped = append(j.skipped, f)
 		} else {
 			j.refuse("--skip-objective: %q is no objective. Name it as booster.yaml does, like ttft_p95 or error_ratio.", name)

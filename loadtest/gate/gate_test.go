@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
@@ -66,7 +66,7 @@ func judged(t *testing.T, runs, baselines []*result.Run, opts Options, limits st
 }
 
 func TestVerdicts(t *testing.T) {
-	also := func(f catalog.Figure, c slo.Comparison, target float64) Options {
+	also := func(f figure.Figure, c slo.Comparison, target float64) Options {
 		return Options{Objectives: func(string) []slo.Objective {
 			return append(slo.Defaults(), slo.Objective{Figure: f, Comparison: c, Target: target, Configured: true})
 		}}
@@ -85,8 +85,8 @@ func TestVerdicts(t *testing.T) {
 		says            string
 	}{
 		"default throughput":    {runs: one(), want: Passed, says: "3 objectives met, nothing compared"},
-		"configured throughput": {runs: one(), opts: also(catalog.TotalThroughput, slo.AtLeast, 20000), want: Failed, says: "3,000 tok/s against ≥ 20,000"},
-		"configured, absent":    {runs: one(), opts: also(catalog.CacheHitRatio, slo.AtLeast, 0.5), want: NotJudged, says: "--skip-objective cache_hit_ratio"},
+		"configured throughput": {runs: one(), opts: also(figure.TotalThroughput, slo.AtLeast, 20000), want: Failed, says: "3,000 tok/s against ≥ 20,000"},
+		"configured, absent":    {runs: one(), opts: also(figure.CacheHitRatio, slo.AtLeast, 0.5), want: NotJudged, says: "--skip-objective cache_hit_ratio"},
 		"on the target":         {runs: one(ttft(95, 0.2)), want: Passed},
 		"one repeat misses":     {runs: append(one(), run(ttft(95, 0.2001))), want: Failed, says: "200.1 ms against ≤ 200 ms"},
 		"no p95":                {runs: one(noP95), want: NotJudged, says: "--metric-percentiles 95"},

@@ -8,29 +8,30 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 )
 
 // defaultLimit is the share by which a figure may be worse than its baseline.
 const defaultLimit = 0.05
 
 var (
-	rates     = []catalog.Figure{catalog.OutputTokens.Rate(), catalog.TotalThroughput, catalog.Requests.Rate()}
+	rates     = []figure.Figure{figure.Rate(catalog.OutputTokens), figure.TotalThroughput, figure.Rate(catalog.Requests)}
 	latencies = []*catalog.Signal{catalog.TTFT, catalog.TPOT, catalog.ITL, catalog.E2E}
 )
 
 // usualFigures are compared wherever the runs give them.
-func usualFigures() []catalog.Figure {
+func usualFigures() []figure.Figure {
 	all := slices.Clone(rates)
 	for _, s := range latencies {
-		all = append(all, s.Mean(), s.Percentile(50), s.Percentile(99))
+		all = append(all, figure.Mean(s), figure.Percentile(s, 50), figure.Percentile(s, 99))
 	}
 	return all
 }
 
 // A Limit sets how far some figures may regress.
 type Limit struct {
-	figures []catalog.Figure // None stands for all.
-	named   bool             // The one figure was named in full, and so must be there.
+	figures []figure.Figure // None stands for all.
+	named   bool            // The one figure was named in full, and so must be there.
 	share   float64
 	off     bool
 }
@@ -55,11 +56,11 @@ func (l *Limit) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func figuresNamed(name string) (figures []catalog.Figure, exact bool) {
-	if f, ok := catalog.FigureNamed(name); ok && (slices.Contains(rates, f) || slices.Contains(latencies, f.Signal)) {
-		return []catalog.Figure{f}, true
+func figuresNamed(name string) (figures []figure.Figure, exact bool) {
+	if f, ok := figure.Named(name); ok && (slices.Contains(rates, f) || slices.Contains(latencies, f.Signal)) {
+		return []figure.Figure{f}, true
 	}
-	return slices.DeleteFunc(usualFigures(), func(f catalog.Figure) bool {
+	return slices.DeleteFunc(usualFigures(), func(f figure.Figure) bool {
 		matches, _ := path.Match(name, f.ShortName()) // A bad pattern matches nothing.
 		return !matches
 	}), false
@@ -67,7 +68,7 @@ func figuresNamed(name string) (figures []catalog.Figure, exact bool) {
 
 // A rule is the limit that holds for one figure.
 type rule struct {
-	figure   catalog.Figure
+	figure   figure.Figure
 	share    float64
 	required bool
 }

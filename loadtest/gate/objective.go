@@ -3,20 +3,20 @@ package gate
 import (
 	"fmt"
 
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
 )
 
 // A Check is one run's verdict on one objective.
 type Check struct {
-	Run        string         `json:"run"`
-	Name       string         `json:"name"`
-	Comparison slo.Comparison `json:"comparison"`
-	Target     float64        `json:"target"`
-	Figure     *slo.Estimate  `json:"figure,omitempty"`
-	Verdict    slo.Verdict    `json:"verdict"`
-	Reason     string         `json:"reason,omitempty"`
+	Run        string           `json:"run"`
+	Name       string           `json:"name"`
+	Comparison slo.Comparison   `json:"comparison"`
+	Target     float64          `json:"target"`
+	Figure     *figure.Estimate `json:"figure,omitempty"`
+	Verdict    slo.Verdict      `json:"verdict"`
+	Reason     string           `json:"reason,omitempty"`
 
 	objective slo.Objective
 }
@@ -61,9 +61,9 @@ func remedy(r *result.Run, o slo.Objective) string {
 		return "A client cannot measure it. Gate with a --config that leaves it out"
 	case f.IsService() && r.Requests.OK == 0 && r.Requests.Failed != nil:
 		return "No request succeeded. Run again"
-	case f == catalog.RequestErrorRatio:
+	case f == figure.ErrorRatio:
 		return "The file does not count failed requests. Gate on the tool's raw result"
-	case f.IsService() && f.Stat == catalog.Quantile:
+	case f.IsService() && f.Stat == figure.StatQuantile:
 		return fmt.Sprintf("The file has no %s. Have the tool record it (for vllm bench serve: --percentile-metrics ttft,tpot,itl,e2el --metric-percentiles %g), "+
 			"put the objective on a statistic that the file has", f.Title, f.Percent())
 	case f.IsGPU() && r.Tool == result.Tool:

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
 )
 
 // fewRequests is the size of a group below which its p90 is about its slowest request.
@@ -41,9 +41,9 @@ func (by Ranking) describe() (title string, unit catalog.Unit) {
 
 // Document lays out the comparison for people.
 func (c *Comparison) Document() report.Document {
-	figure, _ := c.RankBy.describe()
+	title, _ := c.RankBy.describe()
 	d := report.Document{
-		Title: "Routing policies", Subtitle: fmt.Sprintf("%s: %s, ranked by %s", c.dir, report.Plural(len(c.Rows), "run"), figure),
+		Title: "Routing policies", Subtitle: fmt.Sprintf("%s: %s, ranked by %s", c.dir, report.Plural(len(c.Rows), "run"), title),
 		Warnings: c.warnings(),
 	}
 	loads := c.loads()
@@ -103,21 +103,21 @@ func (c *Comparison) warnings() (all []string) {
 }
 
 func (c *Comparison) headline(loads [][]*Row) report.Text {
-	figure, unit := c.RankBy.describe()
+	title, unit := c.RankBy.describe()
 	var leaders []string
 	for _, rows := range loads {
 		if len(rows) < 2 || rows[1].Rank == nil {
 			continue
 		}
 		first, second := show(c.RankBy.figure(rows[0]), unit).Text, show(c.RankBy.figure(rows[1]), unit).Text
-		leader := fmt.Sprintf("%s ranks first: its %s is %s, against %s for %s.", c.name(rows[0]), figure, first, second, rows[1].Policy)
+		leader := fmt.Sprintf("%s ranks first: its %s is %s, against %s for %s.", c.name(rows[0]), title, first, second, rows[1].Policy)
 		if *rows[1].Rank == 1 {
-			leader = fmt.Sprintf("%s ties with %s: their %s is %s.", c.name(rows[0]), rows[1].Policy, figure, first)
+			leader = fmt.Sprintf("%s ties with %s: their %s is %s.", c.name(rows[0]), rows[1].Policy, title, first)
 		}
 		leaders = append(leaders, leader)
 	}
 	if len(leaders) == 0 {
-		return report.Text{Text: "Nothing to rank: no two runs of one load give their " + figure + ".", Tone: report.Unsure}
+		return report.Text{Text: "Nothing to rank: no two runs of one load give their " + title + ".", Tone: report.Unsure}
 	}
 	return report.Text{Text: strings.Join(leaders, " ")}
 }
@@ -149,13 +149,13 @@ func ranking(rows []*Row) report.Table {
 }
 
 func (c *Comparison) bars(rows []*Row) report.Bars {
-	figure, unit := c.RankBy.describe()
-	b := report.Bars{Title: "By " + figure + ", best first"}
+	title, unit := c.RankBy.describe()
+	b := report.Bars{Title: "By " + title + ", best first"}
 	for _, r := range rows {
 		v := c.RankBy.figure(r)
 		bar := report.Bar{Label: r.Policy, Text: show(v, unit)}
 		if v != nil {
-			bar.Value = new(slo.Exactly(*v))
+			bar.Value = new(figure.Exactly(*v))
 		}
 		if r.Unreliable {
 			bar.Text = report.Text{Text: bar.Text.Text + ", " + strconv.Itoa(r.Failed) + " failed", Tone: report.Bad}

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 )
 
@@ -169,8 +170,8 @@ func (r *run) analyze(o Options) *Row {
 	slow := o.SlowSeconds
 	for _, objective := range o.Objectives(r.summary.Scenario.Model) {
 		switch {
-		case objective.Figure == catalog.RequestErrorRatio && row.Failed > 0:
-			row.Unreliable = objective.Judge(slo.Exactly(float64(row.Failed)/float64(row.Failed+row.OK))) == slo.Missed
+		case objective.Figure == figure.ErrorRatio && row.Failed > 0:
+			row.Unreliable = objective.Judge(figure.Exactly(float64(row.Failed)/float64(row.Failed+row.OK))) == slo.Missed
 		case objective.Figure.Signal == catalog.TTFT && objective.Configured && slow == 0:
 			slow = objective.Target
 		}

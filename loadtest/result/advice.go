@@ -2,6 +2,7 @@ package result
 
 import (
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -14,11 +15,11 @@ func (j Judged) advice(o slo.Objective) string {
 		return "The load tester was the limit. Split the load over machines with --shard, and run again."
 	case j.judgeFigure(o) != slo.Missed:
 		return "Requests that never finished broke the limit. Lower the load, or add replicas."
-	case f == catalog.RequestErrorRatio:
+	case f == figure.ErrorRatio:
 		return "Start from the causes of the failures and the server's log. Timeouts and 429s call for less load, and 400s often for a higher --max-model-len."
-	case f == catalog.CacheHitRatio:
+	case f == figure.CacheHitRatio:
 		return "Prompts must share prefixes to hit a cache. If they do, check that prefix caching is on, route each session to one replica, and size the cache with booster-loadtest cache."
-	case f == catalog.GPUMemoryUtilization:
+	case f == figure.GPUMemoryUtilization:
 		return "Raise --gpu-memory-utilization, which gives the KV cache the room."
 	case f.Signal == catalog.Preemptions:
 		return "The KV cache ran out. Lower --max-num-seqs, raise --gpu-memory-utilization, or set --kv-cache-dtype fp8."

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/files"
 	"gpubooster/internal/report"
 )
@@ -66,12 +67,12 @@ func (j Judged) cells() []cell {
 		numberCell("cost_per_million_input", j.Cost.Input), numberCell("cost_per_million_output", j.Cost.Output), numberCell("cost_per_million_total", j.Cost.Total),
 	}
 	for _, signal := range []*catalog.Signal{catalog.TTFT, catalog.ITL, catalog.TPOT, catalog.E2E} {
-		cells = append(cells, j.figureCell(signal.Mean()))
-		for _, p := range catalog.Percentiles {
-			cells = append(cells, j.figureCell(signal.Percentile(p)))
+		cells = append(cells, j.figureCell(figure.Mean(signal)))
+		for _, p := range figure.Percentiles {
+			cells = append(cells, j.figureCell(figure.Percentile(signal, p)))
 		}
 	}
-	return append(cells, j.figureCell(catalog.CacheHitRatio), textCell("warnings", strings.Join(warningsOf(j.Run), " ")), textCell("path", j.Path))
+	return append(cells, j.figureCell(figure.CacheHitRatio), textCell("warnings", strings.Join(warningsOf(j.Run), " ")), textCell("path", j.Path))
 }
 
 func warningsOf(r *Run) []string {
@@ -81,7 +82,7 @@ func warningsOf(r *Run) []string {
 	return r.Caveats()
 }
 
-func (j Judged) figureCell(f catalog.Figure) cell {
+func (j Judged) figureCell(f figure.Figure) cell {
 	if value, known := j.Figure(f); known && value.IsExact() {
 		return numberCell(f.Name, &value.Value)
 	}

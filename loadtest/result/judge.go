@@ -5,52 +5,65 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/tally"
 )
 
 // Figure returns one of the catalog's figures, if the run gives it.
-func (r *Run) Figure(f catalog.Figure) (slo.Estimate, bool) {
+func (r *Run) Figure(f figure.Figure) (figure.Estimate, bool) {
 	server := cmp.Or(r.Server, &Server{})
 	switch f {
-	case catalog.OutputTokens.Rate():
+	case figure.Rate(catalog.OutputTokens):
 		return exactly(r.OutputRate)
-	case catalog.TotalThroughput:
+	case figure.TotalThroughput:
 		return exactly(r.TotalRate)
-	case catalog.Requests.Rate():
+	case figure.Rate(catalog.Requests):
 		return exactly(r.RequestRate)
-	case catalog.Preemptions.Total():
+	case figure.Total(catalog.Preemptions):
 		return exactly(server.Preemptions)
-	case catalog.GPUUtilization.Mean():
+	case figure.Mean(catalog.GPUUtilization):
 		return exactly(server.GPUUtilization)
-	case catalog.GPUMemoryUtilization:
+	case figure.GPUMemoryUtilization:
 		return exactly(server.GPUMemory)
-	case catalog.RequestErrorRatio:
-		if failed := r.Requests.Failed; failed != nil && *failed+r.Requests.OK > 0 {
-			return slo.Exactly(float64(*failed) / float64(*failed+r.Requests.OK)), true
-		}
-	case catalog.CacheHitRatio:
-		if r.CachedTokens != nil && r.InputTokens != nil && *r.InputTokens > 0 {
-			return slo.Exactly(float64(*r.CachedTokens) / float64(*r.InputTokens)), true
-		} else if server.CacheHitRatio != nil {
+	case figure.ErrorRatio, figure.CacheHitRatio:
+		if value, err := f.OfTally(r.counts()); err == nil {
+			return value, true
+		} else if f == figure.CacheHitRatio && server.CacheHitRatio != nil {
 			return *server.CacheHitRatio, true
 		}
 	}
 	switch l := map[*catalog.Signal]*Latency{catalog.TTFT: r.TTFT, catalog.ITL: r.ITL, catalog.TPOT: r.TPOT, catalog.E2E: r.E2E}[f.Signal]; {
-	case l != nil && f.Stat == catalog.Mean:
+	case l != nil && f.Stat == figure.StatMean:
 		return exactly(l.Mean)
-	case l != nil && f.Stat == catalog.Quantile:
+	case l != nil && f.Stat == figure.StatQuantile:
 		return l.Percentile(f.Percent())
 	default:
-		return slo.Estimate{}, false
+		return figure.Estimate{}, false
 	}
 }
 
-func exactly(v *float64) (slo.Estimate, bool) {
-	if v == nil {
-		return slo.Estimate{}, false
+// counts returns what the clients counted, as an engine would have.
+func (r *Run) counts() *tally.Tally {
+	var t tally.Tally
+	if failed := r.Requests.Failed; failed != nil {
+		t.Count(catalog.Requests, float64(r.Requests.OK))
+		t.Count(catalog.FailedRequests, float64(*failed))
 	}
-	return slo.Exactly(*v), true
+	if r.CachedTokens != nil && r.InputTokens != nil {
+		t.Count(catalog.PromptTokens, float64(*r.InputTokens))
+		t.Count(catalog.CachedTokens, float64(*r.CachedTokens))
+	}
+	figure.Derive(&t)
+	return &t
+}
+
+func exactly(v *float64) (figure.Estimate, bool) {
+	if v == nil {
+		return figure.Estimate{}, false
+	}
+	return figure.Exactly(*v), true
 }
 
 // Judge gives the run's verdict on an objective. Latencies describe the requests
@@ -118,7 +131,7 @@ func IsGood(r *Record, objectives []slo.Objective) bool {
 
 // Measurable reports whether a client can measure an objective's figure at all.
 func Measurable(o slo.Objective) bool {
-	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure.Stat != catalog.AbandonedRatio
+	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure != figure.AbandonedRatio && o.Figure != figure.Availability
 }
 
 // ServiceVerdict sums up the latency and error objectives. Only Good passes.

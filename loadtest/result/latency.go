@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/HdrHistogram/hdrhistogram-go"
+	"gpubooster/internal/figure"
 
-	"gpubooster/internal/catalog"
-	"gpubooster/internal/slo"
+	"github.com/HdrHistogram/hdrhistogram-go"
 )
 
 // A Latency is a distribution in seconds. Its JSON has "mean" and a key such as
@@ -30,15 +29,15 @@ type Latency struct {
 
 // Percentile returns percentile p. One that is not known lies between its
 // nearest known neighbours.
-func (l *Latency) Percentile(p float64) (slo.Estimate, bool) {
+func (l *Latency) Percentile(p float64) (figure.Estimate, bool) {
 	if l == nil {
-		return slo.Estimate{}, false
+		return figure.Estimate{}, false
 	}
 	if v, known := l.Percentiles[p]; known {
-		return slo.Exactly(v), true
+		return figure.Exactly(v), true
 	}
 	if l.samples != nil {
-		return slo.Exactly(l.samples.percentile(p)), true
+		return figure.Exactly(l.samples.percentile(p)), true
 	}
 	lower, upper := 0.0, math.Inf(1)
 	for known, v := range l.Percentiles {
@@ -48,7 +47,7 @@ func (l *Latency) Percentile(p float64) (slo.Estimate, bool) {
 			upper = min(upper, v)
 		}
 	}
-	return slo.Between(lower, lower, max(lower, upper)), len(l.Percentiles) > 0
+	return figure.Between(lower, lower, max(lower, upper)), len(l.Percentiles) > 0
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -131,7 +130,7 @@ func (s *samples) latency() *Latency {
 		return nil
 	}
 	l := &Latency{Mean: new(s.sumSeconds / float64(s.counts.TotalCount())), Percentiles: map[float64]float64{}, samples: s}
-	for _, p := range catalog.Percentiles {
+	for _, p := range figure.Percentiles {
 		l.Percentiles[p] = s.percentile(p)
 	}
 	return l

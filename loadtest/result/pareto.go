@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/slo"
 )
 
 // A comparison holds runs that did the same work, and so can share a chart.
@@ -104,7 +104,7 @@ func (c *comparison) plot() report.Plot {
 	for _, name := range c.setups.keys {
 		front := report.Series{Name: name, Style: report.Curve}
 		for _, at := range c.setups.members[name] {
-			dot := report.Point{X: at.perUser, Y: new(slo.Exactly(at.throughput))}
+			dot := report.Point{X: at.perUser, Y: new(figure.Exactly(at.throughput))}
 			if len(c.setups.keys) <= 2 {
 				dot.Label = at.run.Scenario.load()
 			}

@@ -3,6 +3,7 @@ package result
 import (
 	"io"
 
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -40,7 +41,7 @@ type Outcome struct {
 	Comparison slo.Comparison `json:"comparison"`
 	Target     float64        `json:"target"`
 	// Flat has no value where the run gives only bounds.
-	slo.Flat
+	figure.Flat
 	Verdict slo.Verdict `json:"verdict"`
 	// Advice is given for a miss.
 	Advice string `json:"advice,omitempty"`

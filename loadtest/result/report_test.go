@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
 )
@@ -40,7 +41,7 @@ func TestAMissingPercentileIsJudgedByItsNeighbours(t *testing.T) {
 	run := &result.Run{Latencies: result.Latencies{TTFT: &result.Latency{Percentiles: map[float64]float64{50: 1, 99: 3}}}}
 	for target, want := range map[float64]slo.Verdict{0.5: slo.Missed, 2: slo.Undetermined, 3: slo.Met} {
 		got := result.NewReport([]*result.Run{run}, func(string) []slo.Objective {
-			return []slo.Objective{{Figure: catalog.TTFT.Percentile(95), Comparison: slo.AtMost, Target: target}}
+			return []slo.Objective{{Figure: figure.Percentile(catalog.TTFT, 95), Comparison: slo.AtMost, Target: target}}
 		}).Runs[0].Outcomes[0]
 		if got.Verdict != want || got.Value != nil || *got.Lower != 1 || *got.Upper != 3 || (got.Advice != "") != (want == slo.Missed) {
 			t.Errorf("against %g: %+v", target, got)

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
 )
@@ -89,7 +90,7 @@ func TestOpenLoopIsJudgedFromThePlannedTime(t *testing.T) {
 	if math.Abs(*run.E2E.Mean-1.9) > 1e-9 || *run.E2EFromSend.Mean != 0.5 || *run.SendRate != 2 || len(run.Caveats()) != 1 {
 		t.Errorf("%g s as planned, %g s from the send, %g a second, %q", *run.E2E.Mean, *run.E2EFromSend.Mean, *run.SendRate, run.Caveats())
 	}
-	if got := run.Judge(slo.Objective{Figure: catalog.E2E.Mean(), Comparison: slo.AtMost, Target: 1}); got != slo.Missed {
+	if got := run.Judge(slo.Objective{Figure: figure.Mean(catalog.E2E), Comparison: slo.AtMost, Target: 1}); got != slo.Missed {
 		t.Errorf("a limit of 1 s is %s", got)
 	}
 }
@@ -103,14 +104,14 @@ func TestFailuresAndCutRequests(t *testing.T) {
 	}
 	var run result.Run
 	fold.Into(&run)
-	ratio, _ := run.Figure(catalog.RequestErrorRatio)
+	ratio, _ := run.Figure(figure.ErrorRatio)
 	if *run.TTFT.Mean != 1 || *run.ITL.Mean != 1 || *run.OutputTokens != 10 || run.Requests.Cut != 1 || ratio.Value != 0.5 || run.Failures["timeout"].Count != 1 {
 		t.Errorf("%+v", run)
 	}
 }
 
 func TestUnfinishedRequestsCanTakeAPassAway(t *testing.T) {
-	objective := slo.Objective{Figure: catalog.TTFT.Percentile(95), Comparison: slo.AtMost, Target: 0.2}
+	objective := slo.Objective{Figure: figure.Percentile(catalog.TTFT, 95), Comparison: slo.AtMost, Target: 0.2}
 	cut := func(open, silence float64, ttft *float64) *result.Record {
 		return &result.Record{Dispatch: 1e9, Finish: 1e9 + open, TTFT: ttft, Silence: &silence, Cause: result.Cut, Error: new("cut")}
 	}

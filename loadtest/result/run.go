@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"gpubooster/internal/slo"
+	"gpubooster/internal/figure"
 )
 
 // Schema is the version of a stored summary. Fields may be added within one.
@@ -165,12 +165,12 @@ type Failure struct {
 
 // Server holds what the engines and their GPUs did meanwhile, for all clients.
 type Server struct {
-	CacheHitRatio  *slo.Estimate `json:"cache_hit_ratio,omitempty"`
-	Preemptions    *float64      `json:"preemptions,omitempty"`
-	OutputTokens   *float64      `json:"output_tokens,omitempty"`
-	GPUUtilization *float64      `json:"gpu_utilization_ratio,omitempty"`
-	GPUMemory      *float64      `json:"gpu_memory_ratio,omitempty"`
-	JoulesPerToken *float64      `json:"joules_per_output_token,omitempty"`
+	CacheHitRatio  *figure.Estimate `json:"cache_hit_ratio,omitempty"`
+	Preemptions    *float64         `json:"preemptions,omitempty"`
+	OutputTokens   *float64         `json:"output_tokens,omitempty"`
+	GPUUtilization *float64         `json:"gpu_utilization_ratio,omitempty"`
+	GPUMemory      *float64         `json:"gpu_memory_ratio,omitempty"`
+	JoulesPerToken *float64         `json:"joules_per_output_token,omitempty"`
 }
 
 // Check refuses what no run has, and only an edit of its JSON can give it.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 )
 
@@ -15,7 +16,7 @@ type column struct {
 	cell  func(*Run) string
 }
 
-func figure(title string, f catalog.Figure) column {
+func figureColumn(title string, f figure.Figure) column {
 	return column{title, func(r *Run) string {
 		if value, known := r.Figure(f); known {
 			return report.Bounded(value, f.Unit)
@@ -69,7 +70,7 @@ func throughputTable(runs []*Run) report.Table {
 		number("Goodput", func(r *Run) *float64 { return r.Goodput }),
 		number("Output tok/s", func(r *Run) *float64 { return r.OutputRate }),
 		number("Total tok/s", func(r *Run) *float64 { return r.TotalRate }),
-		figure("Cached", catalog.CacheHitRatio), figure("Preempted", catalog.Preemptions.Total()), figure("GPU busy", catalog.GPUUtilization.Mean()),
+		figureColumn("Cached", figure.CacheHitRatio), figureColumn("Preempted", figure.Total(catalog.Preemptions)), figureColumn("GPU busy", figure.Mean(catalog.GPUUtilization)),
 		number("J/token", func(r *Run) *float64 {
 			if r.Server == nil {
 				return nil
@@ -80,9 +81,9 @@ func throughputTable(runs []*Run) report.Table {
 
 func latencyTable(runs []*Run) report.Table {
 	return table(runs,
-		figure("TTFT p50", catalog.TTFT.Percentile(50)), figure("TTFT p95", catalog.TTFT.Percentile(95)), figure("TTFT p99", catalog.TTFT.Percentile(99)),
-		figure("ITL p50", catalog.ITL.Percentile(50)), figure("ITL p95", catalog.ITL.Percentile(95)),
-		figure("TPOT p50", catalog.TPOT.Percentile(50)), number("Tok/s/user", (*Run).Interactivity), figure("E2E p50", catalog.E2E.Percentile(50)))
+		figureColumn("TTFT p50", figure.Percentile(catalog.TTFT, 50)), figureColumn("TTFT p95", figure.Percentile(catalog.TTFT, 95)), figureColumn("TTFT p99", figure.Percentile(catalog.TTFT, 99)),
+		figureColumn("ITL p50", figure.Percentile(catalog.ITL, 50)), figureColumn("ITL p95", figure.Percentile(catalog.ITL, 95)),
+		figureColumn("TPOT p50", figure.Percentile(catalog.TPOT, 50)), number("Tok/s/user", (*Run).Interactivity), figureColumn("E2E p50", figure.Percentile(catalog.E2E, 50)))
 }
 
 func perGPUTable(runs []*Run) report.Table {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/loadtest/result"
 )
 
@@ -89,7 +89,7 @@ func summarize(samples []float64) *distribution {
 		sum += v
 	}
 	d := &distribution{result.Latency{Mean: new(sum / float64(len(samples))), Percentiles: map[float64]float64{}}}
-	for _, p := range catalog.Percentiles {
+	for _, p := range figure.Percentiles {
 		rank, part := math.Modf(p / 100 * float64(len(samples)-1))
 		below, above := samples[int(rank)], samples[min(int(rank)+1, len(samples)-1)]
 		d.Percentiles[p] = below + part*(above-below)

@@ -13,11 +13,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/promql"
-	"golang.org/x/sync/errgroup"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/timespan"
 
-	"gpubooster/internal/query"
+	"github.com/prometheus/common/model"
+	promengine "github.com/prometheus/prometheus/promql"
+	"golang.org/x/sync/errgroup"
 )
 
 // Prometheus' defaults.
@@ -38,13 +39,13 @@ const (
 
 // Run replays rules over span, as if Prometheus had been evaluating them since
 // long before. Each group runs at the multiples of its interval.
-func Run(ctx context.Context, client *query.Client, rules *Rules, span query.Span) (*Result, error) {
+func Run(ctx context.Context, client *promapi.Client, rules *Rules, span timespan.Span) (*Result, error) {
 	now := model.Now()
 	if span.To = min(span.To, now); span.From >= span.To {
 		return nil, errors.New("the range is in the future; check --end")
 	}
 	client = client.Fresh()
-	r := &replay{client: client, engine: promql.NewEngine(promql.EngineOpts{
+	r := &replay{client: client, engine: promengine.NewEngine(promengine.EngineOpts{
 		MaxSamples:               querySamples,
 		Timeout:                  queryTimeout,
 		LookbackDelta:            lookback,
@@ -58,7 +59,7 @@ func Run(ctx context.Context, client *query.Client, rules *Rules, span query.Spa
 	if err != nil {
 		return nil, err
 	}
-	begin, err := historyStart(ctx, client, query.Span{From: p.start(), To: span.To})
+	begin, err := historyStart(ctx, client, timespan.Span{From: p.start(), To: span.To})
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func Run(ctx context.Context, client *query.Client, rules *Rules, span query.Spa
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(windows)
-		return newFetcher(client, p).run(groupCtx, query.Span{From: begin.Add(-lookback), To: span.To.Add(lookahead)}, windows)
+		return newFetcher(client, p).run(groupCtx, timespan.Span{From: begin.Add(-lookback), To: span.To.Add(lookahead)}, windows)
 	})
 	group.Go(func() error {
 		for w := range windows {

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promapi"
 	"gpubooster/rules/backtest"
 )
 
@@ -131,7 +131,7 @@ func TestTemplatesMayQuery(t *testing.T) {
 }
 
 func TestRunRefuses(t *testing.T) {
-	client := must(query.NewClient(serve(t, every(0, time.Minute, 1, "x")), "", promconfig.DefaultHTTPClientConfig))
+	client := must(promapi.NewClient(serve(t, every(0, time.Minute, 1, "x")), "", promconfig.DefaultHTTPClientConfig))
 	for want, rules := range map[string]string{
 		"no alert to replay":      oneGroup(`{record: r, expr: x}`),
 		"over 400d before":        oneGroup(`{alert: A, expr: "rate(x[2y])"}`),

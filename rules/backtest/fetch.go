@@ -8,11 +8,12 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql/parser"
 	"golang.org/x/sync/errgroup"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/promql"
+	"gpubooster/internal/timespan"
 )
 
 // A window is as long as it takes to hold about windowSamples, within bounds. It
@@ -24,11 +25,11 @@ const (
 	longestWindow  = 12 * time.Hour
 )
 
-var upSelector = query.Selector{}.Named(catalog.Up)
+var upSelector = promql.Selector{}.Named(catalog.Up)
 
 // A source is a selector that is read from the server.
 type source struct {
-	selector query.Selector
+	selector promql.Selector
 	from     model.Time
 	reach    time.Duration
 }
@@ -38,7 +39,7 @@ func (s source) covers(o source) bool {
 	return s.from <= o.from && s.reach >= o.reach && isSubset(s.selector, o.selector)
 }
 
-func isSubset(some, all query.Selector) bool {
+func isSubset(some, all promql.Selector) bool {
 	return !slices.ContainsFunc(some, func(m *labels.Matcher) bool {
 		return !slices.ContainsFunc(all, func(o *labels.Matcher) bool { return m.Name == o.Name && m.Type == o.Type && m.Value == o.Value })
 	})
@@ -46,28 +47,28 @@ func isSubset(some, all query.Selector) bool {
 
 // A window is the samples of a span.
 type window struct {
-	query.Span
+	timespan.Span
 
 	parts []part
 	// scrapes are the up series of the jobs that have been seen.
-	scrapes []query.Series
+	scrapes []promapi.Series
 }
 
 // A part is what one source has in a window.
 type part struct {
-	series []query.Series
+	series []promapi.Series
 	reach  time.Duration
 }
 
 // A fetcher reads what a plan needs from the server.
 type fetcher struct {
-	client  *query.Client
+	client  *promapi.Client
 	sources []source
 	ignored map[string]bool
 	jobs    map[string]bool
 }
 
-func newFetcher(client *query.Client, p *plan) *fetcher {
+func newFetcher(client *promapi.Client, p *plan) *fetcher {
 	distinct := map[string]source{}
 	for _, r := range p.rules {
 		for _, in := range r.inputs {
@@ -93,7 +94,7 @@ func newFetcher(client *query.Client, p *plan) *fetcher {
 }
 
 // run sends the windows that make up span, oldest first.
-func (f *fetcher) run(ctx context.Context, span query.Span, windows chan<- window) error {
+func (f *fetcher) run(ctx context.Context, span timespan.Span, windows chan<- window) error {
 	var active []source
 	pending, length := f.sources, probeWindow
 	for at := span.From; at < span.To; {
@@ -110,7 +111,7 @@ func (f *fetcher) run(ctx context.Context, span query.Span, windows chan<- windo
 		for _, s := range pending {
 			end = min(end, s.from)
 		}
-		w, samples, err := f.read(ctx, active, query.Span{From: at, To: end})
+		w, samples, err := f.read(ctx, active, timespan.Span{From: at, To: end})
 		if err != nil {
 			return err
 		}
@@ -126,7 +127,7 @@ func (f *fetcher) run(ctx context.Context, span query.Span, windows chan<- windo
 }
 
 // read returns a window and the number of samples that the server sent for it.
-func (f *fetcher) read(ctx context.Context, sources []source, span query.Span) (w window, samples int, err error) {
+func (f *fetcher) read(ctx context.Context, sources []source, span timespan.Span) (w window, samples int, err error) {
 	w = window{Span: span, parts: make([]part, len(sources))}
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i, s := range sources {
@@ -146,7 +147,7 @@ func (f *fetcher) read(ctx context.Context, sources []source, span query.Span) (
 				f.jobs[string(job)] = true
 			}
 		}
-		w.parts[i].series = slices.DeleteFunc(p.series, func(s query.Series) bool { return f.ignored[string(s.Labels[model.MetricNameLabel])] })
+		w.parts[i].series = slices.DeleteFunc(p.series, func(s promapi.Series) bool { return f.ignored[string(s.Labels[model.MetricNameLabel])] })
 	}
 	if len(f.jobs) > 0 {
 		w.scrapes, err = f.client.Samples(ctx, upSelector.OneOf(model.JobLabel, slices.Sorted(maps.Keys(f.jobs))...), span)
@@ -160,8 +161,8 @@ func (f *fetcher) read(ctx context.Context, sources []source, span query.Span) (
 // historyStart returns the time of the server's first scrape in span, or the
 // start of span if it was already scraping or never did. Before it no rule would
 // have run, and one that looks for absent series must not fire.
-func historyStart(ctx context.Context, client *query.Client, span query.Span) (model.Time, error) {
-	anyUp := &parser.AggregateExpr{Op: parser.COUNT, Expr: upSelector.Now()}
+func historyStart(ctx context.Context, client *promapi.Client, span timespan.Span) (model.Time, error) {
+	anyUp := promql.Aggregate("count", nil, upSelector.String())
 	if found, err := client.Instant(ctx, anyUp, span.From); err != nil || len(found) > 0 {
 		return span.From, err
 	}
@@ -175,7 +176,7 @@ func historyStart(ctx context.Context, client *query.Client, span query.Span) (m
 			continue
 		}
 		first := found[0].Points[0].T
-		scrapes, err := client.Samples(ctx, upSelector, query.Span{From: first.Add(-lookback), To: first})
+		scrapes, err := client.Samples(ctx, upSelector, timespan.Span{From: first.Add(-lookback), To: first})
 		for _, s := range scrapes {
 			first = min(first, s.Points[0].T)
 		}

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"time"
 
+	"gpubooster/internal/promapi"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql"
-
-	"gpubooster/internal/query"
+	promengine "github.com/prometheus/prometheus/promql"
 )
 
 const (
@@ -66,7 +66,7 @@ func (h *history) forget(now model.Time) (held int) {
 }
 
 // extend appends the points that s lacks, telling any before of each one's time.
-func (s *series) extend(points []query.Point, before func(t int64)) {
+func (s *series) extend(points []promapi.Point, before func(t int64)) {
 	s.points = slices.Grow(s.points, len(points))
 	for _, p := range points {
 		if len(s.points) > 0 && int64(p.T) <= s.last().T {
@@ -75,7 +75,7 @@ func (s *series) extend(points []query.Point, before func(t int64)) {
 		if before != nil {
 			before(int64(p.T))
 		}
-		s.points = append(s.points, promql.FPoint{T: int64(p.T), F: p.V})
+		s.points = append(s.points, promengine.FPoint{T: int64(p.T), F: p.V})
 	}
 }
 
@@ -99,7 +99,7 @@ func (s *series) endBefore(next int64, clocks []*series) {
 	}
 	last := s.last().T
 	// A scraped sample has its scrape's time. Other series are their own clock.
-	past, future := s.points, []promql.FPoint(nil)
+	past, future := s.points, []promengine.FPoint(nil)
 	for _, up := range clocks {
 		if i := up.after(last); i > 0 && up.points[i-1].T == last {
 			past, future = up.points[:i], up.points[i:]
@@ -119,7 +119,7 @@ func (s *series) endBefore(next int64, clocks []*series) {
 
 // cadence returns the interval between the last points, or 0 if they are too few
 // or too irregular to say when the next is due.
-func cadence(points []promql.FPoint) int64 {
+func cadence(points []promengine.FPoint) int64 {
 	points = points[max(len(points)-cadenceGaps-1, 0):]
 	if len(points) < cadenceGaps {
 		return 0

@@ -8,12 +8,13 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 )
 
 // A lack is what an expression wanted of the server and did not get.
 type lack struct {
-	selectors []query.Selector
+	selectors []promql.Selector
 	// blind says that the expression could have no value without them.
 	blind bool
 }
@@ -57,7 +58,7 @@ func (r *rule) lackIn(node parser.Node, callers []*rule) (all lack) {
 	return all
 }
 
-func (r *rule) lackOfInput(selector query.Selector, callers []*rule) lack {
+func (r *rule) lackOfInput(selector promql.Selector, callers []*rule) lack {
 	i := slices.IndexFunc(r.inputs, func(in *input) bool { return in.selector.String() == selector.String() })
 	if i < 0 {
 		return lack{}
@@ -75,7 +76,7 @@ func (r *rule) lackOfInput(selector query.Selector, callers []*rule) lack {
 }
 
 // isKnown reports whether a selector names a metric of ours or of the catalog.
-func isKnown(selector query.Selector) bool {
+func isKnown(selector promql.Selector) bool {
 	name := metricName(selector)
 	return strings.HasPrefix(name, "booster_") || name == catalog.ProcessStart || slices.ContainsFunc(known, func(m catalog.Metric) bool { return m.Name == name })
 }
@@ -84,7 +85,7 @@ var known = catalog.Metrics(slices.Concat(catalog.EngineSignals, []*catalog.Sign
 
 // awaitsAFailure reports whether a selector chooses a counter that a healthy
 // server may lack, since it is born at the first failure.
-func awaitsAFailure(selector query.Selector) bool {
+func awaitsAFailure(selector promql.Selector) bool {
 	lacks := func(want *labels.Matcher) bool {
 		return !slices.ContainsFunc(selector, func(m *labels.Matcher) bool { return m.String() == want.String() })
 	}

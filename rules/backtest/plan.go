@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
+	"gpubooster/internal/timespan"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	"github.com/prometheus/prometheus/storage"
-
-	"gpubooster/internal/query"
 )
 
 // memoryWarmUp is added to the warm-up of a rule whose state may date from any
@@ -41,7 +41,7 @@ type stage struct {
 	stepwise bool
 }
 
-func newPlan(ctx context.Context, engine *promql.Engine, rules *Rules, span query.Span) (*plan, error) {
+func newPlan(ctx context.Context, engine *promengine.Engine, rules *Rules, span timespan.Span) (*plan, error) {
 	p := &plan{written: map[string]bool{}}
 	for _, name := range alertSeries {
 		p.written[name] = true
@@ -109,7 +109,7 @@ func dependenciesFirst[T comparable](roots []T, needs func(T) []T) (order []T) {
 }
 
 // findInputs learns what r reads by watching the engine evaluate it on no data.
-func (r *rule) findInputs(ctx context.Context, engine *promql.Engine, at model.Time) error {
+func (r *rule) findInputs(ctx context.Context, engine *promengine.Engine, at model.Time) error {
 	watcher := selectFunc(func(hints *storage.SelectHints, matchers []*labels.Matcher) storage.SeriesSet {
 		r.inputs = append(r.inputs, &input{selector: matchers, reach: max(at.Sub(model.Time(hints.Start)), 0)})
 		r.instantOnly = r.instantOnly || model.Time(hints.End) > at // The future is not there yet.
@@ -209,7 +209,7 @@ func (p *plan) divide() {
 
 // warmUp starts each rule early enough that every alert is in its true state at
 // the start of span. Each rule of needed comes after those that it reads.
-func warmUp(needed []*rule, span query.Span) error {
+func warmUp(needed []*rule, span timespan.Span) error {
 	for i, r := range slices.Backward(needed) {
 		start := r.next
 		if r.Alert != "" {

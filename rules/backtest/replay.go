@@ -6,17 +6,17 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/promql"
-	"golang.org/x/sync/errgroup"
+	"gpubooster/internal/promapi"
 
-	"gpubooster/internal/query"
+	"github.com/prometheus/common/model"
+	promengine "github.com/prometheus/prometheus/promql"
+	"golang.org/x/sync/errgroup"
 )
 
 // A replay evaluates rules on the part of history that is in memory.
 type replay struct {
-	client  *query.Client
-	engine  *promql.Engine
+	client  *promapi.Client
+	engine  *promengine.Engine
 	history history
 }
 
@@ -64,16 +64,16 @@ func (r *replay) advance(ctx context.Context, p *plan, until model.Time) error {
 
 // byRange evaluates a rule up to until with one query, and reports whether it could.
 func (r *replay) byRange(ctx context.Context, rule *rule, until model.Time) bool {
-	return rule.next > until || r.overRange(ctx, rule, rule.Expr, until, func(matrix promql.Matrix) {
+	return rule.next > until || r.overRange(ctx, rule, rule.Expr, until, func(matrix promengine.Matrix) {
 		for i := range matrix {
 			matrix[i].Metric = rule.withConstants(matrix[i].Metric)
 		}
-		var vector promql.Vector
+		var vector promengine.Vector
 		for taken := make([]int, len(matrix)); rule.next <= until && ctx.Err() == nil; vector = vector[:0] {
 			t := int64(rule.next.Add(-rule.group.offset))
 			for i, s := range matrix {
 				if n := taken[i]; n < len(s.Floats) && s.Floats[n].T == t {
-					vector = append(vector, promql.Sample{Metric: s.Metric, T: t, F: s.Floats[n].F})
+					vector = append(vector, promengine.Sample{Metric: s.Metric, T: t, F: s.Floats[n].F})
 					taken[i]++
 				}
 			}
@@ -84,7 +84,7 @@ func (r *replay) byRange(ctx context.Context, rule *rule, until model.Time) bool
 
 // overRange evaluates expr at a rule's steps up to until, and reports whether it
 // could. The result is valid only during use.
-func (r *replay) overRange(ctx context.Context, rule *rule, expr string, until model.Time, use func(promql.Matrix)) bool {
+func (r *replay) overRange(ctx context.Context, rule *rule, expr string, until model.Time, use func(promengine.Matrix)) bool {
 	g := rule.group
 	q, err := r.engine.NewRangeQuery(ctx, r.view(rule, until), nil, expr, rule.next.Add(-g.offset).Time(), until.Add(-g.offset).Time(), g.interval)
 	if err != nil {
@@ -108,15 +108,15 @@ func (r *replay) view(rule *rule, now model.Time) selectFunc {
 }
 
 // askServer answers the queries in label templates, which no plan can foresee.
-func (r *replay) askServer(ctx context.Context, text string, t time.Time) (promql.Vector, error) {
+func (r *replay) askServer(ctx context.Context, text string, t time.Time) (promengine.Vector, error) {
 	expr, err := promQL.ParseExpr(text)
 	if err != nil {
 		return nil, err
 	}
-	found, err := r.client.Instant(ctx, expr, model.TimeFromUnixNano(t.UnixNano()))
-	vector := make(promql.Vector, len(found))
+	found, err := r.client.Instant(ctx, expr.String(), model.TimeFromUnixNano(t.UnixNano()))
+	vector := make(promengine.Vector, len(found))
 	for i, s := range found {
-		vector[i] = promql.Sample{Metric: toLabels(s.Labels), T: t.UnixMilli(), F: s.Points[0].V}
+		vector[i] = promengine.Sample{Metric: toLabels(s.Labels), T: t.UnixMilli(), F: s.Points[0].V}
 	}
 	return vector, err
 }

@@ -11,8 +11,10 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 )
 
 // A Result says what would have fired. It is also the JSON output.
@@ -68,7 +70,7 @@ type Total struct {
 	Missing []string `json:"missing_series,omitempty"`
 }
 
-func newResult(ctx context.Context, client *query.Client, p *plan, span query.Span, begin model.Time) (*Result, error) {
+func newResult(ctx context.Context, client *promapi.Client, p *plan, span timespan.Span, begin model.Time) (*Result, error) {
 	res := &Result{Range: Range{span.From.Time().UTC(), span.To.Time().UTC()}, Warnings: []string{}, Firings: []Firing{}}
 	for _, alert := range p.alerts {
 		res.add(alert)
@@ -81,7 +83,7 @@ func newResult(ctx context.Context, client *query.Client, p *plan, span query.Sp
 	})
 	res.addUpTime()
 
-	simulated, err := client.LabelSets(ctx, query.Selector{}.Named(catalog.Simulated), span)
+	simulated, err := client.LabelSets(ctx, promql.Selector{}.Named(catalog.Simulated), span)
 	res.Simulated = len(simulated) > 0
 	if begin > span.From.Add(lookback) {
 		res.Warnings = append(res.Warnings, fmt.Sprintf("The server's first scrape is at %s UTC; no rule ran before it.", report.Time(begin.Time())))
@@ -133,12 +135,12 @@ func (res *Result) firing(f firing, open bool) Firing {
 
 // addUpTime fills in each total's count and time.
 func (res *Result) addUpTime() {
-	spans := map[string][]query.Span{}
+	spans := map[string][]timespan.Span{}
 	for _, f := range res.Firings {
-		spans[f.Alert] = append(spans[f.Alert], query.Span{From: model.Time(f.Start.UnixMilli()), To: model.Time(f.End.UnixMilli())})
+		spans[f.Alert] = append(spans[f.Alert], timespan.Span{From: model.Time(f.Start.UnixMilli()), To: model.Time(f.End.UnixMilli())})
 	}
 	for i, t := range res.Totals {
 		res.Totals[i].Firings = len(spans[t.Alert])
-		res.Totals[i].Seconds = query.Join(spans[t.Alert], 0).Duration().Seconds()
+		res.Totals[i].Seconds = timespan.Join(spans[t.Alert], 0).Duration().Seconds()
 	}
 }

@@ -7,15 +7,15 @@ import (
 	"strings"
 	"time"
 
+	"gpubooster/internal/promql"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/rulefmt"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	promrules "github.com/prometheus/prometheus/rules"
-
-	"gpubooster/internal/query"
 )
 
 // alertSeries are the names under which Prometheus stores the state of alerts.
@@ -57,7 +57,7 @@ type rule struct {
 
 // An input is a selector in a rule's expression.
 type input struct {
-	selector query.Selector
+	selector promql.Selector
 	// reach is how long before an evaluation its oldest sample may be.
 	reach time.Duration
 	// writers are the rules that may write what it selects.
@@ -93,7 +93,7 @@ func newRule(g *group, groupLabels map[string]string, spec rulefmt.Rule) *rule {
 func (r *rule) name() string { return cmp.Or(r.Alert, r.Record) }
 
 // mayWrite reports whether a selector could match a series that r writes.
-func (r *rule) mayWrite(s query.Selector) bool {
+func (r *rule) mayWrite(s promql.Selector) bool {
 	if r.Record != "" {
 		return allows(s, model.MetricNameLabel, r.Record)
 	}
@@ -102,7 +102,7 @@ func (r *rule) mayWrite(s query.Selector) bool {
 }
 
 // allows reports whether the matchers of s on a label all accept the value.
-func allows(s query.Selector, label, value string) bool {
+func allows(s promql.Selector, label, value string) bool {
 	return !slices.ContainsFunc(s, func(m *labels.Matcher) bool { return m.Name == label && !m.Matches(value) })
 }
 
@@ -136,12 +136,12 @@ func (r *rule) withConstants(series labels.Labels) labels.Labels {
 
 // step does the next evaluation, given the result or the error of its query.
 // Queries in label templates go to ask.
-func (r *rule) step(ctx context.Context, result promql.Vector, err error, ask promrules.QueryFunc) {
+func (r *rule) step(ctx context.Context, result promengine.Vector, err error, ask promrules.QueryFunc) {
 	at := r.next
 	r.next = at.Add(r.group.interval)
 	if err == nil {
 		answered := false
-		result, err = r.state.Eval(ctx, r.group.offset, at.Time(), func(ctx context.Context, q string, t time.Time) (promql.Vector, error) {
+		result, err = r.state.Eval(ctx, r.group.offset, at.Time(), func(ctx context.Context, q string, t time.Time) (promengine.Vector, error) {
 			if answered {
 				return ask(ctx, q, t)
 			}

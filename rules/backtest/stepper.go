@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 	promrules "github.com/prometheus/prometheus/rules"
 	"github.com/prometheus/prometheus/storage"
@@ -60,7 +60,7 @@ func (r *replay) newStepper(ctx context.Context, rule *rule, stage []*rule, unti
 	// From the end, so that the positions of the others stay true.
 	for i, call := range slices.Backward(independentCalls(expr, stage)) {
 		results := &table{}
-		if r.overRange(ctx, rule, call.String(), until, func(matrix promql.Matrix) {
+		if r.overRange(ctx, rule, call.String(), until, func(matrix promengine.Matrix) {
 			for _, series := range matrix {
 				results.get(series.Metric, 0).points = slices.Clone(series.Floats)
 			}

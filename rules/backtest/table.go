@@ -8,20 +8,20 @@ import (
 	"sort"
 	"time"
 
+	"gpubooster/internal/promql"
+
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/storage"
 	"github.com/prometheus/prometheus/util/annotations"
-
-	"gpubooster/internal/query"
 )
 
 // A series holds recent samples and stale markers, oldest first.
 type series struct {
 	labels labels.Labels
-	points []promql.FPoint
+	points []promengine.FPoint
 	// reach is how long its samples are kept.
 	reach time.Duration
 }
@@ -31,12 +31,12 @@ func (s *series) after(t int64) int {
 	return sort.Search(len(s.points), func(i int) bool { return s.points[i].T > t })
 }
 
-func (s *series) last() promql.FPoint { return s.points[len(s.points)-1] }
+func (s *series) last() promengine.FPoint { return s.points[len(s.points)-1] }
 
 func (s *series) isLive() bool { return len(s.points) > 0 && !value.IsStaleNaN(s.last().F) }
 
 func (s *series) markStale(t int64) {
-	s.points = append(s.points, promql.FPoint{T: t, F: math.Float64frombits(value.StaleNaN)})
+	s.points = append(s.points, promengine.FPoint{T: t, F: math.Float64frombits(value.StaleNaN)})
 }
 
 // A table is a set of series. A TSDB would compress them, but could not forget
@@ -77,7 +77,7 @@ func (t *table) all(yield func(*series) bool) {
 	}
 }
 
-func (t *table) matching(selector query.Selector) (found []*series) {
+func (t *table) matching(selector promql.Selector) (found []*series) {
 	candidates := t.all
 	if name := metricName(selector); name != "" {
 		candidates = maps.Values(t.byName[name])
@@ -113,11 +113,11 @@ type output struct {
 }
 
 // write stores an evaluation's result, and marks as stale what it no longer has.
-func (o *output) write(t model.Time, result promql.Vector) {
+func (o *output) write(t model.Time, result promengine.Vector) {
 	live := make([]*series, len(result))
 	for i, sample := range result {
 		live[i] = o.get(sample.Metric, o.reach)
-		live[i].points = append(live[i].points, promql.FPoint{T: int64(t), F: sample.F})
+		live[i].points = append(live[i].points, promengine.FPoint{T: int64(t), F: sample.F})
 	}
 	for _, s := range o.live {
 		if s.isLive() && s.last().T < int64(t) {
@@ -134,7 +134,7 @@ func viewOf(tables []*table, now model.Time) selectFunc {
 		for _, t := range tables {
 			for _, s := range t.matching(matchers) {
 				if from, to := s.after(hints.Start-1), s.after(min(hints.End, int64(now))); from < to {
-					set.rest = append(set.rest, promql.NewStorageSeries(promql.Series{Metric: s.labels, Floats: s.points[from:to]}))
+					set.rest = append(set.rest, promengine.NewStorageSeries(promengine.Series{Metric: s.labels, Floats: s.points[from:to]}))
 				}
 			}
 		}
@@ -186,7 +186,7 @@ func (q querier) Select(_ context.Context, _ bool, hints *storage.SelectHints, m
 }
 
 // metricName returns the one name that s selects, or "".
-func metricName(s query.Selector) string {
+func metricName(s promql.Selector) string {
 	for _, m := range s {
 		if m.Name == model.MetricNameLabel && m.Type == labels.MatchEqual {
 			return m.Value

@@ -15,13 +15,14 @@ import (
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
-	"github.com/prometheus/prometheus/promql"
+	promengine "github.com/prometheus/prometheus/promql"
 	promrules "github.com/prometheus/prometheus/rules"
 	"github.com/prometheus/prometheus/tsdb"
 
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
-	"gpubooster/internal/query"
+	"gpubooster/internal/promapi"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules/backtest"
 )
 
@@ -118,13 +119,13 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func spanOf(from, to time.Duration) query.Span {
-	return query.Span{From: model.Time(epoch.Add(from).UnixMilli()), To: model.Time(epoch.Add(to).UnixMilli())}
+func spanOf(from, to time.Duration) timespan.Span {
+	return timespan.Span{From: model.Time(epoch.Add(from).UnixMilli()), To: model.Time(epoch.Add(to).UnixMilli())}
 }
 
-func run(t *testing.T, url, rules string, span query.Span) *backtest.Result {
+func run(t *testing.T, url, rules string, span timespan.Span) *backtest.Result {
 	t.Helper()
-	client := must(query.NewClient(url, "", promconfig.DefaultHTTPClientConfig))
+	client := must(promapi.NewClient(url, "", promconfig.DefaultHTTPClientConfig))
 	result, err := backtest.Run(t.Context(), client, must(backtest.Load("rules.yml", []byte(rules))), span)
 	if err != nil {
 		t.Fatal(err)
@@ -136,14 +137,14 @@ func semanticsText() string { return string(must(os.ReadFile(semantics))) }
 
 // evaluateForReal runs the groups of Prometheus' rules manager on a TSDB while the
 // samples arrive, and returns the firings within span that ALERTS shows.
-func evaluateForReal(t *testing.T, samples []sample, span query.Span) []backtest.Firing {
+func evaluateForReal(t *testing.T, samples []sample, span timespan.Span) []backtest.Firing {
 	opts := tsdb.DefaultOptions()
 	opts.WALSegmentSize = -1
 	db := must(tsdb.Open(t.TempDir(), nil, nil, opts, nil))
 	defer db.Close()
 	db.DisableCompactions()
 	ctx := context.Background()
-	ask := promrules.EngineQueryFunc(promql.NewEngine(promql.EngineOpts{
+	ask := promrules.EngineQueryFunc(promengine.NewEngine(promengine.EngineOpts{
 		MaxSamples: 1e6, Timeout: time.Minute, EnableAtModifier: true, EnableNegativeOffset: true,
 		NoStepSubqueryIntervalFn: func(int64) int64 { return time.Minute.Milliseconds() },
 	}), db)
