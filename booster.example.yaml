@@ -12,29 +12,39 @@ prometheus:
   # tls_config: {ca_file: ca.pem}
 
 objectives:
-  throughput: 20000                  # Output tokens per second, at least.
-  ttft_p95: 200ms                    # vLLM's nearest bucket edges are 100ms and 250ms.
-  cache_hit_ratio: 50%
-  gpu_utilization: 90%
-  gpu_memory: 90%
-  itl_p95: 50ms
+  availability: 99.9%                # Of the time, at least.
   error_ratio: 0.1%
+  ttft_p95: 200ms                    # vLLM's nearest bucket edges are 100ms and 250ms.
+  itl_p95: 50ms
   # Remove one with "off". Add any that "booster-analyze figures" lists:
-  # total_throughput: 50000          # Input and output tokens per second.
+  # throughput: 20000                # Output tokens per second, at least.
+  # cache_hit_ratio: 50%
   # e2e_p99.9: 60s
   # running_requests: {max: 200}
 
-# models:                            # Overrides, by served model name.
-#   meta-llama/Llama-3.1-8B-Instruct:
+# preset: saturated-8xh100           # Adds targets for throughput, cache hits, and the GPUs' use and memory.
+
+# models:                            # Overrides, by served model name. * stands for any text.
+#   meta-llama/Llama-3.1-8B-*:
 #     objectives:
-#       throughput: off
 #       ttft_p95: 100ms
+
+# overrides:                         # Overrides, by label.
+#   - match: {namespace: staging}
+#     scales_to_zero: true           # Having no pods is no outage.
+#     objectives:
+#       availability: 99%
+
+# deployments:
+#   labels: [cluster, namespace]     # With the model's name, they tell deployments apart.
+#   pod_label: pod                   # It names a replica.
+#   role_label: stage                # Only if your label for prefill and decode is not a known one.
 
 # gpus:
 #   selector: exported_namespace="prod"   # Which GPUs count.
 #   hourly_price: 2.50                    # Of one GPU, for the cost per million tokens.
-#   engine_label: pod                     # A replica owns the GPUs whose gpu_label
-#   gpu_label: exported_pod               # has the value of its engine_label.
+#   engine_label: node                    # A replica owns the GPUs whose gpu_label has the value
+#   gpu_label: Hostname                   # of its engine_label. Pods need neither.
 #   reserved_memory: 95%                  # What engines take at start. Default: as vLLM says, or 92%.
 
 # engine:                            # What booster-launch and booster up start. See docs/launcher.md.

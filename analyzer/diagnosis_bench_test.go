@@ -17,8 +17,8 @@ import (
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
-	"gpubooster/internal/query"
 	"gpubooster/internal/timespan"
 )
 
@@ -86,7 +86,7 @@ func TestSpeedDiagnosisOfFleetIncidents(t *testing.T) {
 func TestSpeedDiagnosisOf640GPUs(t *testing.T) {
 	f, cfg := fleetSpec{days: 1, replicas: 80, seed: 1}.load(t), config.Default()
 	cfg.Prometheus.URL = peertest.Prometheus3(t, f.blocks)
-	client, scope, err := query.Connect(cfg)
+	client, scope, err := inventory.Connect(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}

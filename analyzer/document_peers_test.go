@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gpubooster/analyzer/view"
 	"gpubooster/internal/report/reporttest"
 	"gpubooster/internal/sim"
 )
@@ -17,7 +18,7 @@ var screenshot = flag.String("screenshot", "", "Save the top of the demo's repor
 
 func TestPeerChromiumShowsTheDemo(t *testing.T) {
 	r, _ := playAndAnalyze(t, sim.DemoDay(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)))
-	page := reporttest.Check(t, r.Document())
+	page := reporttest.Check(t, view.Report{Result: r}.Document())
 	for _, want := range []string{"Actual against target", "Output tokens per second", "Prompt tokens served from each cache tier", "Utilization of each GPU"} {
 		if !slices.Contains(page.Texts("figcaption"), want) {
 			t.Errorf("no chart is called %q", want)

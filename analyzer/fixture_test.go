@@ -72,6 +72,8 @@ func buckets(series string, from, to, since float64, perMinute map[string]float6
 	return lines
 }
 
+func withPreset(c *config.Config) { c.Objectives = append(slo.Defaults(), slo.Saturated()...) }
+
 // analyzeMinutes analyzes the first minutes of the history at url.
 func analyzeMinutes(tb testing.TB, url string, length float64, change ...func(*config.Config)) *Result {
 	tb.Helper()

@@ -1,9 +1,10 @@
 package analyzer
 
 import (
-	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -18,7 +19,7 @@ import (
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/figure"
-	"gpubooster/internal/report"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/slo"
 )
 
@@ -49,7 +50,7 @@ func TestQuantileBounds(t *testing.T) {
 		"just over an edge":             {buckets(ttft, -10, 120, -10, map[string]float64{"0.2": 94, "0.4": 100, "+Inf": 100}), 0.2, 0.4, slo.Missed},
 		"over the last edge":            {buckets(ttft, -10, 120, -10, map[string]float64{"60": 1, "+Inf": 9}), 60, math.Inf(1), slo.Missed},
 		"replicas share only some edges": {slices.Concat(buckets(ttft, -10, 120, -10, usual),
-			buckets(on("b", ttft), -10, 120, -10, map[string]float64{"0.1": 50, "0.2": 100, "1": 100, "+Inf": 100})), 0.1, 1, slo.Undetermined},
+			buckets(on("b", ttft), -10, 120, -10, map[string]float64{"0.1": 50, "0.2": 100, "1": 100, "+Inf": 100})), 0.1, 0.25, slo.Undetermined},
 		"a restart brings another edge": {slices.Concat(buckets(ttft, -10, 0.5, -10, usual),
 			buckets(ttft, 0.75, 120, 0.75, map[string]float64{"0.1": 50, "0.2": 97, "0.25": 99, "1.0": 100, "+Inf": 100})), 0.1, 0.25, slo.Undetermined},
 		"a histogram under other labels came first": {slices.Concat(buckets(ttft, 0.65, 120, 0.4, usual),
@@ -65,7 +66,7 @@ func TestQuantileBounds(t *testing.T) {
 			if got := r.wantVerdict(t, "ttft_p95", c.verdict).Value; got.Lower != c.lower || got.Upper != c.upper {
 				t.Errorf("bounds = %v, want %g to %g", got, c.lower, c.upper)
 			}
-			if err := r.Write(&bytes.Buffer{}, report.FormatJSON); err != nil {
+			if err := json.NewEncoder(io.Discard).Encode(r); err != nil {
 				t.Error(err)
 			}
 		})
@@ -82,8 +83,8 @@ func TestUndeterminedNamesTheNearestEdges(t *testing.T) {
 	if b := o.BudgetUsed; b.Lower != 0 || math.Abs(b.Upper-10) > 1e-9 {
 		t.Errorf("budget used = %v, want 0 to 10", b)
 	}
-	if *r.Score != 0 {
-		t.Errorf("score = %g, but nothing was proved", *r.Score)
+	if *r.Score != 25 {
+		t.Errorf("score = %g, but only availability was proved", *r.Score)
 	}
 }
 
@@ -94,10 +95,6 @@ func TestFinishedRequestsAloneProveNoAvailability(t *testing.T) {
 		line{`vllm:request_success_total{model_name="m",finished_reason="stop"}`, -10, 120, rising(10, -10)},
 		line{`vllm:request_success_total{model_name="m",finished_reason="abort"}`, -10, 120, constant(0)}), 120)
 	r.wantVerdict(t, "error_ratio", slo.NoData)
-	var text bytes.Buffer
-	if err := r.Write(&text, report.FormatMarkdown); err != nil || !strings.Contains(text.String(), "clients that gave up") {
-		t.Errorf("the report does not say what it cannot see (%v):\n%s", err, &text)
-	}
 }
 
 func TestIdleDownAndUnmeasuredDiffer(t *testing.T) {
@@ -106,7 +103,7 @@ func TestIdleDownAndUnmeasuredDiffer(t *testing.T) {
 		return []line{{tokens, from, to, rising(6000, from)}, {fmt.Sprintf(replies, "2xx"), from, to, rising(60, from)}, {"up", from, to, constant(1)}}
 	}
 	t.Run("idle", func(t *testing.T) {
-		r := analyzeMinutes(t, serveLines(t, append(buckets(ttft, -10, 120, 0, map[string]float64{"0.1": 0, "+Inf": 0}), line{tokens, -10, 120, constant(5)})...), 120)
+		r := analyzeMinutes(t, serveLines(t, append(buckets(ttft, -10, 120, 0, map[string]float64{"0.1": 0, "+Inf": 0}), line{tokens, -10, 120, constant(5)})...), 120, withPreset)
 		if r.State != Idle || r.Coverage != 1 {
 			t.Errorf("state %s with coverage %g", r.State, r.Coverage)
 		}
@@ -119,8 +116,8 @@ func TestIdleDownAndUnmeasuredDiffer(t *testing.T) {
 		if r.DownSeconds != 3600 || r.UnmeasuredSeconds != 0 || r.Coverage != 0.5 {
 			t.Errorf("down %g s, unmeasured %g s, coverage %g", r.DownSeconds, r.UnmeasuredSeconds, r.Coverage)
 		}
-		r.wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 50, "low_output_tokens_per_second": 0})
-		r.wantVerdict(t, "error_ratio", slo.Undetermined)
+		r.wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 50, "low_output_tokens_per_second": 0, "availability_ratio": 0.5})
+		r.wantVerdict(t, "availability", slo.Missed)
 	})
 	t.Run("not measured", func(t *testing.T) {
 		r := analyzeMinutes(t, serveLines(t, slices.Concat(served(-10, 30), served(90, 120))...), 120)
@@ -134,7 +131,7 @@ func TestIdleDownAndUnmeasuredDiffer(t *testing.T) {
 		if r.DownSeconds != 5400 || r.Models[0].DownSeconds != 5400 {
 			t.Errorf("down %g s, want 5400", r.DownSeconds)
 		}
-		r.wantVerdict(t, "error_ratio", slo.Undetermined)
+		r.wantVerdict(t, "availability", slo.Missed)
 	})
 	t.Run("a replica that is down beside another is named", func(t *testing.T) {
 		r := analyzeMinutes(t, serveLines(t, append(served(-10, 120), line{`up{instance="b"}`, -10, 120, constant(0)})...), 120)
@@ -156,7 +153,7 @@ func TestRecountedLookupsGiveOnlyBounds(t *testing.T) {
 	t.Parallel()
 	r := analyzeMinutes(t, serveLines(t, steady, line{prompts, -10, 120, rising(1000, -10)},
 		line{`vllm:prefix_cache_queries_total{model_name="m"}`, -10, 120, rising(3000, -10)},
-		line{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(1800, -10)}), 120)
+		line{`vllm:prefix_cache_hits_total{model_name="m"}`, -10, 120, rising(1800, -10)}), 120, withPreset)
 	r.wantVerdict(t, "cache_hit_ratio", slo.Undetermined)
 	if !strings.Contains(strings.Join(r.Warnings, ""), "unreliable") {
 		t.Errorf("warnings = %q", r.Warnings)
@@ -175,17 +172,19 @@ func TestModelsAreJudgedApart(t *testing.T) {
 		line{`http_requests_total{instance="b.*",node="y",handler="/v1/x",status="5xx"}`, -10, 120, rising(1, -10)},
 		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="1",Hostname="x"}`, -10, 120, constant(100)},
 		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="y"}`, -10, 120, constant(20)},
-		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="another workload"}`, -10, 120, constant(100)})
-	join := func(c *config.Config) { c.GPUs.EngineLabel, c.GPUs.GPULabel = "node", "Hostname" }
+		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="2",Hostname="another workload"}`, -10, 120, constant(20)},
+		line{`DCGM_FI_DEV_GPU_UTIL{instance="d",UUID="3",Hostname="another workload"}`, -10, 120, constant(100)})
+	join := func(c *config.Config) { c.Scheme.EngineLabel, c.Scheme.GPULabel = "node", "Hostname" }
 	r := analyzeMinutes(t, url, 120, join, func(c *config.Config) {
-		c.Models = map[string][]slo.Objective{"m": {{Figure: figure.Rate(catalog.OutputTokens), Comparison: slo.AtLeast, Target: 95}}}
+		own := slo.Objective{Figure: figure.Throughput, Comparison: slo.AtLeast, Target: 95}
+		c.Objectives, c.Overrides = slo.Saturated(), []config.Override{{Match: promql.Selector{}.OneOf(catalog.ModelLabel, "m"), Edits: config.Edits{{Objective: own}}}}
 	})
 	if len(r.Models) != 2 || r.Models[0].Name != odd {
 		t.Fatalf("models = %+v", r.Models)
 	}
 	r.wantFigures(t, 0.002, map[string]float64{"output_tokens_per_second": 110, "gpu_utilization_ratio": 0.6})
 	r.Models[0].wantFigures(t, 0, map[string]float64{"output_tokens_per_second": 10, "error_ratio": 1, "gpu_utilization_ratio": 0.2})
-	if o := r.Models[1].wantVerdict(t, "throughput", slo.Met); !o.Narrow || *r.Models[1].Score != 100 {
+	if o := r.Models[1].wantVerdict(t, "throughput", slo.Met); !o.Narrow || *r.Models[1].Score != 50 {
 		t.Errorf("narrow %t, score %g", o.Narrow, *r.Models[1].Score)
 	}
 

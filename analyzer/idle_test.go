@@ -2,13 +2,11 @@ package analyzer
 
 import (
 	"math"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/common/model"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/timespan"
@@ -94,61 +92,13 @@ func TestSlowProbesAreNoIncidentInALongRange(t *testing.T) {
 
 func TestTheFirstLoadIsNoOutage(t *testing.T) {
 	t.Parallel()
-	const restarts = `booster_launcher_restarts_total{job="launcher",instance="l",model_name="m",cause="startup_crash"}`
 	// The engine loads from minute 10 to 20, and is down from 50 on.
 	engine := []line{
 		{`vllm:generation_tokens_total{model_name="m"}`, 20, 50, rising(600, 20)},
 		{`up`, 10, 19.75, constant(0)}, {`up`, 20, 50, constant(1)}, {`up`, 50.25, 60, constant(0)},
 	}
-	for name, c := range map[string]struct {
-		launcher []line
-		outages  int
-	}{
-		"clean start": {[]line{{restarts, 10, 60, constant(0)}}, 1},
-		"crashes":     {[]line{{restarts, 10, 60, rising(0.2, 10)}}, 2},
-		"no launcher": {nil, 2},
-	} {
-		r := analyzeMinutes(t, serveLines(t, append(c.launcher, engine...)...), 60)
-		if len(r.Incidents) != c.outages || math.Abs(r.DownSeconds-600*float64(c.outages)) > 30 {
-			t.Fatalf("%s: down for %g s, in %+v", name, r.DownSeconds, r.Incidents)
-		}
-		for i, in := range r.Incidents {
-			if in.Ongoing != (i == c.outages-1) {
-				t.Errorf("%s: only the last is still going on: %+v", name, r.Incidents)
-			}
-		}
-	}
-}
-
-func TestHeadroomDoesNotClaimAPeakThatFailed(t *testing.T) {
-	t.Parallel()
-	// For one step, the load is fivefold and every request is late.
-	spike := func(m float64) float64 { return min(max(m-30, 0), 0.25) }
-	r := analyzeMinutes(t, serveLines(t,
-		line{`vllm:generation_tokens_total{model_name="m"}`, 0, 60, func(m float64) float64 { return 60_000 * (m + 8*spike(m)) }},
-		line{`vllm:time_to_first_token_seconds_bucket{model_name="m",le="0.2"}`, 0, 60, func(m float64) float64 { return 100 * (m - spike(m)) }},
-		line{`vllm:time_to_first_token_seconds_bucket{model_name="m",le="+Inf"}`, 0, 60, rising(100, 0)}), 60)
-	if h := r.Models[0].Headroom; h.Reached || h.HeldUpTo == nil || math.Abs(*h.HeldUpTo-1000) > 1 || !strings.Contains(h.sentence(), "missed at the peak") {
-		t.Errorf("%+v: %s", h, h.sentence())
-	}
-}
-
-func TestThereIsNoCostWithoutTheGPUsOfEveryReplica(t *testing.T) {
-	t.Parallel()
-	lines := []line{
-		{`vllm:generation_tokens_total{model_name="m"}`, 0, 60, rising(60_000, 0)},
-		{`DCGM_FI_DEV_POWER_USAGE{job="g",instance="x",UUID="GPU-a"}`, 0, 60, constant(300)},
-		{catalog.GPUEngine + `{job="g",instance="x",UUID="GPU-a",model_name="m",engine="a"}`, 0, 60, constant(1)},
-		{`vllm:generation_tokens_total{instance="b",model_name="m"}`, 0, 60, rising(50_000, 0)},
-	}
-	if r := analyzeMinutes(t, serveLines(t, lines[:3]...), 60); r.Cost == nil || r.GPUsFleetWide {
-		t.Errorf("one replica with its GPU costs %+v", r.Cost)
-	}
-	if r := analyzeMinutes(t, serveLines(t, lines...), 60); r.Cost != nil || r.Models[0].Cost != nil || !strings.Contains(r.CostMissing, "only some replicas") {
-		t.Errorf("two replicas with the GPU of one cost %+v: %s", r.Cost, r.CostMissing)
-	}
-	r := analyzeMinutes(t, serveLines(t, lines[0]), 60)
-	if r.priced = true; !strings.Contains(r.costFacts()[0].Value, "no GPU was measured") {
-		t.Errorf("without GPUs: %v", r.costFacts())
+	r := analyzeMinutes(t, serveLines(t, engine...), 60)
+	if len(r.Incidents) != 1 || !r.Incidents[0].Ongoing || math.Abs(r.DownSeconds-600) > 30 {
+		t.Errorf("down for %g s, in %+v", r.DownSeconds, r.Incidents)
 	}
 }

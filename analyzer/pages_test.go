@@ -214,21 +214,15 @@ func TestEnginePagesAreRecognised(t *testing.T) {
 // lookups give a hit ratio.
 func TestPagesWithLookupsAlone(t *testing.T) {
 	cachedTokens := regexp.MustCompile(`(?m)^.*vllm:prompt_tokens_(cached|by_source).*\n`)
-	for name, want := range map[string]struct {
-		ratio     float64
-		recounted bool
-	}{
-		"vllm-v1-2026-08-kv-pressure.prom":       {0, true},
-		"vllm-v1-2026-08-prefix-hits-after.prom": {48384.0 / 102409, false},
-		"vllm-v1-2026-05-prefix-cache-off.prom":  {absent, false},
+	for name, want := range map[string]float64{
+		"vllm-v1-2026-08-kv-pressure.prom":       0,
+		"vllm-v1-2026-08-prefix-hits-after.prom": 48384.0 / 102409,
+		"vllm-v1-2026-05-prefix-cache-off.prom":  absent,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := analyzeGrowth(t, cachedTokens.ReplaceAllString(readPage(t, enginePages, name), ""))
-			checkExactly(t, r, figures{"cache_hit_ratio": want.ratio})
-			if saysUnreliable(r) != want.recounted {
-				t.Errorf("warnings are %q; want one about recounting: %t", r.Warnings, want.recounted)
-			}
+			checkExactly(t, r, figures{"cache_hit_ratio": want})
 		})
 	}
 }

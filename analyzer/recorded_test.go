@@ -10,12 +10,12 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/analyzer"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/timespan"
@@ -26,21 +26,17 @@ import (
 func backfill(ctx context.Context, url string, from, to time.Time, h *embedded.History) error {
 	cfg := config.Default()
 	cfg.Prometheus.URL = url
-	client, scope, err := query.Connect(cfg)
+	client, scope, err := inventory.Connect(cfg)
 	if err != nil {
 		return err
 	}
 	span := timespan.Span{From: model.TimeFromUnix(from.Unix() + 77), To: model.TimeFromUnix(to.Unix())}
-	inventory, err := client.Inventory(ctx, scope, span)
+	found, err := inventory.Read(ctx, client, scope, span)
 	if err != nil {
 		return err
 	}
-	for _, rule := range (query.Writer{Inventory: inventory}).History() {
-		expr, err := parser.NewParser(parser.Options{}).ParseExpr(rule.Expr)
-		if err != nil {
-			return err
-		}
-		found, err := client.Range(ctx, expr, span.From, span.To, rule.Interval)
+	for _, rule := range (query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}).History() {
+		found, err := client.Range(ctx, rule.Expr, span.From, span.To, rule.Interval)
 		for _, s := range found {
 			name := labels.NewBuilder(labels.FromStrings(model.MetricNameLabel, rule.Name))
 			for label, value := range s.Labels {

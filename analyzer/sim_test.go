@@ -53,7 +53,7 @@ var quantiles = []string{
 func analyze(t *testing.T, url string, from, to time.Time) *analyzer.Result {
 	t.Helper()
 	cfg := config.Default()
-	cfg.Prometheus.URL = url
+	cfg.Prometheus.URL, cfg.Objectives = url, append(slo.Defaults(), slo.Saturated()...)
 	a, err := analyzer.New(cfg)
 	if err != nil {
 		t.Fatal(err)

@@ -21,8 +21,10 @@ import (
 	"time"
 
 	"gpubooster/analyzer"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
@@ -146,7 +148,7 @@ func TestSpeedMonthAgainstBaseline(t *testing.T) {
 func TestSpeedRecordedMonthAgainstBaseline(t *testing.T) {
 	f := fleetMonth.load(t)
 	// The name holds the rules, so that a change to them is backfilled anew.
-	blocks := fmt.Sprintf("%s-%x", f.blocks, crc32.ChecksumIEEE(fmt.Append(nil, query.Writer{Inventory: query.Expected()}.History())))
+	blocks := fmt.Sprintf("%s-%x", f.blocks, crc32.ChecksumIEEE(fmt.Append(nil, query.Writer{Inventory: inventory.Expected(), Scope: query.Scope{Scheme: deployment.DefaultScheme()}}.History())))
 	if _, err := os.Stat(blocks); err != nil {
 		draft, server := t.TempDir(), peertest.Prometheus3(t, f.blocks)
 		rules := embedded.NewHistory(draft)

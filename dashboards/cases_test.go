@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"gpubooster/dashboards/grafanatest"
 	"gpubooster/internal/sim"
 )
 
@@ -37,7 +38,7 @@ func TestPercentilesAreBoundsAndNeverGuesses(t *testing.T) {
 		h.replica("own edge, over", map[string]float64{"0.1": 50, "0.2": 90, "0.25": 100, "1.0": 100, "+Inf": 100})
 		h.replica("no histogram", nil)
 	})
-	boards := generate(t, "", nil)
+	boards := generate(t, preset, nil)
 	for _, tc := range []struct {
 		models  []string
 		bounds  map[string]float64
@@ -51,39 +52,39 @@ func TestPercentilesAreBoundsAndNeverGuesses(t *testing.T) {
 		{[]string{"own edge, over"}, map[string]float64{"above": 0.2, "at most": 0.25}, "missed"},
 		{[]string{"own edge, within", "around"}, map[string]float64{"above": 0.1, "at most": 0.25}, "undetermined"},
 		{[]string{"first", "no histogram"}, map[string]float64{"above": 0, "at most": 0.1}, "undetermined"},
-		{[]string{"no histogram"}, nil, ""},
+		{[]string{"no histogram"}, nil, "undetermined"},
 	} {
 		t.Run(strings.Join(tc.models, " and "), func(t *testing.T) {
-			r := g.choosing("model", tc.models...).read(t, boards, "", "TTFT p95 ≤ 200 ms")
-			r.wantVerdict(t, tc.verdict)
-			if delete(r.values, "verdict"); !maps.Equal(r.values, tc.bounds) {
-				t.Errorf("got %v, want %v", r.values, tc.bounds)
+			r := g.Choosing("model", tc.models...).Read(t, boards, "", "TTFT p95 ≤ 200 ms")
+			r.WantVerdict(t, tc.verdict)
+			if !maps.Equal(r.Values, tc.bounds) {
+				t.Errorf("got %v, want %v", r.Values, tc.bounds)
 			}
 		})
 	}
-	shares := g.choosing("model", "around", "slow").read(t, boards, "", "TTFT p95: exact shares")
-	shares.want(t, "within 100 ms", 0.25, 1e-9)
-	shares.want(t, "within 250 ms", 0.745, 1e-9)
+	shares := g.Choosing("model", "around").Read(t, boards, "", "TTFT p95 ≤ 200 ms: share over the target")
+	shares.Want(t, "around at least", 0.01, 1e-9)
+	shares.Want(t, "around at most", 0.5, 1e-9)
 }
 
 func TestIdleFleetHasNoLatencyAndNoRatio(t *testing.T) {
 	t.Parallel()
 	g := serve(t, func(h *history) { h.play(t, scenario(otherModel, 0, "a"), nil) })
-	boards := generate(t, "", nil)
+	boards := generate(t, preset, nil)
 	for _, b := range boards {
 		for _, p := range b.Panels {
 			for _, q := range p.Targets {
-				g.run(t, b, p, q) // It fails on NaN.
+				g.Run(t, b, p, q) // It fails on NaN.
 			}
 		}
 	}
 	for _, title := range []string{"TTFT p95 ≤ 200 ms", "Cache hit ratio ≥ 50%", "Error ratio ≤ 0.1%"} {
-		if r := g.read(t, boards, "", title); len(r.values) > 0 {
-			t.Errorf("%s shows %v", title, r.values)
+		if r := g.Read(t, boards, "", title); len(r.Values) > 0 {
+			t.Errorf("%s shows %v", title, r.Values)
 		}
 	}
-	g.read(t, boards, "", "State").want(t, "state", 1, 0)
-	g.choosing("model", otherModel).read(t, boards, "", "GPUs").want(t, "read", 2, 0)
+	g.Read(t, boards, "", "State").Want(t, otherModel, 1, 0)
+	g.Choosing("model", otherModel).Read(t, boards, "", "GPUs").Want(t, "read", 2, 0)
 }
 
 func TestDownCountsAndUnmeasuredDoesNot(t *testing.T) {
@@ -94,15 +95,16 @@ func TestDownCountsAndUnmeasuredDoesNot(t *testing.T) {
 		s.Outages = []sim.Outage{{Host: "a", Window: sim.Window{From: 15*time.Minute + time.Second, For: time.Hour}}}
 		truth = h.play(t, s, nil)
 	})
-	boards := generate(t, "", nil)
-	g.read(t, boards, "", "State").want(t, "state", 0, 0)
-	g.from = start.Add(-30 * time.Minute)
-	g.read(t, boards, "", "Replicas down").want(t, "down", 1, 0)
-	g.read(t, boards, "", "Coverage").want(t, "coverage", 0.5, 0.04)
-	g.read(t, boards, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(truth), 0.01)
-	errors := g.read(t, boards, "", "Error ratio ≤ 0.1%")
-	errors.want(t, "value", 0, 0)
-	errors.wantVerdict(t, "undetermined")
+	boards := generate(t, preset, nil)
+	g.Read(t, boards, "", "State").Want(t, otherModel, 0, 0)
+	g.From = start.Add(-30 * time.Minute)
+	g.Read(t, boards, "", "Replicas down").Want(t, "down", 1, 0)
+	g.Read(t, boards, "", "Coverage").Want(t, "coverage", 0.5, 0.04)
+	g.Read(t, boards, "", "Throughput ≥ 20,000 tok/s").Want(t, "worst value", throughput(truth), 1.0/30) // The panel counts whole minutes.
+	errors := g.Read(t, boards, "", "Error ratio ≤ 0.1%")
+	errors.Want(t, "worst value", 0, 0)
+	errors.WantVerdict(t, "met")
+	g.Read(t, boards, "", "Availability ≥ 99.9%").WantVerdict(t, "missed")
 }
 
 func TestCountersThatMayMislead(t *testing.T) {
@@ -113,20 +115,18 @@ func TestCountersThatMayMislead(t *testing.T) {
 		engine := slices.Concat(target, []string{"model_name", "old"})
 		h.series(rising(100), "vllm:prompt_tokens_total", engine...)
 		h.series(rising(300), "vllm:prefix_cache_queries_total", engine...)
-		h.series(rising(250), "vllm:prefix_cache_hits_total", engine...)
+		h.series(rising(240), "vllm:prefix_cache_hits_total", engine...)
 		h.series(rising(0.8), "vllm:request_success_total", append(engine, "finished_reason", "error")...)
 		h.series(rising(0.6), "http_requests_total", append(target, "handler", "/v1/completions", "method", "POST", "status", "5xx")...)
 		h.series(rising(999.4), "http_requests_total", append(target, "handler", "/v1/completions", "method", "POST", "status", "2xx")...)
 	})
-	boards := generate(t, "", nil)
-	hits := g.read(t, boards, "", "Cache hit ratio ≥ 50%")
-	if hits.wantVerdict(t, "undetermined"); len(hits.values) != 1 {
-		t.Errorf("lookups that were counted again give %v", hits.values)
-	}
+	boards := generate(t, preset, nil)
+	hits := g.Read(t, boards, "", "Cache hit ratio ≥ 50%")
+	hits.WantVerdict(t, "undetermined")
 	// From 0.08% to 0.14% failed, by whether the two counters overlap.
-	errors := g.read(t, boards, "", "Error ratio ≤ 0.1%")
-	errors.want(t, "value", 0.0008, 1e-6)
-	errors.wantVerdict(t, "undetermined")
+	errors := g.Read(t, boards, "", "Error ratio ≤ 0.1%")
+	errors.Want(t, "worst value", 0.0008, 1e-6)
+	errors.WantVerdict(t, "undetermined")
 }
 
 func TestLabelGivesEachModelItsGPUs(t *testing.T) {
@@ -140,9 +140,9 @@ func TestLabelGivesEachModelItsGPUs(t *testing.T) {
 		h.series(level(1), "booster_gpu_memory_used_bytes", "instance", "node:9835", "gpu", "0", "uuid", "GPU-0")
 	})
 	boards := generate(t, "gpus: {engine_label: pod, gpu_label: exported_pod}", nil)
-	g.read(t, boards, "", "GPUs").want(t, "read", 2, 0)
-	g.choosing("model", "a").read(t, boards, "", "GPUs").want(t, "read", 2, 0)
-	g.choosing("model", "b").read(t, boards, "", "GPUs").want(t, "read", 1, 0)
+	g.Read(t, boards, "", "GPUs").Want(t, "read", 3, 0)
+	g.Choosing("model", "a").Read(t, boards, "", "GPUs").Want(t, "read", 2, 0)
+	g.Choosing("model", "b").Read(t, boards, "", "GPUs").Want(t, "read", 1, 0)
 }
 
 func TestFittedDashboardsHaveOnlyPanelsWithData(t *testing.T) {
@@ -161,21 +161,25 @@ func TestFittedDashboardsHaveOnlyPanelsWithData(t *testing.T) {
 			h.series(level(1), "booster_collector_success", append(engine[:4:4], "collector", engine[5])...)
 			h.series(level(1), "booster_engine_up", engine...)
 			h.series(level(0), "booster_engine_stalled_seconds", append(engine, "model_name", model)...)
+			h.series(rising(90), "booster_prompt_tokens_total", append(engine, "model_name", model, "source", "computed")...)
+			for _, source := range []string{"gpu_cache", "external_cache"} {
+				h.series(rising(10), "booster_prompt_tokens_total", append(engine, "model_name", model, "source", source)...)
+			}
 			h.series(rising(50), "booster_output_tokens_total", append(engine, "model_name", model)...)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := serve(t, func(h *history) { write(h, "one"); write(h, "two") })
-			boards := generate(t, "", &g)
+			boards := generate(t, preset, &g)
 			checkStructure(t, boards)
-			if p, _ := find(boards, "", "Not measured"); !strings.Contains(p.Options.Content, "TTFT p95 ≤ 200 ms") {
+			if p, _ := grafanatest.Find(boards, "", "Not measured"); !strings.Contains(p.Options.Content, "TTFT p95 ≤ 200 ms") {
 				t.Errorf("the overview does not say that TTFT is not measured: %+v", p)
 			}
 			for i := range boards {
-				boards[i].Panels = slices.DeleteFunc(boards[i].Panels, func(p panel) bool { return p.Type == "text" })
+				boards[i].Panels = slices.DeleteFunc(boards[i].Panels, func(p grafanatest.Panel) bool { return p.Type == "text" })
 			}
-			g.checkData(t, boards)
-			g.choosing("model", "one").read(t, boards, "", "Throughput ≥ 20,000 tok/s").want(t, "value", 50, 1e-9)
+			checkData(t, g, boards)
+			g.Choosing("model", "one").Read(t, boards, "", "Throughput ≥ 20,000 tok/s").Want(t, "worst value", 50, 1e-9)
 		})
 	}
 }

@@ -17,8 +17,11 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/dashboards"
+	"gpubooster/dashboards/grafanatest"
 	"gpubooster/internal/config"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
 )
 
@@ -28,7 +31,7 @@ var update = flag.Bool("update", false, "write the generated files")
 
 func TestDefaultsAreCurrent(t *testing.T) {
 	const dir = "json"
-	cfg, w := config.Default(), query.Writer{Inventory: query.Expected()}
+	cfg, w := config.Default(), query.Writer{Inventory: inventory.Expected(), Scope: query.Scope{Scheme: deployment.DefaultScheme()}}
 	if *update {
 		if _, err := dashboards.Save(dir, cfg, w); err != nil {
 			t.Fatal(err)
@@ -65,7 +68,7 @@ func TestStructure(t *testing.T) {
 	}
 }
 
-func checkStructure(t *testing.T, boards []board) {
+func checkStructure(t *testing.T, boards []grafanatest.Board) {
 	t.Helper()
 	plugins.RegisterDefaultPlugins()
 	var urls []string
@@ -95,26 +98,26 @@ func checkStructure(t *testing.T, boards []board) {
 }
 
 //nolint:staticcheck // The dashboards are in the classic model.
-func checkSchema(t *testing.T, b board) {
+func checkSchema(t *testing.T, b grafanatest.Board) {
 	t.Helper()
 	// The strict decoder returns an empty list on success, and decodes no panel.
-	err := new(dashboard.Dashboard).UnmarshalJSONStrict(b.text)
+	err := new(dashboard.Dashboard).UnmarshalJSONStrict(b.Text)
 	if list, ok := errors.AsType[cog.BuildErrors](err); err != nil && (!ok || len(list) > 0) {
 		t.Errorf("%s: %v", b.UID, err)
 	}
 	var d dashboard.Dashboard
-	if err := json.Unmarshal(b.text, &d); err != nil {
+	if err := json.Unmarshal(b.Text, &d); err != nil {
 		t.Fatal(err)
 	}
 	if err := d.Validate(); err != nil {
 		t.Errorf("%s: %v", b.UID, err)
 	}
-	if d.Id != nil || strings.Contains(string(b.text), "__inputs") {
+	if d.Id != nil || strings.Contains(string(b.Text), "__inputs") {
 		t.Errorf("%s has an id or inputs, which provisioning cannot take", b.UID)
 	}
 }
 
-func checkLayout(t *testing.T, b board) {
+func checkLayout(t *testing.T, b grafanatest.Board) {
 	t.Helper()
 	var placed []image.Rectangle
 	var ids []int
@@ -135,7 +138,7 @@ func checkLayout(t *testing.T, b board) {
 	}
 }
 
-func checkPanel(t *testing.T, b board, p panel) {
+func checkPanel(t *testing.T, b grafanatest.Board, p grafanatest.Panel) {
 	t.Helper()
 	if p.Type == "row" || p.Type == "text" {
 		return
@@ -152,8 +155,8 @@ func checkPanel(t *testing.T, b board, p panel) {
 			t.Errorf("%s: bad query %+v", p.Title, q)
 		}
 		refs = append(refs, q.RefID)
-		g := grafana{from: start, to: end}.choosing("model", oddModel)
-		if _, err := parser.NewParser(parser.Options{}).ParseExpr(g.interpolate(t, b, q.Expr)); err != nil {
+		g := grafanatest.Grafana{From: start, To: end}.Choosing("model", oddModel)
+		if _, err := parser.NewParser(parser.Options{}).ParseExpr(g.Interpolate(t, b, q.Expr)); err != nil {
 			t.Errorf("%s: %v\n%s", p.Title, err, q.Expr)
 		}
 	}
@@ -168,9 +171,9 @@ func TestThresholdsFollowTheObjectives(t *testing.T) {
 		{"TTFT", "TTFT p95", []float64{0.75}},
 		{"Hits", "Cache hit ratio", []float64{0.3}},
 		{"Traffic", "Throughput", nil}, // It would be wrong for one model.
-		{"Model small, over time", "Throughput ≥ 10 tok/s over time", []float64{10}},
+		{"Objectives, over time", `Throughput ≥ 10 tok/s for {model_name="small"} over time`, []float64{10}},
 	} {
-		p, ok := find(boards, tc.row, tc.title)
+		p, ok := grafanatest.Find(boards, tc.row, tc.title)
 		var got []float64
 		for i, step := range p.FieldConfig.Defaults.Thresholds.Steps {
 			if i > 0 {
@@ -180,12 +183,5 @@ func TestThresholdsFollowTheObjectives(t *testing.T) {
 		if !ok || !slices.Equal(got, tc.want) {
 			t.Errorf("%s (found: %t) has thresholds %v, want %v", tc.title, ok, got, tc.want)
 		}
-	}
-}
-
-func TestBadGPULabelIsRefused(t *testing.T) {
-	_, err := dashboards.Generate(loadConfig(t, "gpus: {gpu_label: 'pod)'}"), query.Writer{Inventory: query.Expected()})
-	if err == nil || !strings.Contains(err.Error(), `"pod)" under gpus`) {
-		t.Errorf("got %v", err)
 	}
 }

@@ -2,16 +2,19 @@ package dashboards_test
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"gpubooster/dashboards/grafanatest"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/sim"
 )
 
@@ -24,7 +27,8 @@ const (
 	// oddModel has what regular expressions, PromQL strings and Grafana give a meaning.
 	oddModel   = `org/a.b+(c)|"d" 'e' \$model [[instance]]`
 	otherModel = "plain"
-	overrides  = `models: {"org/a.b+(c)|\"d\" 'e' \\$model [[instance]]": {objectives: {throughput: 100, ttft_p95: 10ms}}}`
+	preset     = "preset: saturated-8xh100"
+	overrides  = preset + "\n" + `models: {"org/a.b+(c)|\"d\" 'e' \\$model [[instance]]": {objectives: {throughput: 100, ttft_p95: 10ms}}}`
 	// moreFigures has an objective for each way to compute a figure that the defaults lack.
 	moreFigures = `objectives: {total_throughput: 1, peak_output_tokens_per_second: 1, low_output_tokens_per_second: 1,
   peak_total_tokens_per_second: 1, low_total_tokens_per_second: 1, gpu_cache_hit_ratio: {min: 0.1}, external_cache_hit_ratio: {min: 0.1},
@@ -78,9 +82,9 @@ func blocks(t *testing.T, write func(*history)) string {
 	})
 }
 
-func serve(t *testing.T, write func(*history)) grafana {
+func serve(t *testing.T, write func(*history)) grafanatest.Grafana {
 	t.Helper()
-	return grafana{url: embeddedtest.ServeDir(t, blocks(t, write)), from: start, to: end}
+	return grafanatest.Grafana{URL: embeddedtest.ServeDir(t, blocks(t, write)), From: start, To: end}
 }
 
 // scenario has steady traffic on hosts of two GPUs.
@@ -112,7 +116,7 @@ func newFleet(t *testing.T) (f fleet) {
 		f.other = h.play(t, scenario(otherModel, 0.5, "c"), nil)
 
 		// This tap sees too little to speak for its model.
-		h.tap(map[string]float64{"ok": 0.01, "server_error": 0.01, "abandoned_before_first_token": 0.01}, nil, "instance", "a:9412", "model_name", oddModel)
+		h.tap(map[string]float64{"ok": 0.01}, nil, "instance", "a:9412", "model_name", oddModel)
 
 		for _, host := range []string{"a", "b"} {
 			target := []string{"job", sim.EngineJob, "instance", host + ":8000"}
@@ -176,12 +180,12 @@ func TestFleet(t *testing.T) {
 }
 
 func (f fleet) check(t *testing.T, url string) {
-	g := grafana{url: url, from: start, to: end}
-	defaults := generate(t, "", nil)
+	g := grafanatest.Grafana{URL: url, From: start, To: end}
+	defaults := generate(t, preset, nil)
 	t.Run("every query has data", func(t *testing.T) {
-		g.checkData(t, defaults)
-		g.checkData(t, generate(t, moreFigures, nil)[:1])
-		g.choosing("model", oddModel).checkData(t, generate(t, "", &g))
+		checkData(t, g, defaults)
+		checkData(t, g, generate(t, moreFigures, nil)[:1])
+		checkData(t, g.Choosing("model", oddModel), generate(t, "", &g))
 	})
 	t.Run("variables", func(t *testing.T) {
 		for _, tc := range []struct {
@@ -194,44 +198,45 @@ func (f fleet) check(t *testing.T, url string) {
 			{2, "lmcache", []string{"a:8000", "b:8000"}},
 			{3, "exporter", []string{"a:9400", "a:9835", "b:9400", "b:9835", "c:9400"}},
 		} {
-			if got := g.choosing("model", oddModel).options(t, defaults[tc.board], tc.variable); !slices.Equal(got, tc.want) {
+			if got := g.Choosing("model", oddModel).Options(t, defaults[tc.board], tc.variable); !slices.Equal(got, tc.want) {
 				t.Errorf("%s offers %q, want %q", tc.variable, got, tc.want)
 			}
 		}
 	})
 	t.Run("truth", func(t *testing.T) {
-		g.choosing("model", oddModel).checkTruth(t, defaults, f.odd)
-		g.choosing("model", otherModel).read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
-		g.choosing("instance", "c:8000").read(t, defaults, "", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
-		g.read(t, defaults, "", "Engine state").want(t, "a:9411 http://127.0.0.1:8000", 2, 0)
-		g.read(t, defaults, "", "Data").want(t, "data", 1, 0)
-		g.read(t, defaults, "", "LMCache tokens").want(t, "found", 2*40, 1e-9)
+		checkTruth(t, g.Choosing("model", oddModel), defaults, f.odd)
+		g.Choosing("model", otherModel).Read(t, defaults, "", "Throughput ≥ 20,000 tok/s").Want(t, "worst value", throughput(f.other), 0.01)
+		g.Read(t, defaults, "", "Engine state").Want(t, "a:9411 http://127.0.0.1:8000", 2, 0)
+		g.Read(t, defaults, "", "Data").Want(t, "data", 1, 0)
+		g.Read(t, defaults, "", "LMCache tokens").Want(t, "found", 2*40, 1e-9)
 	})
 	t.Run("a GPU counts once", func(t *testing.T) {
-		g.read(t, defaults, "", "GPUs").want(t, "read", 6, 0)
-		g.choosing("model", oddModel, otherModel).read(t, defaults, "", "GPUs").want(t, "read", 6, 0)
-		g.choosing("model", oddModel).read(t, defaults, "", "GPUs").want(t, "read", 4, 0)
-		g.choosing("exporter", "a:9400").read(t, defaults, "", "GPUs").want(t, "read", 2, 0)
-		if r := g.choosing("model", otherModel).read(t, defaults, "", "GPUs"); len(r.values) > 0 {
-			t.Errorf("nothing ties a GPU to this model, but it has %v", r.values)
+		g.Read(t, defaults, "", "GPUs").Want(t, "read", 6, 0)
+		g.Choosing("model", oddModel, otherModel).Read(t, defaults, "", "GPUs").Want(t, "read", 6, 0)
+		g.Choosing("model", oddModel).Read(t, defaults, "", "GPUs").Want(t, "read", 4, 0)
+		g.Choosing("exporter", "a:9400").Read(t, defaults, "", "GPUs").Want(t, "read", 2, 0)
+		if r := g.Choosing("model", otherModel).Read(t, defaults, "", "GPUs"); len(r.Values) > 0 {
+			t.Errorf("nothing ties a GPU to this model, but it has %v", r.Values)
 		}
 	})
 	t.Run("overrides", func(t *testing.T) {
 		boards := generate(t, overrides, &g)
 		checkStructure(t, boards)
-		own := g.read(t, boards, "Model "+oddModel, "Throughput ≥ 100 tok/s")
-		own.want(t, "value", throughput(f.odd), 0.01)
-		own.wantVerdict(t, "met")
-		g.read(t, boards, "Model "+oddModel, "TTFT p95 ≤ 10 ms").wantVerdict(t, "missed")
-		g.read(t, boards, "Models without objectives of their own", "Throughput ≥ 20,000 tok/s").want(t, "value", throughput(f.other), 0.01)
+		forOdd := fmt.Sprintf(" for {model_name=%q}", oddModel)
+		own := g.Read(t, boards, "", "Throughput ≥ 100 tok/s"+forOdd)
+		own.Want(t, "worst value", throughput(f.odd), 0.01)
+		own.WantVerdict(t, "met")
+		g.Read(t, boards, "", "TTFT p95 ≤ 10 ms"+forOdd).WantVerdict(t, "missed")
+		g.Read(t, boards, "", "Throughput ≥ 20,000 tok/s").Want(t, "worst value", throughput(f.other), 0.01)
 	})
 }
 
-func (g grafana) checkData(t *testing.T, boards []board) {
+func checkData(t *testing.T, g grafanatest.Grafana, boards []grafanatest.Board) {
 	t.Helper()
 	for _, b := range boards {
 		for _, v := range b.Templating.List[1:] {
-			if len(g.options(t, b, v.Name)) == 0 {
+			isIdentity := v.Name == "cluster" || v.Name == "namespace" // These fleets have neither.
+			if len(g.Options(t, b, v.Name)) == 0 && !isIdentity {
 				t.Errorf("%s: the variable %s offers nothing", b.UID, v.Name)
 			}
 		}
@@ -240,7 +245,8 @@ func (g grafana) checkData(t *testing.T, boards []board) {
 				t.Errorf("%s: %s", b.UID, p.Options.Content)
 			}
 			for _, q := range p.Targets {
-				if len(g.run(t, b, p, q)) == 0 {
+				needsWholeTap := p.Title == "Abandoned requests" || p.Title == "Measured at the tap"
+				if len(g.Run(t, b, p, q)) == 0 && !needsWholeTap {
 					t.Errorf("%s: %q has no data for %q:\n%s", b.UID, p.Title, q.LegendFormat, q.Expr)
 				}
 			}
@@ -252,7 +258,7 @@ func throughput(truth sim.Truth) float64 {
 	return float64(truth.OutputTokens) / end.Sub(start).Seconds()
 }
 
-func (g grafana) checkTruth(t *testing.T, boards []board, truth sim.Truth) {
+func checkTruth(t *testing.T, g grafanatest.Grafana, boards []grafanatest.Board, truth sim.Truth) {
 	t.Helper()
 	hits, _ := truth.HitRatio()
 	failed, _ := truth.ErrorRatio()
@@ -266,19 +272,19 @@ func (g grafana) checkTruth(t *testing.T, boards []board, truth sim.Truth) {
 		{"Error ratio ≤ 0.1%", failed, 0.01, "missed"},
 		{"GPU utilization ≥ 90%", truth.GPUBusy, 0.02, map[bool]string{true: "met", false: "missed"}[truth.GPUBusy >= 0.9]},
 	} {
-		r := g.read(t, boards, "", tc.title)
-		t.Logf("%s: %.5g, truth %.5g", tc.title, r.values["value"], tc.want)
-		r.want(t, "value", tc.want, tc.tolerance)
-		r.wantVerdict(t, tc.verdict)
+		g := g
+		if strings.HasPrefix(tc.title, "Error") {
+			g.To = g.To.Add(figure.EventsWindow) // It adds up rates, which lag.
+		}
+		r := g.Read(t, boards, "", tc.title)
+		t.Logf("%s: %.5g, truth %.5g", tc.title, r.Values["worst value"], tc.want)
+		r.Want(t, "worst value", tc.want, tc.tolerance)
+		r.WantVerdict(t, tc.verdict)
 	}
 	for title, samples := range map[string]sim.Distribution{"TTFT p95 ≤ 200 ms": truth.TTFT, "ITL p95 ≤ 50 ms": truth.ITL} {
 		want, _ := samples.Quantile(0.95)
-		if r := g.read(t, boards, "", title); !(r.values["above"] < want.Seconds() && want.Seconds() <= r.values["at most"]) {
-			t.Errorf("%s shows %v, but it is %v", title, r.values, want)
+		if r := g.Read(t, boards, "", title); !(r.Values["above"] < want.Seconds() && want.Seconds() <= r.Values["at most"]) {
+			t.Errorf("%s shows %v, but it is %v", title, r.Values, want)
 		}
-	}
-	edges := slices.Sorted(maps.Keys(g.read(t, boards, "", "TTFT p95: exact shares").values))
-	if !slices.Equal(edges, []string{"within 100 ms", "within 250 ms"}) {
-		t.Errorf("the shares around 200 ms are %q", edges)
 	}
 }

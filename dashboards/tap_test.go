@@ -1,10 +1,11 @@
 package dashboards_test
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"testing"
+
+	"gpubooster/dashboards/grafanatest"
 )
 
 // tap writes a tap with its requests per second by outcome, and its rate of first
@@ -25,42 +26,38 @@ func (h *history) tap(outcomes, within map[string]float64, labels ...string) {
 func TestTheTapSpeaksOnlyForWhatItCovers(t *testing.T) {
 	t.Parallel()
 	g := serve(t, func(h *history) {
-		tapped := func(name string, ok, streamed, inTime, lost float64) {
+		tapped := func(name string, ok, streamed, inTime, failed, gaveUp float64) {
 			h.replica(name, map[string]float64{"0.1": 0, "0.25": 100, "+Inf": 100})
 			h.series(rising(100), "vllm:request_success_total", "job", "vllm", "instance", name, "model_name", name, "finished_reason", "stop")
 			h.series(rising(100), "http_requests_total", "job", "vllm", "instance", name, "handler", "/v1/completions", "method", "POST", "status", "2xx")
-			h.tap(map[string]float64{"ok": ok, "server_error": lost, "abandoned_before_first_token": lost},
+			h.tap(map[string]float64{"ok": ok, "server_error": failed, "abandoned_before_first_token": gaveUp},
 				map[string]float64{"0.1": 0, "0.2": inTime, "0.25": streamed, "+Inf": streamed}, "instance", name+" tap", "model_name", name)
 		}
-		tapped("fast", 100, 100, 100, 0)
-		tapped("slow", 100, 100, 0, 50)
-		tapped("a part", 95, 95, 95, 50)
-		tapped("half streamed", 100, 50, 50, 50)
-		tapped("5xx elsewhere", 100, 100, 100, 0)
+		tapped("fast", 100, 100, 100, 0, 0)
+		tapped("slow", 100, 100, 0, 50, 50)
+		tapped("a part", 90, 90, 90, 2, 0)
+		tapped("half streamed", 100, 50, 50, 0, 0)
+		tapped("5xx elsewhere", 100, 100, 100, 0, 0)
 		h.series(rising(50), "http_requests_total", "job", "vllm", "instance", "5xx elsewhere", "handler", "/v1/completions", "method", "POST", "status", "5xx")
 	})
-	for _, boards := range [][]board{generate(t, "objectives: {abandoned_ratio: 1%}", nil), generate(t, "objectives: {abandoned_ratio: 1%}", &g)} {
+	for _, boards := range [][]grafanatest.Board{generate(t, "objectives: {abandoned_ratio: 1%}", nil), generate(t, "objectives: {abandoned_ratio: 1%}", &g)} {
 		for models, want := range map[string][3]string{
 			"fast":          {"met", "met", "met"},
 			"slow":          {"missed", "missed", "missed"},
 			"fast,slow":     {"missed", "missed", "missed"},
-			"5xx elsewhere": {"undetermined", "missed", ""},
-			"a part":        {"undetermined", "met", ""},
-			"fast,a part":   {"undetermined", "met", ""},
-			"half streamed": {"undetermined", "missed", "missed"},
+			"5xx elsewhere": {"met", "missed", "met"},
+			"a part":        {"undetermined", "missed", ""},
+			"fast,a part":   {"undetermined", "missed", "met"},
+			"half streamed": {"undetermined", "met", "met"},
 		} {
 			for i, title := range []string{"TTFT p95 ≤ 200 ms", "Error ratio ≤ 0.1%", "Abandoned requests ≤ 1%"} {
-				if r := g.choosing("model", strings.Split(models, ",")...).read(t, boards, "", title); r.verdict != want[i] {
-					t.Errorf("%s of %s is %q, want %q: %v", title, models, r.verdict, want[i], r.values)
+				if r := g.Choosing("model", strings.Split(models, ",")...).Read(t, boards, "", title); r.Verdict != want[i] {
+					t.Errorf("%s of %s is %q, want %q: %v", title, models, r.Verdict, want[i], r.Values)
 				}
 			}
 		}
-		if r := g.choosing("model", "fast", "slow").read(t, boards, "", "TTFT p95: exact shares"); !maps.Equal(r.values, map[string]float64{"within 200 ms": 0.5}) {
-			t.Errorf("the shares are %v", r.values)
-		}
-		g.choosing("model", "slow").read(t, boards, "Tap", "Abandoned requests").want(t, "abandoned", 0.25, 1e-9)
-		g.choosing("model", "slow").read(t, boards, "", "Measured at").want(t, "TTFT p95", 1, 0)
-		g.choosing("instance", "slow").read(t, boards, "", "TTFT p95 ≤ 200 ms").wantVerdict(t, "undetermined")
+		g.Choosing("model", "slow").Read(t, boards, "Tap", "Abandoned requests").Want(t, "slow", 0.25, 1e-9)
+		g.Choosing("model", "fast").Read(t, boards, "", "Measured at the tap").Want(t, "fast TTFT", 1, 0)
 	}
 }
 
@@ -76,7 +73,9 @@ func TestTheTapGivesLlamaCppItsVerdicts(t *testing.T) {
 	boards := generate(t, "", &g)
 	checkStructure(t, boards)
 	for _, title := range []string{"TTFT p95 ≤ 200 ms", "Error ratio ≤ 0.1%"} {
-		g.choosing("model", "all").read(t, boards, "", title).wantVerdict(t, "met")
-		g.choosing("model", "half").read(t, boards, "", title).wantVerdict(t, "")
+		g.Choosing("model", "all").Read(t, boards, "", title).WantVerdict(t, "met")
+		if r := g.Choosing("model", "half").Read(t, boards, "", title); r.Verdict == "met" {
+			t.Errorf("%s is met, though the tap saw only half of the traffic", title)
+		}
 	}
 }

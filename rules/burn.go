@@ -121,7 +121,7 @@ func (g *generator) addBurn(name string, p pace, goals []goal, requests string) 
 func (g *generator) tellOfOutages(a alert, p pace) alert {
 	a.fires = func(s *story) firing {
 		const evaluations, failing = storyMinutes/3 + 1, 6
-		from := failing - int(g.Recent/time.Minute) + 1
+		from := failing - int(g.Recent/time.Minute) // Prometheus 2 counts a sample on the edge of a window.
 		r := s.replica("The only replica is down for a moment", 0)
 		r.set(catalog.OutputTokens, rising(servedTokens).until(from, gone.until(failing+1-from, rising(servedTokens))))
 		r.answers(steady(1).until(from, steady(0).until(failing+1-from, steady(1))))

@@ -17,9 +17,11 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/files"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
@@ -50,11 +52,11 @@ func TestPeerPromtool(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			inventory := query.Expected()
+			found := inventory.Expected()
 			if c.dialects != nil {
-				inventory = fitted(t, c.dialects)
+				found = fitted(t, c.dialects)
 			}
-			set, dir := generate(t, c.configuration, inventory), t.TempDir()
+			set, dir := generate(t, c.configuration, found), t.TempDir()
 			ruleFile, testFile := filepath.Join(dir, "rules.yml"), filepath.Join(dir, "tests.yml")
 			if err := errors.Join(files.Replace(ruleFile, set.Write),
 				files.Replace(testFile, func(w io.Writer) error { return set.WriteTests(w, "rules.yml") })); err != nil {
@@ -89,7 +91,7 @@ func TestPeerPromtoolBackfillsHistory(t *testing.T) {
 		}
 		return errors.Join(errs...)
 	}))
-	if err := files.Replace(history, generate(t, "", query.Expected()).History().Write); err != nil {
+	if err := files.Replace(history, generate(t, "", inventory.Expected()).History().Write); err != nil {
 		t.Fatal(err)
 	}
 	blocks, end := t.TempDir(), start.Add(time.Hour)
@@ -104,7 +106,7 @@ func TestPeerPromtoolBackfillsHistory(t *testing.T) {
 	}
 }
 
-// fitted returns the inventory of a server that has each signal under its last
+// fitted returns the found of a server that has each signal under its last
 // name in the dialects, with bucket edges that vLLM does not have.
 func fitted(t *testing.T, dialects []catalog.Dialect) *query.Inventory {
 	t.Helper()
@@ -137,9 +139,9 @@ func fitted(t *testing.T, dialects []catalog.Dialect) *query.Inventory {
 		t.Fatal(err)
 	}
 	now := model.Time(at.UnixMilli())
-	inventory, err := client.Inventory(t.Context(), query.Scope{}, timespan.Span{From: now, To: now}.Widen(time.Minute))
+	found, err := inventory.Read(t.Context(), client, query.Scope{Scheme: deployment.DefaultScheme()}, timespan.Span{From: now, To: now}.Widen(time.Minute))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return inventory
+	return found
 }

@@ -54,7 +54,7 @@ type Silent struct{ Alert, Reason string }
 // They have passed Prometheus' own checks of a rule file.
 func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 	g := &generator{Writer: w, cfg: cfg}
-	g.Recorder = g
+	g.Recorder, g.ForRules = g, true
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,

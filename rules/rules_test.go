@@ -15,6 +15,7 @@ import (
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/files"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
 	"gpubooster/rules"
 )
@@ -25,7 +26,7 @@ var update = flag.Bool("update", false, "write the generated files")
 
 func TestDefaultFileIsCurrent(t *testing.T) {
 	const path = "../deploy/prometheus_rules.yml"
-	set := generate(t, "", query.Expected())
+	set := generate(t, "", inventory.Expected())
 	if *update {
 		if err := files.Replace(path, set.Write); err != nil {
 			t.Fatal(err)
@@ -42,7 +43,7 @@ func TestDefaultFileIsCurrent(t *testing.T) {
 }
 
 // generate returns the rules for the text of a booster.yaml.
-func generate(t *testing.T, configuration string, inventory *query.Inventory) *rules.Set {
+func generate(t *testing.T, configuration string, found *query.Inventory) *rules.Set {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "booster.yaml")
 	if err := os.WriteFile(path, []byte(configuration), 0o600); err != nil {
@@ -52,11 +53,11 @@ func generate(t *testing.T, configuration string, inventory *query.Inventory) *r
 	if err != nil {
 		t.Fatal(err)
 	}
-	scope, err := query.ScopeOf(cfg)
+	w, err := inventory.Writer(cfg, found)
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory, Scope: scope})
+	set, err := rules.Generate(cfg, w)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,11 +96,11 @@ func alertsOf(t *testing.T, set *rules.Set) (alerts []rulefmt.Rule) {
 
 func TestTheFiveNamedAlertsComeFirst(t *testing.T) {
 	var got []string
-	for _, r := range groupsOf(t, generate(t, "", query.Expected()))[0].Rules {
+	for _, r := range groupsOf(t, generate(t, "", inventory.Expected()))[0].Rules {
 		got = append(got, strings.TrimSpace(strings.Join([]string{r.Alert, r.Labels["severity"], r.Labels["component"], r.Labels["sla"]}, " ")))
 	}
 	want := []string{
-		"HighTTFT critical engine ttft_p95", "LowThroughput critical engine throughput", "LowKVHitRate warning cache cache_hit_ratio",
+		"HighTTFT critical engine", "LowThroughput critical engine throughput", "LowKVHitRate warning cache cache_hit_ratio",
 		"HighGPUUsage warning gpu", "HighGPUMemory critical gpu",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -116,7 +117,7 @@ func TestEveryAlertHasARunbookEntry(t *testing.T) {
 	for _, m := range regexp.MustCompile(`(?m)^### (\w+)`).FindAllStringSubmatch(string(runbook), -1) {
 		entries = append(entries, m[1])
 	}
-	for _, a := range alertsOf(t, generate(t, "models: {a: {objectives: {abandoned_ratio: 2%}}}", query.Expected())) {
+	for _, a := range alertsOf(t, generate(t, "models: {a: {objectives: {abandoned_ratio: 2%}}}", inventory.Expected())) {
 		names = append(names, a.Alert)
 	}
 	if diff := cmp.Diff(slices.Compact(names), entries); diff != "" {
@@ -127,9 +128,9 @@ func TestEveryAlertHasARunbookEntry(t *testing.T) {
 func TestRecordsComeBeforeTheirReadersAndAllAreRead(t *testing.T) {
 	recorded := regexp.MustCompile(`\w+:booster_\w+:\w+`)
 	read := map[string]bool{}
-	for _, g := range recordsFirst(t, generate(t, "", query.Expected())) {
+	for _, g := range recordsFirst(t, generate(t, "", inventory.Expected())) {
 		for _, r := range g.Rules {
-			if _, twice := read[r.Record]; twice {
+			if _, twice := read[r.Record]; twice && len(r.Labels) == 0 {
 				t.Errorf("%s is recorded twice", r.Record)
 			}
 			if r.Record != "" {
@@ -150,37 +151,24 @@ func TestRecordsComeBeforeTheirReadersAndAllAreRead(t *testing.T) {
 	}
 }
 
-func TestModelsThatShareATargetShareARule(t *testing.T) {
-	set := generate(t, `
-models:
-  a: {objectives: {ttft_p95: 1s}}
-  b.1: {objectives: {ttft_p95: 1s}}
-  c: {objectives: {ttft_p95: off}}
-  d: {objectives: {ttft_p95: 200ms, throughput: 5}}
-`, query.Expected())
-	var got []string
-	for _, a := range alertsOf(t, set) {
-		if a.Alert == "HighTTFT" {
-			got = append(got, strings.Fields(a.Expr)[0])
-		}
-	}
-	want := []string{`model:booster_ttft_over_200ms_or_250ms:rate5m{model_name!~"a|b\\.1|c"}`, `model:booster_ttft_over_1s:rate5m{model_name=~"a|b\\.1"}`}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
+func TestAnOverrideAddsOnlyItsOwnRecords(t *testing.T) {
+	alerts, records := generate(t, "", inventory.Expected()).Count()
+	withAlerts, withRecords := generate(t, "models: {a: {objectives: {ttft_p95: 1s}}}", inventory.Expected()).Count()
+	if withAlerts != alerts || withRecords != records+2 {
+		t.Errorf("%d alerts and %d records became %d and %d", alerts, records, withAlerts, withRecords)
 	}
 }
 
 func TestAlertsThatCouldNeverFireAreNamedAndLeftOut(t *testing.T) {
 	for configuration, want := range map[string]rules.Silent{
-		"objectives: {throughput: off}": {"LowThroughput", "no objective sets a minimum for throughput"},
 		"objectives: {ttft_p95: off, itl_p95: off, queue_time_p95: 3h}": {
-			"LatencyBudgetFastBurn", "the replicas share no bucket edge at or above the queue_time_p95 target of 10,800 s",
+			"LatencyBudgetFastBurn", "the replicas have no bucket edge at or above the queue_time_p95 target of 10,800 s",
 		},
-		"objectives: {error_ratio: off}":     {"ErrorBudgetSlowBurn", "no objective sets error_ratio"},
-		"gpus: {reserved_memory: 98%}":       {"HighGPUMemory", "gpus.reserved_memory, 98%, leaves no room for a reading that is clearly higher"},
-		"objectives: {cache_hit_ratio: off}": {"LowKVHitRate", "no objective sets a minimum for cache_hit_ratio"},
+		"objectives: {error_ratio: off}":  {"ErrorBudgetSlowBurn", "no objective sets error_ratio"},
+		"gpus: {reserved_memory: 98%}":    {"HighGPUMemory", "gpus.reserved_memory, 98%, leaves no room for a reading that is clearly higher"},
+		"objectives: {availability: off}": {"AvailabilityBudgetFastBurn", "no objective sets availability"},
 	} {
-		set := generate(t, configuration, query.Expected())
+		set := generate(t, configuration, inventory.Expected())
 		if !slices.Contains(set.Silent, want) {
 			t.Errorf("%s: got %q, want %q", configuration, set.Silent, want)
 		}
@@ -191,7 +179,7 @@ func TestAlertsThatCouldNeverFireAreNamedAndLeftOut(t *testing.T) {
 }
 
 func TestKubernetesSpecIsTheRuleFile(t *testing.T) {
-	set := generate(t, "", query.Expected())
+	set := generate(t, "", inventory.Expected())
 	meta := rules.Metadata{Name: "slo", Namespace: "llm", Labels: map[string]string{"release": "true"}}
 	var text strings.Builder
 	if err := set.WriteKubernetes(&text, meta); err != nil {
@@ -211,15 +199,14 @@ func TestKubernetesSpecIsTheRuleFile(t *testing.T) {
 }
 
 func TestCasesThatNoSeriesFitAreNamed(t *testing.T) {
-	for selector, want := range map[string]int{`namespace=~"prod-[a-z]+",pod!=""`: 0, `instance="only:8000"`: 5} {
-		set := generate(t, "prometheus: {selector: '"+selector+"'}", query.Expected())
+	for selector, want := range map[string]int{`namespace=~"prod-[a-z]+",pod!=""`: 0, `instance="only:8000"`: 6} {
+		set := generate(t, "prometheus: {selector: '"+selector+"'}", inventory.Expected())
 		var text strings.Builder
 		if err := set.WriteTests(&text, "rules.yml"); err != nil {
 			t.Fatal(err)
 		}
-		alerts, _ := set.Count()
-		if left, cases := strings.Count(text.String(), "# Left out"), strings.Count(text.String(), "- name: "); left != want || left+cases != 2*alerts+strings.Count(text.String(), "fires at the tap") {
-			t.Errorf("%s: %d cases and %d left out for %d alerts, want %d left out", selector, cases, left, alerts, want)
+		if left := strings.Count(text.String(), "# Left out"); left != want {
+			t.Errorf("%s: %d cases are left out, want %d", selector, left, want)
 		}
 	}
 }

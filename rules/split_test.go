@@ -12,7 +12,7 @@ import (
 	"github.com/prometheus/prometheus/model/rulefmt"
 	"go.yaml.in/yaml/v3"
 
-	"gpubooster/internal/query"
+	"gpubooster/internal/inventory"
 	"gpubooster/rules"
 )
 
@@ -98,7 +98,7 @@ func save[T promtoolFile | rulefmt.RuleGroups](t *testing.T, path string, conten
 }
 
 func TestSplitTestsLoseNoCaseAndNoRecord(t *testing.T) {
-	set, cases := generate(t, perModelObjectives, query.Expected()), 0
+	set, cases := generate(t, perModelObjectives, inventory.Expected()), 0
 	dir := t.TempDir()
 	for _, path := range splitTests(t, set, dir) {
 		tests, err := os.ReadFile(path)
@@ -106,14 +106,18 @@ func TestSplitTestsLoseNoCaseAndNoRecord(t *testing.T) {
 		if err != nil || ruleErr != nil {
 			t.Fatal(err, ruleErr)
 		}
-		cases += strings.Count(string(tests), "- name: ") - strings.Count(string(tests), "fires at the tap")
+		cases += strings.Count(string(tests), "- name: ")
 		for _, name := range regexp.MustCompile(`\w+:booster_\w+:\w+`).FindAllString(string(text), -1) {
 			if !strings.Contains(string(text), "record: "+name+"\n") {
 				t.Errorf("%s lacks %s", path, name)
 			}
 		}
 	}
-	if alerts, _ := set.Count(); cases != 2*alerts {
-		t.Errorf("%d cases for %d alerts", cases, alerts)
+	var whole strings.Builder
+	if err := set.WriteTests(&whole, "rules.yml"); err != nil {
+		t.Fatal(err)
+	}
+	if want := strings.Count(whole.String(), "- name: "); cases != want {
+		t.Errorf("the parts have %d cases, and the whole %d", cases, want)
 	}
 }

@@ -17,7 +17,7 @@ import (
 // benchmark waits for the model, runs the default load test and prints its table.
 func (m *monitoring) benchmark(ctx context.Context, streams cli.Streams, log *slog.Logger) error {
 	opts := loadtest.Defaults()
-	opts.Endpoints, opts.Metrics, opts.APIKey, opts.Objectives, opts.Logger = m.pages.Engines, m.pages.Engines, os.Getenv("VLLM_API_KEY"), m.cfg.ForModel, log
+	opts.Endpoints, opts.Metrics, opts.APIKey, opts.Objectives, opts.Logger = m.pages.Engines, m.pages.Engines, os.Getenv("VLLM_API_KEY"), m.cfg.ForLoadTest, log
 	sidecar, err := enginepage.ParseEndpoint(m.sidecar.URL())
 	if err != nil {
 		return err

@@ -128,7 +128,7 @@ func (r *run) watchQueries(w query.Writer, signal *catalog.Signal, objectives []
 	if w.IsNative(signal) {
 		var each []string
 		for _, edge := range edges {
-			each = append(each, promql.SetLabel(w.Through(signal, increase, edge), model.BucketLabel, fmt.Sprint(edge)))
+			each = append(each, promql.SetLabel(w.Through(signal, increase, "max", edge), model.BucketLabel, fmt.Sprint(edge)))
 		}
 		buckets = promql.Or(each...)
 	}

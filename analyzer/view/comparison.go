@@ -35,8 +35,13 @@ func (r Report) comparisonSections() []report.Section {
 	if r.Score != nil && c.Score != nil {
 		add("Score", new(*r.Score/100), new(*c.Score/100), catalog.Ratio, slo.AtLeast, func(v float64) string { return fmt.Sprintf("%.0f%%", v*100) })
 	}
+	compared := []figure.Figure{figure.Throughput, figure.CacheHitRatio}
 	for _, o := range r.Objectives {
 		chief.Rows = r.appendCompared(chief.Rows, o.Figure, o.Comparison)
+		compared = slices.DeleteFunc(compared, func(f figure.Figure) bool { return f == o.Figure })
+	}
+	for _, f := range compared {
+		chief.Rows = r.appendCompared(chief.Rows, f, "")
 	}
 	if r.Cost != nil && c.Cost != nil {
 		add("Energy per million tokens", r.Cost.Joules, c.Cost.Joules, catalog.Count, slo.AtMost, energy)

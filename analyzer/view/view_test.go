@@ -13,14 +13,19 @@ import (
 	"gpubooster/analyzer"
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
+var epoch = time.Date(2026, 3, 1, 10, 3, 7, 0, time.UTC)
+
+func minute(m float64) time.Time { return epoch.Add(time.Duration(m * float64(time.Minute))) }
+
 // troubledFleet returns a day with every part that a report can have. Its values
 // are noise, which is the most work to draw.
-func troubledFleet(gpus int, names ...string) *analyzer.Result {
+func troubledFleet(gpus int, names ...string) Report {
 	const steps = 360
 	random := rand.New(rand.NewPCG(1, 2))
 	r := &analyzer.Result{Range: analyzer.Range{Start: epoch, End: minute(4 * steps), StepSeconds: 240, PeakWindowSeconds: 300}, Scope: analyzer.Scope{
@@ -57,16 +62,16 @@ func troubledFleet(gpus int, names ...string) *analyzer.Result {
 		}
 		r.Models = append(r.Models, m)
 		start := minute(60 * float64(i+1))
-		r.Incidents = append(r.Incidents, analyzer.Incident{Model: name, Start: start, End: start.Add(20 * time.Minute), DownSeconds: float64(60 * (i + 1)), Findings: []string{"kv"}})
+		r.Incidents = append(r.Incidents, analyzer.Incident{ID: deployment.ID{Model: name}, Start: start, End: start.Add(20 * time.Minute), DownSeconds: float64(60 * (i + 1)), Findings: []string{"kv"}})
 		r.Findings = append(r.Findings, diagnose.Finding{
-			ID: "kv", Kind: diagnose.Fault, Model: name, Title: "The KV cache is full", Evidence: "It was.",
+			ID: "kv", Kind: diagnose.Fault, Deployment: deployment.ID{Model: name}, Title: "The KV cache is full", Evidence: "It was.",
 			Change: &diagnose.Change{Setting: "--kv-cache-dtype", Current: "auto", Proposed: "fp8"},
 		})
 	}
-	return r
+	return Report{r}
 }
 
-func rendered(t *testing.T, r *analyzer.Result, format report.Format) string {
+func rendered(t *testing.T, r Report, format report.Format) string {
 	t.Helper()
 	var out strings.Builder
 	if err := r.Write(&out, format); err != nil {
@@ -102,7 +107,7 @@ func TestTextKeepsTheWorstAndCountsTheRest(t *testing.T) {
 	text := rendered(t, r, report.FormatText)
 	for _, want := range []string{
 		"c: The KV cache is full", "Change --kv-cache-dtype fp8 (now auto)", "2 more findings",
-		"e: 2026-03-01 15:03 to 15:23: down for 5m. Cause: The KV cache is full.", "3 lesser incidents", "200 Wh and 1.5 in analyzer.GPU time",
+		"e: 2026-03-01 15:03 to 15:23: down for 5m. Cause: The KV cache is full.", "3 lesser incidents", "200 Wh and 1.5 in GPU time",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in\n%s", want, text)
@@ -152,7 +157,7 @@ func TestHeadroomClaimsNoMoreThanWasSeen(t *testing.T) {
 		"the service objectives held up to 600 tok/s; the peak of 900 tok/s was 150% of that":                         {PeakLoad: 900, Reached: true, Limit: new(600.0)},
 		"none: service objectives were mostly missed at every load up to the peak of 900 tok/s":                       {PeakLoad: 900, Reached: true},
 	} {
-		if got := h.sentence(); got != want {
+		if got := headroomSentence(h); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -19,8 +19,10 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
 	"gpubooster/internal/sim"
+	"gpubooster/internal/slo"
 	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 	"gpubooster/rules/backtest"
@@ -32,11 +34,11 @@ var rulesEpoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 func replayRules(t *testing.T, cfg *config.Config, url string, from, to time.Time) []backtest.Firing {
 	t.Helper()
 	cfg.Prometheus.URL = url
-	client, scope, err := query.Connect(cfg)
+	client, scope, err := inventory.Connect(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := rules.Generate(cfg, query.Writer{Inventory: query.Expected(), Scope: scope})
+	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory.Expected(), Scope: scope})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -144,8 +146,10 @@ func (in ruleInput) write(h *embedded.History, length time.Duration) error {
 	return errors.Join(errs...)
 }
 
+func withPreset(cfg *config.Config) { cfg.Objectives = append(slo.Defaults(), slo.Saturated()...) }
+
 func TestRulesOnMadeUpHistories(t *testing.T) {
-	const a, b = `job="any",instance="a",model_name="m"`, `job="any",instance="b",model_name="n"`
+	const a, b = `job="any",instance="a",pod="a",model_name="m"`, `job="any",instance="b",pod="b",model_name="n"`
 	never := math.Inf(1)
 	one := func() ruleInput { return ruleInput{}.engine("a", "m", never) }
 	memory := func(percent float64) ruleInput {
@@ -155,7 +159,7 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		}
 	}
 	reserves := func(share string) ruleInput {
-		return ruleInput{`vllm:cache_config_info{job="any",instance="a",gpu_memory_utilization="` + share + `"}`: always(1)}
+		return ruleInput{`vllm:cache_config_info{job="any",instance="a",pod="a",gpu_memory_utilization="` + share + `"}`: always(1)}
 	}
 	twoQueues := func() ruleInput {
 		return one().engine("b", "n", never).with(ruleInput{
@@ -167,7 +171,7 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		})
 	}
 	replies := func(ok, failed func(float64) float64) ruleInput {
-		const series = `http_requests_total{job="any",instance="a",handler="/v1/completions",method="POST",status=%q}`
+		const series = `http_requests_total{job="any",instance="a",pod="a",handler="/v1/completions",method="POST",status=%q}`
 		return one().with(ruleInput{fmt.Sprintf(series, "2xx"): ok, fmt.Sprintf(series, "5xx"): failed})
 	}
 	probed := ruleInput{}
@@ -194,7 +198,7 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		{name: "half are down", input: one().engine("b", "m", 10), want: []string{"ModelDown m ...", "EngineDown b ..."}},
 		{name: "a dead pod is replaced", want: []string{"EngineDown c"}, input: one().engine("b", "m", never).engine("c", "m", 10).
 			with(ruleInput{`up{job="any",instance="c",pod="c"}`: switchAt(10, always(1), switchAt(20, always(0), noSample))})},
-		{name: "an address changes its model and goes down", want: []string{"ModelDown n ...", "EngineDown a ...", "EngineMetricsAbsent m ..."},
+		{name: "an address changes its model and goes down", want: []string{"ModelDown n ...", "EngineDown a ...", "EngineMetricsAbsent m ...", "AvailabilityBudgetSlowBurn n ..."},
 			input: ruleInput{}.engine("a", "m", 15).with(ruleInput{
 				`vllm:generation_tokens_total{job="any",instance="a",pod="a",model_name="m"}`: switchAt(10, perMinute(9), noSample),
 				`vllm:generation_tokens_total{job="any",instance="a",pod="a",model_name="n"}`: switchAt(10, noSample, switchAt(15, perMinute(9), noSample)),
@@ -202,17 +206,17 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		{name: "other software is down", input: one().with(ruleInput{`up{job="node",instance="x"}`: always(0)})},
 		{name: "no engine was ever seen", input: ruleInput{`up{job="node",instance="x"}`: always(1)}, want: []string{"EngineMetricsAbsent  ..."}},
 		{name: "restarts before any token", want: []string{"EngineCrashLooping a ..."},
-			input: one().with(ruleInput{`process_start_time_seconds{job="any",instance="a"}`: func(m float64) float64 { return math.Floor(m / 9) }})},
+			input: one().with(ruleInput{`process_start_time_seconds{job="any",instance="a",pod="a"}`: func(m float64) float64 { return math.Floor(m / 9) }})},
 		{name: "one of three requests at night fails", input: replies(func(m float64) float64 { return min(math.Floor(m/10), 2) }, switchAt(30, always(0), always(1)))},
 		{name: "a burst of failures pages only while its short window holds it", want: []string{"ErrorBudgetFastBurn m", "ErrorBudgetSlowBurn m ..."},
 			input: replies(perMinute(100), func(m float64) float64 { return 50 * min(max(m-10, 0), 5) })},
 		{name: "only probes, all slow or failed", input: probed},
-		{name: "prefix cache counters alone", want: []string{"LowKVHitRate m ..."}, input: one().with(ruleInput{
+		{name: "prefix cache counters alone", change: withPreset, want: []string{"LowKVHitRate m ..."}, input: one().with(ruleInput{
 			`vllm:prompt_tokens_total{` + a + `}`:        perMinute(1e5),
 			`vllm:prefix_cache_queries_total{` + a + `}`: perMinute(1e5), `vllm:prefix_cache_hits_total{` + a + `}`: perMinute(4e4),
 		})},
 		{name: "le changes its spelling", want: []string{"HighTTFT m ...", "LatencyBudgetSlowBurn m ..."},
-			change: func(cfg *config.Config) { cfg.Objectives[1].Target = 1 },
+			change: func(cfg *config.Config) { cfg.Objectives[2].Target = 1 },
 			input: one().with(ruleInput{
 				`vllm:time_to_first_token_seconds_count{` + a + `}`:           perMinute(100),
 				`vllm:time_to_first_token_seconds_bucket{le="1",` + a + `}`:   switchAt(30, perMinute(90), noSample),
@@ -228,9 +232,7 @@ func TestRulesOnMadeUpHistories(t *testing.T) {
 		{name: "memory over the share", input: one().with(memory(99)).with(reserves("0.95")), want: []string{"HighGPUMemory h ..."}},
 		{name: "memory near the configured share", input: one().with(memory(97)).with(reserves("0.48")),
 			change: func(cfg *config.Config) { cfg.GPUs.ReservedMemory = 0.96 }},
-		{name: "GPUs of no known model", input: twoQueues()},
-		{name: "GPUs joined by a label", input: twoQueues(), want: []string{"HighGPUUsage m ..."},
-			change: func(cfg *config.Config) { cfg.GPUs.EngineLabel, cfg.GPUs.GPULabel = "pod", "exported_pod" }},
+		{name: "GPUs joined by their pods", input: twoQueues(), want: []string{"HighGPUUsage m ..."}},
 		{name: "GPUs joined by the exporter", want: []string{"HighGPUUsage m ..."}, input: twoQueues().with(ruleInput{
 			`booster_gpu_engine_info{uuid="GPU-0",model_name="m"}`: always(1), `booster_gpu_engine_info{uuid="GPU-1",model_name="n"}`: always(1),
 		})},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,7 +54,8 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		opts     cachesize.Options
 		warnings []string
 	)
-	for _, o := range cfg.ForModel(c.Model) {
+	// The preset's hit ratio stands in for an objective that is not set.
+	for _, o := range slices.Concat(slo.Saturated(), cfg.ForLoadTest(c.Model)) {
 		if o.Figure == figure.CacheHitRatio && o.Comparison == slo.AtLeast {
 			opts.Target = o.Target
 		}

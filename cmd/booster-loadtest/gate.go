@@ -56,7 +56,7 @@ func (c *gateCommand) judge(g *grammar) (*gate.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts := gate.Options{Objectives: cfg.ForModel, Skip: c.SkipObjective, AllowNew: c.AllowNew, Limits: c.MaxRegression}
+	opts := gate.Options{Objectives: cfg.ForLoadTest, Skip: c.SkipObjective, AllowNew: c.AllowNew, Limits: c.MaxRegression}
 	if len(c.Baseline) > 0 {
 		if opts.Baselines, err = c.Hardware.Load(c.Baseline); err != nil {
 			return nil, fmt.Errorf("--baseline: %w", err)

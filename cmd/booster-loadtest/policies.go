@@ -35,7 +35,7 @@ func (c *policiesCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 	}
 	opts := policies.Options{
 		Workers: c.Workers, BasePort: c.BasePort, WorkerURLs: c.WorkerURLs, BlockTokens: c.BlockTokens,
-		SlowSeconds: c.TTFTSLO.Seconds(), Objectives: cfg.ForModel, RankBy: c.RankBy, OutDir: cmp.Or(c.OutDir, c.Sweep),
+		SlowSeconds: c.TTFTSLO.Seconds(), Objectives: cfg.ForLoadTest, RankBy: c.RankBy, OutDir: cmp.Or(c.OutDir, c.Sweep),
 	}
 	comparison, err := policies.Compare(ctx, c.Sweep, opts)
 	if err != nil {

@@ -58,7 +58,7 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	}
 	c.Price.apply(cfg, runs...)
 
-	output := result.NewReport(runs, cfg.ForModel)
+	output := result.NewReport(runs, cfg.ForLoadTest)
 	if c.Format == formatInferenceMAX {
 		err = resultfile.WriteInferenceMAX(streams.Out, runs)
 	} else {

@@ -42,7 +42,7 @@ type runCommand struct {
 
 func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
 	w := c.Workload
-	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.ForModel, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
+	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
 		InputTokens: w.InputTokens, OutputTokens: w.OutputTokens, SharedPrefix: w.SharedPrefix, Prefixes: w.Prefixes, Turns: w.Turns,
 		PromptFile: w.PromptFile, TraceFile: w.Trace, Seed: w.Seed, Shards: 1,
 	}}

@@ -60,7 +60,7 @@ func TestLMCache(t *testing.T) {
 	if t.Logf("%g tokens from the GPU's cache and %g from LMCache", gpu, tier); gpu == 0 || tier == 0 || gpu+tier != float64(clients.CachedTokens) {
 		t.Errorf("the replies count %d cached tokens", clients.CachedTokens)
 	}
-	t.Logf("panels with data: %v", s.checkRulesAndPanels())
+	s.checkRulesAndPanels("Hit ratio by tier", "LMCache tokens")
 
 	for range *verifications {
 		s.requireVerdict(catalog.CacheSound, func() {})

@@ -20,6 +20,6 @@ func loadOptions(t *testing.T, address string) loadtest.Options {
 		t.Fatal(err)
 	}
 	opts := loadtest.Defaults()
-	opts.Endpoints, opts.Objectives, opts.OutDir, opts.Logger = []enginepage.Endpoint{endpoint}, config.Default().For, t.TempDir(), promslog.NewNopLogger()
+	opts.Endpoints, opts.Objectives, opts.OutDir, opts.Logger = []enginepage.Endpoint{endpoint}, config.Default().ForLoadTest, t.TempDir(), promslog.NewNopLogger()
 	return opts
 }

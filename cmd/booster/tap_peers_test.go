@@ -15,8 +15,9 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
-	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/timespan"
@@ -47,7 +48,7 @@ func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
 	awaitScrapes()
 
 	// What rules and dashboards ask must agree with the report.
-	client, scope, err := query.Connect(cfg)
+	client, scope, err := inventory.Connect(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,13 +56,13 @@ func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	inventory, err := client.Inventory(t.Context(), scope, span)
+	found, err := inventory.Read(t.Context(), client, scope, span)
 	if err != nil {
 		t.Fatal(err)
 	}
-	untapped := query.Writer{Inventory: inventory}.Untapped(promql.Current, "1")
-	if short := embeddedtest.Query(t, cfg.Prometheus.URL, untapped, time.Now()); len(short) > 0 {
-		t.Errorf("%s gives %v", untapped, short)
+	tapGivesTTFT := figure.TapGives(query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}, catalog.TTFT)
+	if deployments := embeddedtest.Query(t, cfg.Prometheus.URL, tapGivesTTFT, time.Now()); len(deployments) != 1 {
+		t.Errorf("%s gives %v", tapGivesTTFT, deployments)
 	}
 
 	a, err := analyzer.New(cfg)

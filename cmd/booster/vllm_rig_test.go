@@ -17,14 +17,16 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/tidwall/gjson"
 
 	"gpubooster/analyzer"
 	"gpubooster/dashboards"
+	"gpubooster/dashboards/grafanatest"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/files"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/promapi"
 	"gpubooster/internal/query"
@@ -76,7 +78,7 @@ func (s *realStack) stop() { end(s.t, s.cmd, syscall.SIGINT, cli.ExitDone) }
 // settle waits until every target has been scraped since the last request.
 func (s *realStack) settle() {
 	s.t.Helper()
-	embeddedtest.Await(s.t, s.prometheus, fmt.Sprintf(`min(timestamp(up)) > %v + 2`, model.Now()))
+	embeddedtest.Await(s.t, s.prometheus, fmt.Sprintf(`min(timestamp(up)) > %v + 1.5`, model.Now()))
 }
 
 // tester returns a load tester whose prompts have 1,000 tokens, half of them shared, and whose replies have 50.
@@ -112,21 +114,35 @@ func countsOf(runs ...*result.Run) (c peertest.Counts) {
 }
 
 // measure runs a load, and requires the report on that time to have the clients' counts.
+// It starts again if the launcher has sent a probe, which the engine counts too.
 func (s *realStack) measure(name string, load func() peertest.Counts) *analyzer.Result {
 	s.t.Helper()
-	s.settle()
-	capture, start := peertest.Capture{Name: name, Before: s.readPages()}, time.Now()
-	s.settle()
-	capture.Clients = load()
-	s.settle()
+	var (
+		capture peertest.Capture
+		start   time.Time
+	)
+	for isUndisturbed := false; !isUndisturbed; {
+		s.settle()
+		probes := s.probes()
+		capture, start = peertest.Capture{Name: name, Before: s.readPages()}, time.Now()
+		s.settle()
+		capture.Clients = load()
+		s.settle()
+		capture.After = s.readPages()
+		isUndisturbed = s.probes() == probes
+	}
 	report := analyzeFrom(s.t, s.prometheus, "", start, time.Since(start))
 	requireCounts(s.t, report, capture.Clients)
 	if *captureInto != "" {
 		root, _ := filepath.Abs("../..")
-		capture.After, capture.Log = s.readPages(), s.engineLog(root)
+		capture.Log = s.engineLog(root)
 		capture.Save(s.t, *captureInto)
 	}
 	return report
+}
+
+func (s *realStack) probes() model.SampleValue {
+	return embeddedtest.Query(s.t, s.prometheus, "sum(booster_launcher_probes_total)", time.Now())[0].Value
 }
 
 func (s *realStack) readPages() (pages []string) {
@@ -149,8 +165,8 @@ func (s *realStack) engineLog(root string) string {
 }
 
 // checkRulesAndPanels fits both to the history. promtool must accept the rules and pass
-// their tests, and every query of every panel must run. It returns the panels that have data.
-func (s *realStack) checkRulesAndPanels() (filled map[string]bool) {
+// their tests, and every query of every panel must run. The main panels, and those wanted, must have data.
+func (s *realStack) checkRulesAndPanels(wanted ...string) {
 	t, cfg := s.t, config.Default()
 	t.Helper()
 	cfg.Prometheus.URL = s.prometheus
@@ -158,11 +174,11 @@ func (s *realStack) checkRulesAndPanels() (filled map[string]bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	inventory, err := client.Inventory(t.Context(), query.Scope{}, timespan.Span{From: model.Now().Add(-time.Hour), To: model.Now()})
+	found, err := inventory.Read(t.Context(), client, query.Scope{Scheme: deployment.DefaultScheme()}, timespan.Span{From: model.Now().Add(-time.Hour), To: model.Now()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := query.Writer{Inventory: inventory}
+	w := query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}
 
 	set, err := rules.Generate(cfg, w)
 	if err != nil {
@@ -183,22 +199,18 @@ func (s *realStack) checkRulesAndPanels() (filled map[string]bool) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	filled = map[string]bool{}
-	for _, board := range boards {
-		for _, panel := range gjson.GetBytes(board.JSON, "[panels,panels.#.panels]|@flatten:{\"deep\":true}").Array() {
-			title := panel.Get("title").Str
-			for _, expr := range panel.Get("targets.#.expr").Array() {
-				hasData := len(embeddedtest.Query(t, s.prometheus, withoutVariables(expr.Str), time.Now())) > 0
-				filled[title] = filled[title] || hasData
+	grafana := grafanatest.Grafana{URL: s.prometheus, From: time.Now().Add(-10 * time.Minute), To: time.Now()}
+	filled := map[string]bool{}
+	for _, board := range grafanatest.Parse(t, boards) {
+		for _, panel := range board.Panels {
+			for _, target := range panel.Targets {
+				filled[panel.Title] = len(grafana.Run(t, board, panel, target)) > 0 || filled[panel.Title]
 			}
 		}
 	}
-	return filled
-}
-
-// withoutVariables gives Grafana's variables the values of a view of everything in the last ten minutes.
-func withoutVariables(expr string) string {
-	expr = regexp.MustCompile(`\$\{?__range_s\}?`).ReplaceAllString(expr, "600")
-	expr = regexp.MustCompile(`\$\{?__(range|rate_interval)\}?`).ReplaceAllString(expr, "10m")
-	return regexp.MustCompile(`\$\{\w+(:regex)?\}`).ReplaceAllString(expr, ".*")
+	for _, title := range append(wanted, "Availability ≥ 99.9%", "Error ratio ≤ 0.1%", "TTFT p95 ≤ 200 ms", "State", "Requests by deployment") {
+		if !filled[title] {
+			t.Errorf("the panel %q has no data: %v", title, filled)
+		}
+	}
 }

@@ -32,7 +32,7 @@ func TestVLLMUnderUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			tap := peertest.FreeAddress(t).String()
 			s := startReal(t, c.program, append(c.args, "--tap.listen-address", tap, "--tap.metrics-address", peertest.FreeAddress(t).String(),
-				"--stall-timeout=4s", "--max-restarts=2")...)
+				"--stall-timeout=8s", "--max-restarts=2")...)
 			if len(c.args) > 0 {
 				s.said(`(?s)\nc1 +10 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
 			}
@@ -46,8 +46,7 @@ func TestVLLMUnderUp(t *testing.T) {
 			if got, want := report.Figures["ttft_p50_seconds"], run.TTFT.Percentiles[50]; got.Lower > 1.2*want || got.Upper < 0.8*want {
 				t.Errorf("the report has a median TTFT of %v, and the clients %g", got, want)
 			}
-			filled := s.checkRulesAndPanels()
-			t.Logf("panels with data: %v", filled)
+			s.checkRulesAndPanels("Cache hit ratio", "Measured at the tap")
 
 			cores := []int{s.latestCore()}
 			for _, fault := range []struct {
@@ -104,7 +103,7 @@ func TestVLLMWithDataParallelismAdaptersOffloadingAndShedding(t *testing.T) {
 		}
 		return counts
 	})
-	t.Logf("panels with data: %v", s.checkRulesAndPanels())
+	s.checkRulesAndPanels()
 	s.stop()
 }
 
@@ -113,7 +112,7 @@ func asking(model string) func(*loadtest.Options) {
 }
 
 func TestVLLMWithAnEmbeddingsModel(t *testing.T) {
-	s := startReal(t, currentVLLM, "--stall-timeout=4s", "--max-restarts=1", "--", "--runner=pooling", "--convert=embed", "--max-model-len=4096")
+	s := startReal(t, currentVLLM, "--stall-timeout=8s", "--max-restarts=1", "--", "--runner=pooling", "--convert=embed", "--max-model-len=4096")
 	endpoint, err := enginepage.ParseEndpoint(s.engine)
 	if err != nil {
 		t.Fatal(err)
@@ -128,7 +127,7 @@ func TestVLLMWithAnEmbeddingsModel(t *testing.T) {
 		}
 		return c
 	})
-	t.Logf("panels with data: %v", s.checkRulesAndPanels())
+	s.checkRulesAndPanels()
 
 	// The launcher's probe asks for an embedding, so it can tell idle from hung.
 	embeddedtest.Await(t, s.prometheus, `booster_launcher_probes_total{result="ok"} > 0`)

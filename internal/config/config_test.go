@@ -49,11 +49,11 @@ models:
 		if err != nil {
 			t.Fatal(name, err)
 		}
-		const rest = "error_ratio<=0.0007 ttft_p99.9<=2 running_requests<=64"
-		if got, want := describe(c.For("other")), "throughput>=1500 ttft_p95<=0.25 cache_hit_ratio>=0.5 itl_p95<=0.05 "+rest; got != want {
+		const first, rest = "error_ratio<=0.0007 ttft_p95<=0.25 ", " ttft_p99.9<=2 running_requests<=64"
+		if got, want := describe(c.ForLoadTest("other")), first+"itl_p95<=0.05 throughput>=1500"+rest; got != want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
 		}
-		if got, want := describe(c.For("tiny")), "ttft_p95<=0.25 cache_hit_ratio>=0.5 itl_p95<=0.025 "+rest; got != want {
+		if got, want := describe(c.ForLoadTest("tiny")), first+"itl_p95<=0.025"+rest; got != want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, want)
 		}
 	}
@@ -83,7 +83,7 @@ func TestFaultsGiveLineAndFix(t *testing.T) {
 		"gpus: {reserved_memory: 95}":                         `did you mean 95%`,
 		"gpus: {reserved_memory: 0}":                          `above 0`,
 		"gpus: {}\n---\nobjectives: {}":                       `second YAML document`,
-		"models:\n  m:\n    ttft_p95: 1s":                     `:3: unknown key "ttft_p95"; the keys here are objectives`,
+		"models:\n  m:\n    ttft_p95: 1s":                     `:3: unknown key "ttft_p95"; the keys here are match, objectives, scales_to_zero`,
 		"prometheus:\n  basic_auth:\n    pasword: x":          `:3: unknown key "pasword"; did you mean "password"?`,
 		"prometheus:\n  follow_redirects: hunter2":            `:2: expected true or false`,
 		"prometheus:\n  selector: {a: b}":                     `:2: expected text`,

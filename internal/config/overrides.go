@@ -127,8 +127,12 @@ func (c *Config) For(id deployment.ID) []slo.Objective {
 	return objectives
 }
 
-// ForModel returns the objectives of a model that is in no cluster or namespace, as a load test's is.
-func (c *Config) ForModel(name string) []slo.Objective { return c.For(deployment.ID{Model: name}) }
+// ForLoadTest returns the objectives of a model that is in no cluster or namespace. Availability is
+// left out: it is a share of a server's time, and a load test sees an outage as failed requests.
+func (c *Config) ForLoadTest(name string) []slo.Objective {
+	isAvailability := func(o slo.Objective) bool { return o.Figure == figure.Availability }
+	return slices.DeleteFunc(slices.Clone(c.For(deployment.ID{Model: name})), isAvailability)
+}
 
 // OfModel returns every objective that a model may have, wherever it runs.
 func (c *Config) OfModel(name string) []slo.Objective {

@@ -3,6 +3,7 @@ package figure
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/common/model"
@@ -117,7 +118,7 @@ func percentileOf(f Figure, c *Counts) (Estimate, error) {
 
 // samplesQuery writes the rate of a latency's samples.
 func samplesQuery(w query.Writer, s *catalog.Signal) string {
-	samples := preferTap(w, s, func(h *catalog.Signal) string { return w.Once(w.Count(h, rate5m)) })
+	samples := preferTap(w, s, func(h *catalog.Signal) string { return perDeployment(w, h, w.Count(h, rate5m)) })
 	return w.Record("deployment:booster_"+s.Name+"_samples:rate5m", "", plusUnanswered(w, s, samples))
 }
 
@@ -131,25 +132,32 @@ func plusUnanswered(w query.Writer, s *catalog.Signal, rate string) string {
 
 // lateQuery is latency.above. Of the ways to share a limit between two pools, it tries only halves.
 func lateQuery(w query.Writer, s *catalog.Signal, limit float64) EventsQuery {
-	// above writes, for each pool, the samples above the first of the edges that a replica has.
-	above := func(h *catalog.Signal, edges []float64) string {
+	// above writes the samples above one of the edges that a replica has.
+	above := func(h *catalog.Signal, pick string, edges []float64) string {
 		count := w.Count(h, rate5m)
 		if len(edges) == 0 {
-			return w.PerPool(count)
+			return count
 		}
-		return w.PerPool(promql.Format("(%s - ignoring (le) %s)", count, w.Through(h, rate5m, edges...)))
+		return promql.Format("(%s - %s)", count, w.Through(h, rate5m, pick, edges...))
+	}
+	// A server that nobody has looked at may have been given an edge at the limit.
+	withLimit := func(edges []float64) []float64 {
+		if w.Fitted || slices.Contains(edges, limit) {
+			return edges
+		}
+		return append([]float64{limit}, edges...)
 	}
 	bad := preferTap(w, s, func(h *catalog.Signal) string {
 		_, ceilings := w.EdgesAround(h, limit)
-		return w.LargerPool(above(h, ceilings))
+		return perDeployment(w, h, above(h, "min", withLimit(ceilings)))
 	})
 	mayBeBad := preferTap(w, s, func(h *catalog.Signal) string {
 		floors, _ := w.EdgesAround(h, limit)
 		var inBothPools string
 		if halves, _ := w.EdgesAround(h, limit/2); atPrefillPool[h] != nil {
-			inBothPools = promql.And(w.PerDeployment(above(h, halves)), nil, w.Disaggregated())
+			inBothPools = promql.And(w.PerDeployment(above(h, "max", halves)), nil, w.Disaggregated())
 		}
-		return promql.Or(inBothPools, w.LargerPool(above(h, floors)))
+		return promql.Or(inBothPools, perDeployment(w, h, above(h, "max", withLimit(floors))))
 	})
 	return EventsQuery{Bad: plusUnanswered(w, s, bad), MayBeBad: plusUnanswered(w, s, mayBeBad), All: samplesQuery(w, s), Requests: samplesQuery(w, perRequest(s))}
 }

@@ -53,7 +53,7 @@ func perDeployment(w query.Writer, s *catalog.Signal, series string) string {
 	switch {
 	case isOfCache(s):
 		return w.AtPrefill(series)
-	case isOfEachPool(s):
+	case isOfEachPool(s) || s.IsFrom(catalog.Tap):
 		return w.PerDeployment(series)
 	default:
 		return w.Once(series)

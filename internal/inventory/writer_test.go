@@ -2,8 +2,8 @@ package inventory_test
 
 import (
 	"errors"
+	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,8 +14,11 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/inventory"
 	"gpubooster/internal/promapi"
 	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
@@ -35,12 +38,13 @@ func fitTo(t *testing.T, selector string, samples map[string]float64) (w query.W
 		}
 		return errors.Join(errs...)
 	})
+	w.Scheme = deployment.DefaultScheme()
 	client, err := promapi.NewClient(url, "", config.DefaultHTTPClientConfig)
 	if err == nil {
 		w.Engines, err = promapi.ParseSelector(selector)
 	}
 	if now := model.Time(written.UnixMilli()); err == nil {
-		w.Inventory, err = client.Inventory(t.Context(), w.Scope, timespan.Span{From: now, To: now}.Widen(time.Minute))
+		w.Inventory, err = inventory.Read(t.Context(), client, w.Scope, timespan.Span{From: now, To: now}.Widen(time.Minute))
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -71,8 +75,8 @@ func TestWriterCountsEachReplicaOnce(t *testing.T) {
 		`generation_tokens_total{instance="other-software"}`:                      1000,
 	})
 	checkBy(t, url, "model_name", w.Series(catalog.OutputTokens, promql.Current), map[model.LabelValue]float64{"m": 11, "n": 100})
-	if !slices.Equal(w.Models, []string{"m", "n"}) || w.Series(catalog.Preemptions, promql.Current) != "" {
-		t.Errorf("models %q, preemptions %q", w.Models, w.Series(catalog.Preemptions, promql.Current))
+	if fmt.Sprint(w.Deployments) != "[m n]" || w.Series(catalog.Preemptions, promql.Current) != "" {
+		t.Errorf("models %q, preemptions %q", w.Deployments, w.Series(catalog.Preemptions, promql.Current))
 	}
 }
 
@@ -100,7 +104,7 @@ func TestWriterTakesEachReplicasBestHitRule(t *testing.T) {
 		`vllm:prefix_cache_hits_total{instance="old",model_name="m"}`:          3,
 		`vllm:external_prefix_cache_hits_total{instance="old",model_name="m"}`: 2,
 	})
-	hits, lookups := w.CacheHits(promql.Current)
+	hits, lookups := figure.HitSeries(w, figure.CacheHitRatio, promql.Current)
 	checkBy(t, url, "instance", hits, map[model.LabelValue]float64{"new": 60, "old": 5})
 	checkBy(t, url, "instance", lookups, map[model.LabelValue]float64{"new": 100, "old": 12})
 }
@@ -116,7 +120,7 @@ func TestWriterGivesHTTPErrorsToTheirModel(t *testing.T) {
 		`http_requests_total{instance="b",handler="/v1/completions",method="POST",status="5xx"}`: 40,
 		`http_requests_total{instance="shop",handler="/v1/cart",method="POST",status="5xx"}`:     70,
 	})
-	failed, all := w.Errors(promql.Current)
+	failed, all := w.Series(catalog.HTTPErrors, promql.Current), w.Series(catalog.HTTPRequests, promql.Current)
 	checkBy(t, url, "model_name", failed, map[model.LabelValue]float64{"m": 3})
 	checkBy(t, url, "model_name", all, map[model.LabelValue]float64{"m": 100})
 }
@@ -131,8 +135,9 @@ func TestEdgesAreNumbersThatAllReplicasShare(t *testing.T) {
 		}
 	}
 	w, url := fitTo(t, "", samples)
-	got := [][]float64{w.Edges(catalog.TTFT, "m"), w.Edges(catalog.TTFT, "n"), w.Edges(catalog.TTFT), w.Edges(catalog.TTFT, "unseen")}
-	if diff := cmp.Diff([][]float64{{1, 10}, {0.1, 10}, {10}, {10}}, got); diff != "" {
+	below, above := w.EdgesAround(catalog.TTFT, 0.3)
+	got := [][]float64{w.SharedEdges(catalog.TTFT, w.Deployments[0].Key()), w.SharedEdges(catalog.TTFT, w.Deployments[1].Key()), below, above}
+	if diff := cmp.Diff([][]float64{{1, 10}, {0.1, 10}, {0.25, 0.1}, {0.5, 1, 10}}, got); diff != "" {
 		t.Error(diff)
 	}
 	checkBy(t, url, "le", w.Buckets(catalog.TTFT, promql.Current, 1, math.Inf(1)), map[model.LabelValue]float64{"1": 1, "1.0": 1, "+Inf": 3})

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"gpubooster/internal/promql"
+
 	promconfig "github.com/prometheus/common/config"
 )
 
@@ -21,7 +23,7 @@ func ask(t *testing.T, address string, config promconfig.HTTPClientConfig) (*Cli
 	if err != nil {
 		t.Fatal(err)
 	}
-	series, err := c.Instant(t.Context(), Selector{}.Named("up").Now(), 1500)
+	series, err := c.Instant(t.Context(), promql.Selector{}.Named("up").String(), 1500)
 	return c, series, err
 }
 
@@ -107,7 +109,7 @@ func TestASlowServerIsNotCalledUnreachable(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.http.Timeout = 200 * time.Millisecond
-	if _, err := c.Instant(t.Context(), Selector{}.Named("up").Now(), 0); err == nil || !strings.Contains(err.Error(), "did not answer within 200ms") {
+	if _, err := c.Instant(t.Context(), promql.Selector{}.Named("up").String(), 0); err == nil || !strings.Contains(err.Error(), "did not answer within 200ms") {
 		t.Error(err)
 	}
 }

@@ -23,18 +23,33 @@ func (w Writer) ByReplica() promql.Labels {
 	return w.Scheme.ByReplica().With(w.seen(deployment.RelayLabels)...)
 }
 
+// targets has one series for each target that answered lately, with its model and pool.
+func (w Writer) targets() string {
+	replicas := promql.Group(w.withPool(w.ByReplica()), w.Roles.Mark(w.Seen("15m")))
+	return w.Record("replica:booster_target:info", "The model and the pool of each target that answered lately.",
+		promql.Format("topk by %s (1, %s)", w.OnTarget().String(), replicas))
+}
+
+// withPools adds the pool's label to an engine's series.
+func (w Writer) withPools(series string) string {
+	if !w.Roles.Exist() || !w.ForRules {
+		return w.Roles.Mark(series)
+	}
+	return promql.Format("(%s * on %s group_left (pool) %s)", series, w.OnTarget().String(), w.targets())
+}
+
 // PerDeployment adds up series for each deployment.
 func (w Writer) PerDeployment(series string) string { return promql.Sum(w.ByDeployment(), series) }
 
 // PerPool adds up series for each pool.
-func (w Writer) PerPool(series string) string { return promql.Sum(w.ByPool(), w.Roles.Mark(series)) }
+func (w Writer) PerPool(series string) string { return promql.Sum(w.ByPool(), w.withPools(series)) }
 
 // PerReplica adds up series for each replica.
 func (w Writer) PerReplica(series string) string { return promql.Sum(w.ByReplica(), series) }
 
 // PerEngine adds up series for each data-parallel engine, and keeps its pool.
 func (w Writer) PerEngine(series string) string {
-	return promql.Sum(w.withPool(w.ByReplica().With(catalog.EngineLabel)), w.Roles.Mark(series))
+	return promql.Sum(w.withPool(w.ByReplica().With(catalog.EngineLabel)), w.withPools(series))
 }
 
 // LargerPool returns for each deployment the larger of its pools' values. A request
@@ -54,7 +69,7 @@ func (w Writer) Disaggregated() string {
 	if !w.Roles.Exist() {
 		return ""
 	}
-	pools := promql.Group(w.ByPool(), w.Roles.Mark(w.Seen("10m")))
+	pools := promql.Group(w.ByPool(), w.targets())
 	return w.Record("deployment:booster_disaggregated:info", "The deployments with a prefill pool.",
 		promql.Format("(count by %s (%s) > 1)", w.ByDeployment().String(), pools))
 }
@@ -65,7 +80,7 @@ func (w Writer) AtPrefill(series string) string {
 		return w.PerDeployment(series)
 	}
 	// The other pool has no pool label, and nor has a deployment's series.
-	return w.PerDeployment(promql.Unless(w.Roles.Mark(series), w.ByPool(), w.Disaggregated()))
+	return w.PerDeployment(promql.Unless(w.withPools(series), w.ByPool(), w.Disaggregated()))
 }
 
 // Among keeps the series of an expression that belong to the chosen deployments.

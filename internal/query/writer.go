@@ -26,6 +26,8 @@ type Writer struct {
 	ScalingToZero []deployment.Choice
 	// Recorder, unless nil, may put a recorded series in place of an expression.
 	Recorder Recorder
+	// ForRules says that expressions read only the last minutes, and so can take labels from a recorded series.
+	ForRules bool
 }
 
 // A Recorder turns expressions into recording rules, or finds those that exist.
@@ -74,15 +76,11 @@ func (w Writer) Buckets(histogram *catalog.Signal, read promql.Reading, edges ..
 	return w.histogramSeries(histogram, read, catalog.BucketSuffix, AtEdges(edges...), "%s")
 }
 
-// Through returns the series that count a histogram's samples up to an edge: for each
-// replica, the first of the edges that it has.
-func (w Writer) Through(histogram *catalog.Signal, read promql.Reading, edges ...float64) string {
-	var alternatives []string
-	for _, edge := range edges {
-		native := "(histogram_fraction(-Inf, " + promql.Number(edge) + ", %s) * histogram_count(%[1]s) >= 0)"
-		alternatives = append(alternatives, w.histogramSeries(histogram, read, catalog.BucketSuffix, AtEdges(edge), native))
-	}
-	return promql.First(w.OnTarget(), alternatives...)
+// Through returns the series that count a histogram's samples up to an edge. Of several edges each
+// replica gives the one that an aggregation picks: the lowest with "min", or the highest with "max".
+func (w Writer) Through(histogram *catalog.Signal, read promql.Reading, pick string, edges ...float64) string {
+	native := "(histogram_fraction(-Inf, " + promql.Number(edges[0]) + ", %s) * histogram_count(%[1]s) >= 0)"
+	return promql.Format("%s without (le) (%s)", pick, w.histogramSeries(histogram, read, catalog.BucketSuffix, AtEdges(edges...), native))
 }
 
 // AtEdges selects the buckets at the given edges, or all. An edge matches in both of its
@@ -161,9 +159,7 @@ func (w Writer) engineSeries(signal *catalog.Signal, write termWriter) string {
 
 // withModel gives series that name no model the one that their target serves.
 func (w Writer) withModel(series string) string {
-	on := w.OnTarget().String()
-	models := w.Record("replica:booster_model:info", "The model of each target, for series that name none.",
-		promql.Format("topk by %s (1, %s)", on, promql.Group(w.ByReplica(), w.Seen("10m"))))
+	on, models := w.OnTarget().String(), w.targets()
 	if models == "" {
 		return series
 	}

@@ -118,7 +118,7 @@ func (o Objective) Achievement(e figure.Estimate) (percent figure.Estimate, know
 		return figure.Estimate{}, false
 	}
 	at := func(v float64) float64 { return 100 * o.Target / v }
-	return figure.Estimate{at(e.Value), at(e.Upper), at(e.Lower)}, o.Target > 0
+	return figure.Estimate{Value: at(e.Value), Lower: at(e.Upper), Upper: at(e.Lower)}, o.Target > 0
 }
 
 // HasBudget reports whether o allows a share of bad events.

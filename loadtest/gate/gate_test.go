@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gpubooster/internal/config"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
@@ -42,7 +43,7 @@ func at(throughputs ...float64) (runs []*result.Run) {
 func judged(t *testing.T, runs, baselines []*result.Run, opts Options, limits string) (*Result, string) {
 	t.Helper()
 	if opts.Objectives == nil {
-		opts.Objectives = func(string) []slo.Objective { return slo.Defaults() }
+		opts.Objectives = config.Default().ForLoadTest
 	}
 	for text := range strings.FieldsSeq(limits) {
 		var l Limit
@@ -68,7 +69,7 @@ func judged(t *testing.T, runs, baselines []*result.Run, opts Options, limits st
 func TestVerdicts(t *testing.T) {
 	also := func(f figure.Figure, c slo.Comparison, target float64) Options {
 		return Options{Objectives: func(string) []slo.Objective {
-			return append(slo.Defaults(), slo.Objective{Figure: f, Comparison: c, Target: target, Configured: true})
+			return append(config.Default().ForLoadTest(""), slo.Objective{Figure: f, Comparison: c, Target: target, Configured: true})
 		}}
 	}
 	ttft := func(p, v float64) edit { return func(r *result.Run) { r.TTFT.Percentiles[p] = v } }

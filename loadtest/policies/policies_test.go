@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -41,7 +42,7 @@ func (f folder) save(t testing.TB) string {
 
 func options(dir string) Options {
 	return Options{Workers: 4, BasePort: 8000, BlockTokens: 512, SlowSeconds: 1.5, RankBy: ByE2E, OutDir: dir,
-		Objectives: func(string) []slo.Objective { return slo.Defaults() }}
+		Objectives: config.Default().ForLoadTest}
 }
 
 func compare(t *testing.T, f folder, changes ...func(*Options)) (*Comparison, string) {

@@ -131,7 +131,7 @@ func IsGood(r *Record, objectives []slo.Objective) bool {
 
 // Measurable reports whether a client can measure an objective's figure at all.
 func Measurable(o slo.Objective) bool {
-	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure != figure.AbandonedRatio && o.Figure != figure.Availability
+	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure != figure.AbandonedRatio
 }
 
 // ServiceVerdict sums up the latency and error objectives. Only Good passes.

@@ -10,12 +10,13 @@ import (
 	"pgregory.net/rapid"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/config"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
 )
 
-func defaults(string) []slo.Objective { return slo.Defaults() }
+var defaults = config.Default().ForLoadTest
 
 func TestTheFrontHoldsJustTheRunsThatNoneBeats(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

@@ -19,23 +19,25 @@ type lack struct {
 	blind bool
 }
 
-// lackOf follows a rule down to the server's series. callers are the rules that
-// lead to it.
-func lackOf(r *rule, callers []*rule) lack {
-	expr, err := promQL.ParseExpr(r.Expr)
-	if err != nil || slices.Contains(callers, r) {
-		return lack{blind: true}
+// lackOf follows a rule down to the server's series. followed holds the rules that have
+// been followed already. One that leads back to itself gives itself nothing.
+func lackOf(r *rule, followed map[*rule]lack) lack {
+	if _, isFollowed := followed[r]; !isFollowed {
+		followed[r] = lack{blind: true}
+		if expr, err := promQL.ParseExpr(r.Expr); err == nil {
+			followed[r] = r.lackIn(expr, followed)
+		}
 	}
-	return r.lackIn(expr, append(slices.Clip(callers), r))
+	return followed[r]
 }
 
-func (r *rule) lackIn(node parser.Node, callers []*rule) (all lack) {
+func (r *rule) lackIn(node parser.Node, followed map[*rule]lack) (all lack) {
 	if vector, ok := node.(*parser.VectorSelector); ok {
-		return r.lackOfInput(vector.LabelMatchers, callers)
+		return r.lackOfInput(vector.LabelMatchers, followed)
 	}
 	var parts []lack
 	for _, child := range parser.Children(node) {
-		part := r.lackIn(child, callers)
+		part := r.lackIn(child, followed)
 		parts, all.blind = append(parts, part), all.blind || part.blind
 	}
 	if binary, ok := node.(*parser.BinaryExpr); ok {
@@ -58,7 +60,7 @@ func (r *rule) lackIn(node parser.Node, callers []*rule) (all lack) {
 	return all
 }
 
-func (r *rule) lackOfInput(selector promql.Selector, callers []*rule) lack {
+func (r *rule) lackOfInput(selector promql.Selector, followed map[*rule]lack) lack {
 	i := slices.IndexFunc(r.inputs, func(in *input) bool { return in.selector.String() == selector.String() })
 	if i < 0 {
 		return lack{}
@@ -66,8 +68,11 @@ func (r *rule) lackOfInput(selector promql.Selector, callers []*rule) lack {
 	in := r.inputs[i]
 	all, recorded := lack{blind: !in.found && (in.fetched || len(in.writers) > 0)}, false
 	for _, w := range in.writers {
-		part := lackOf(w, callers)
-		all.selectors, all.blind, recorded = append(all.selectors, part.selectors...), all.blind && part.blind, recorded || w.Record != ""
+		part := lackOf(w, followed)
+		all.blind, recorded = all.blind && part.blind, recorded || w.Record != ""
+		if w.Record != "" { // Another alert reports its own.
+			all.selectors = append(all.selectors, part.selectors...)
+		}
 	}
 	if in.fetched && !in.found && !recorded && !awaitsAFailure(selector) {
 		all.selectors = append(all.selectors, selector)

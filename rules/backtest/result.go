@@ -107,7 +107,7 @@ func (res *Result) add(alert *rule) {
 		i, res.Totals = len(res.Totals), append(res.Totals, Total{Alert: alert.Alert})
 	}
 	total := &res.Totals[i]
-	for _, selector := range lackOf(alert, nil).selectors {
+	for _, selector := range lackOf(alert, map[*rule]lack{}).selectors {
 		total.Missing = append(total.Missing, selector.String())
 	}
 	slices.Sort(total.Missing)

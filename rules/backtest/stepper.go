@@ -14,14 +14,16 @@ import (
 )
 
 // A stepper evaluates a rule with one instant query a step. Such a query reads
-// each of its ranges anew, so the functions of ranges that do not depend on the
-// steps before are worked out for all steps at once.
+// each of its ranges anew, and costs far more than a step of a range query, so the
+// parts that do not depend on the steps before are worked out for all steps at once.
 type stepper struct {
 	*rule
 
 	// expr is the rule's, with a made-up metric name for each of ready.
 	expr  string
 	ready map[string]*table
+	// needed, unless nil, is one of ready that has a series whenever expr does.
+	needed *table
 }
 
 // bySteps evaluates rules up to until as Prometheus does, all of them at one
@@ -41,8 +43,13 @@ func (r *replay) bySteps(ctx context.Context, rules []*rule, until model.Time) {
 		if due.next > until {
 			return
 		}
+		at := due.next.Add(-due.group.offset)
+		if due.needed != nil && !due.needed.hasSampleAt(at) {
+			due.step(ctx, nil, nil, r.askServer)
+			continue
+		}
 		ask := promrules.EngineQueryFunc(r.engine, due.view(r.view(due.rule, due.next)))
-		vector, err := ask(ctx, due.expr, due.next.Add(-due.group.offset).Time())
+		vector, err := ask(ctx, due.expr, at.Time())
 		for i := range vector {
 			vector[i].Metric = due.withConstants(vector[i].Metric)
 		}
@@ -58,54 +65,59 @@ func (r *replay) newStepper(ctx context.Context, rule *rule, stage []*rule, unti
 		return s
 	}
 	// From the end, so that the positions of the others stay true.
-	for i, call := range slices.Backward(independentCalls(expr, stage)) {
+	for i, part := range slices.Backward(independentParts(expr, stage)) {
 		results := &table{}
-		if r.overRange(ctx, rule, call.String(), until, func(matrix promengine.Matrix) {
+		if r.overRange(ctx, rule, part.String(), until, func(matrix promengine.Matrix) {
 			for _, series := range matrix {
 				results.get(series.Metric, 0).points = slices.Clone(series.Floats)
 			}
 		}) {
-			name, at := fmt.Sprintf("__ready_%d__", i), call.PositionRange()
+			name, at := fmt.Sprintf("__ready_%d__", i), part.PositionRange()
 			s.expr, s.ready[name] = s.expr[:at.Start]+" "+name+" "+s.expr[at.End:], results
+			if isNeededBy(expr, part) {
+				s.needed = results
+			}
 		}
 	}
 	return s
 }
 
-// independentCalls returns, left to right, the calls in node that are evaluated
-// once a step and read only a range that no rule of the stage writes.
-func independentCalls(node parser.Node, stage []*rule) (calls []*parser.Call) {
-	switch n := node.(type) {
-	case *parser.SubqueryExpr:
+// independentParts returns, left to right, the largest parts of node that are evaluated
+// once a step and read nothing that a rule of the stage writes.
+func independentParts(node parser.Node, stage []*rule) (parts []parser.Expr) {
+	switch node.(type) {
+	case *parser.SubqueryExpr, *parser.MatrixSelector, *parser.VectorSelector:
+		return nil // A function such as timestamp or absent looks at the selector itself.
+	}
+	if expr, ok := node.(parser.Expr); ok && expr.Type() == parser.ValueTypeVector && isIndependent(expr, stage) {
+		return []parser.Expr{expr}
+	}
+	if call, ok := node.(*parser.Call); ok && call.Func.Name == "absent" {
 		return nil
-	case *parser.Call:
-		if isIndependent(n, stage) {
-			return []*parser.Call{n}
-		}
 	}
 	for _, child := range parser.Children(node) {
-		calls = append(calls, independentCalls(child, stage)...)
+		parts = append(parts, independentParts(child, stage)...)
 	}
-	slices.SortFunc(calls, func(a, b *parser.Call) int { return int(a.PosRange.Start - b.PosRange.Start) })
-	return calls
+	slices.SortFunc(parts, func(a, b parser.Expr) int { return int(a.PositionRange().Start - b.PositionRange().Start) })
+	return parts
 }
 
-func isIndependent(call *parser.Call, stage []*rule) bool {
-	hasRange := false
-	for _, arg := range call.Args {
-		switch a := arg.(type) {
-		case *parser.NumberLiteral:
-		case *parser.MatrixSelector:
-			matchers := a.VectorSelector.(*parser.VectorSelector).LabelMatchers
-			if slices.ContainsFunc(stage, func(r *rule) bool { return r.mayWrite(matchers) }) {
-				return false
-			}
-			hasRange = true
-		default:
-			return false
-		}
+func isIndependent(expr parser.Expr, stage []*rule) bool {
+	return !slices.ContainsFunc(parser.ExtractSelectors(expr), func(matchers []*labels.Matcher) bool {
+		return slices.ContainsFunc(stage, func(r *rule) bool { return r.mayWrite(matchers) })
+	})
+}
+
+// isNeededBy reports whether expr is empty whenever a part of it is.
+func isNeededBy(expr, part parser.Expr) bool {
+	switch e := expr.(type) {
+	case *parser.ParenExpr:
+		return expr == part || isNeededBy(e.Expr, part)
+	case *parser.BinaryExpr:
+		return expr == part || e.Op != parser.LOR && isNeededBy(e.LHS, part)
+	default:
+		return expr == part
 	}
-	return hasRange
 }
 
 // view adds the results that are ready to stored. Each holds for its own step only.

@@ -90,6 +90,15 @@ func (t *table) matching(selector promql.Selector) (found []*series) {
 	return found
 }
 
+func (t *table) hasSampleAt(at model.Time) bool {
+	for s := range t.all {
+		if i := s.after(int64(at)); i > 0 && s.points[i-1].T == int64(at) {
+			return true
+		}
+	}
+	return false
+}
+
 // forget drops the points that are out of reach at now, and counts the rest.
 func (t *table) forget(now model.Time) (held int) {
 	for _, named := range t.byName {

@@ -56,7 +56,10 @@ func TestRealLogsPassThroughThePhases(t *testing.T) {
 			fmt.Fprint(w, line)
 			phases = append(phases, r.Phase())
 		}
-		if phases = slices.Compact(phases); phases[0] != "launching" || !slices.Contains(phases, "warming up") {
+		phases = slices.Compact(phases)
+		// An embeddings model has no KV cache.
+		warmsUp := slices.Contains(phases, "warming up") || strings.HasSuffix(c.Name, "embeddings")
+		if phases[0] != "launching" || !warmsUp || phases[len(phases)-1] != "opening the API" {
 			t.Errorf("%s: %q", c.Name, phases)
 		}
 	}

@@ -9,7 +9,7 @@ var phases = []struct {
 	{"loading weights", []string{"Loading model from scratch", "Starting to load model"}},
 	{"compiling and profiling", []string{"Model loading took"}},
 	{"warming up", []string{" KV cache size: "}},
-	{"opening the API", []string{"Application startup complete"}},
+	{"opening the API", []string{"Starting vLLM server", "Starting vLLM API server"}},
 }
 
 // A sign is a text in the log that explains a failure.

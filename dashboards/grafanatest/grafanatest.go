@@ -1,13 +1,14 @@
-package dashboards_test
+// Package grafanatest reads dashboards and sends their queries as Grafana would, for tests.
+package grafanatest
 
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,23 +18,22 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/dashboards"
-	"gpubooster/internal/config"
-	"gpubooster/internal/query"
-	"gpubooster/internal/timespan"
 )
 
-// A board is what the tests read of a dashboard, without the SDK's help.
-type board struct {
+// A Board is what the tests read of a dashboard, without the SDK's help.
+type Board struct {
 	UID, Title string
 	Links      []struct{ URL string }
 	Templating struct {
 		List []struct{ Name, Type, Query, AllValue string }
 	}
-	Panels []panel
-	text   []byte
+	Panels []Panel
+	// Text is the whole file.
+	Text []byte `json:"-"`
 }
 
-type panel struct {
+// A Panel is one of a board, or the heading of a row.
+type Panel struct {
 	ID                       int
 	Type, Title, Description string
 	Datasource               struct{ UID string }
@@ -48,50 +48,22 @@ type panel struct {
 			Properties []struct{ Value json.RawMessage }
 		}
 	}
-	Targets []target
+	Targets []Target
 }
 
-type target struct {
+// A Target is a query of a panel.
+type Target struct {
 	RefID, Expr, LegendFormat string
 	Instant                   bool
 	Datasource                struct{ UID string }
 }
 
-func loadConfig(t *testing.T, yaml string) *config.Config {
+// Parse reads dashboards.
+func Parse(t *testing.T, all []dashboards.Dashboard) []Board {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "booster.yaml")
-	if err := os.WriteFile(path, []byte(yaml), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cfg, err := config.Load(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return cfg
-}
-
-// generate returns the dashboards of a configuration, fitted to a server if one is given.
-func generate(t *testing.T, yaml string, fitTo *grafana) []board {
-	t.Helper()
-	cfg := loadConfig(t, yaml)
-	if fitTo != nil {
-		cfg.Prometheus.URL = fitTo.url
-	}
-	client, scope, err := query.Connect(cfg)
-	w := query.Writer{Inventory: query.Expected(), Scope: scope}
-	if err == nil && fitTo != nil {
-		w.Inventory, err = client.Inventory(t.Context(), scope, timespan.Span{From: model.Time(fitTo.from.UnixMilli()), To: model.Time(fitTo.to.UnixMilli())})
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	all, err := dashboards.Generate(cfg, w)
-	if err != nil {
-		t.Fatal(err)
-	}
-	boards := make([]board, len(all))
+	boards := make([]Board, len(all))
 	for i, d := range all {
-		boards[i].text = d.JSON
+		boards[i].Text = d.JSON
 		if err := json.Unmarshal(d.JSON, &boards[i]); err != nil {
 			t.Fatal(err)
 		}
@@ -99,8 +71,8 @@ func generate(t *testing.T, yaml string, fitTo *grafana) []board {
 	return boards
 }
 
-// find returns the first panel with a title, in the row with another if that is not empty.
-func find(boards []board, row, title string) (panel, bool) {
+// Find returns the first panel with a title, in the row with another if that is not empty.
+func Find(boards []Board, row, title string) (Panel, bool) {
 	for _, b := range boards {
 		var current string
 		for _, p := range b.Panels {
@@ -111,19 +83,22 @@ func find(boards []board, row, title string) (panel, bool) {
 			}
 		}
 	}
-	return panel{}, false
+	return Panel{}, false
 }
 
-// A grafana sends a dashboard's queries as Grafana's Prometheus data source would.
-type grafana struct {
-	url      string
-	from, to time.Time
+// A Grafana sends a dashboard's queries as Grafana's Prometheus data source would.
+type Grafana struct {
+	URL      string
+	From, To time.Time
 	// chosen holds the values of the variables that are not set to All.
 	chosen map[string][]string
 }
 
-func (g grafana) choosing(variable string, values ...string) grafana {
-	g.chosen = map[string][]string{variable: values}
+// Choosing returns g with some values of a variable chosen.
+func (g Grafana) Choosing(variable string, values ...string) Grafana {
+	chosen := map[string][]string{variable: values}
+	maps.Insert(chosen, maps.All(g.chosen))
+	g.chosen = chosen
 	return g
 }
 
@@ -134,7 +109,8 @@ var (
 	labelValues = regexp.MustCompile(`^label_values\((.+),\s*(\w+)\)$`)
 )
 
-func (g grafana) interpolate(t *testing.T, b board, text string) string {
+// Interpolate replaces the variables in a query.
+func (g Grafana) Interpolate(t *testing.T, b Board, text string) string {
 	t.Helper()
 	return reference.ReplaceAllStringFunc(text, func(ref string) string {
 		m := reference.FindStringSubmatch(ref)
@@ -143,14 +119,14 @@ func (g grafana) interpolate(t *testing.T, b board, text string) string {
 		case "1": // A group of label_replace. Grafana leaves unknown names alone.
 			return ref
 		case "__range":
-			return fmt.Sprintf("%.0fs", g.to.Sub(g.from).Seconds())
+			return fmt.Sprintf("%.0fs", g.To.Sub(g.From).Seconds())
 		case "__range_s":
-			return fmt.Sprintf("%.0f", g.to.Sub(g.from).Seconds())
+			return fmt.Sprintf("%.0f", g.To.Sub(g.From).Seconds())
 		case "__rate_interval":
 			return "2m"
 		}
 		for _, v := range b.Templating.List {
-			if v.Name != name || m[4] != "regex" {
+			if v.Name != name {
 				continue
 			}
 			if g.chosen[name] == nil {
@@ -160,34 +136,39 @@ func (g grafana) interpolate(t *testing.T, b board, text string) string {
 			for _, value := range g.chosen[name] {
 				escaped = append(escaped, regexSyntax.ReplaceAllString(value, `\$0`))
 			}
-			return "(" + strings.Join(escaped, "|") + ")"
+			pattern := "(" + strings.Join(escaped, "|") + ")"
+			if m[4] == "regex" {
+				return pattern
+			}
+			quoted := strconv.Quote(pattern) // The data source's own format is made for a string in double quotes.
+			return quoted[1 : len(quoted)-1]
 		}
-		t.Errorf("%s: %s is undefined or lacks the regex format", b.UID, ref)
+		t.Errorf("%s: %s is undefined", b.UID, ref)
 		return ref
 	})
 }
 
-func (g grafana) api(t *testing.T) v1.API {
+func (g Grafana) api(t *testing.T) v1.API {
 	t.Helper()
-	client, err := api.NewClient(api.Config{Address: g.url})
+	client, err := api.NewClient(api.Config{Address: g.URL})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return v1.NewAPI(client)
 }
 
-// options returns the values that a variable offers.
-func (g grafana) options(t *testing.T, b board, name string) (values []string) {
+// Options returns the values that a variable offers.
+func (g Grafana) Options(t *testing.T, b Board, name string) (values []string) {
 	t.Helper()
 	for _, v := range b.Templating.List {
 		if v.Name != name {
 			continue
 		}
-		m := labelValues.FindStringSubmatch(g.interpolate(t, b, v.Query))
+		m := labelValues.FindStringSubmatch(g.Interpolate(t, b, v.Query))
 		if m == nil {
 			t.Fatalf("Grafana cannot read %s", v.Query)
 		}
-		found, _, _, err := g.api(t).LabelValues(t.Context(), m[2], []string{m[1]}, g.from, g.to)
+		found, _, _, err := g.api(t).LabelValues(t.Context(), m[2], []string{m[1]}, g.From, g.To)
 		if err != nil {
 			t.Fatalf("%s: %v", v.Query, err)
 		}
@@ -200,17 +181,17 @@ func (g grafana) options(t *testing.T, b board, name string) (values []string) {
 
 var legendLabel = regexp.MustCompile(`\{\{(\w+)\}\}`)
 
-// run returns the values of a query by legend. All must be finite, and no two
+// Run returns the values of a query by legend. All must be finite, and no two
 // lines may have one legend.
-func (g grafana) run(t *testing.T, b board, p panel, q target) map[string][]float64 {
+func (g Grafana) Run(t *testing.T, b Board, p Panel, q Target) map[string][]float64 {
 	t.Helper()
 	var result model.Value
 	var warnings v1.Warnings
 	var err error
-	if expr := g.interpolate(t, b, q.Expr); q.Instant {
-		result, warnings, _, err = g.api(t).Query(t.Context(), expr, g.to)
+	if expr := g.Interpolate(t, b, q.Expr); q.Instant {
+		result, warnings, _, err = g.api(t).Query(t.Context(), expr, g.To)
 	} else {
-		result, warnings, _, err = g.api(t).QueryRange(t.Context(), expr, v1.Range{Start: g.from, End: g.to, Step: time.Minute})
+		result, warnings, _, err = g.api(t).QueryRange(t.Context(), expr, v1.Range{Start: g.From, End: g.To, Step: g.To.Sub(g.From) / 30})
 	}
 	if err != nil || len(warnings) > 0 {
 		t.Fatalf("%s: %v %v\n%s", p.Title, err, warnings, q.Expr)
@@ -225,9 +206,9 @@ func (g grafana) run(t *testing.T, b board, p panel, q target) map[string][]floa
 	for _, s := range matrix {
 		legend := s.Metric.String()
 		if q.LegendFormat != "" {
-			legend = strings.TrimSpace(legendLabel.ReplaceAllStringFunc(q.LegendFormat, func(l string) string {
+			legend = strings.Join(strings.Fields(legendLabel.ReplaceAllStringFunc(q.LegendFormat, func(l string) string {
 				return string(s.Metric[model.LabelName(strings.Trim(l, "{}"))])
-			}))
+			})), " ")
 		}
 		if legend == "" || lines[legend] != nil {
 			t.Errorf("%s: the legend %q does not tell %s apart", p.Title, legend, s.Metric)
@@ -242,48 +223,57 @@ func (g grafana) run(t *testing.T, b board, p panel, q target) map[string][]floa
 	return lines
 }
 
-// A reading is the last value of each of a panel's lines, by legend, and its
+// A Reading is the last value of each of a panel's lines, by legend, and its
 // verdict as the panel's own mappings spell it.
-type reading struct {
-	values  map[string]float64
-	verdict string
+type Reading struct {
+	Values map[string]float64
+	// Verdict is that of the deployment called Worst.
+	Verdict, Worst string
 }
 
-func (g grafana) read(t *testing.T, boards []board, row, title string) reading {
+// Read runs the queries of a panel, which Find finds.
+func (g Grafana) Read(t *testing.T, boards []Board, row, title string) Reading {
 	t.Helper()
-	i := slices.IndexFunc(boards, func(b board) bool { _, ok := find([]board{b}, row, title); return ok })
+	i := slices.IndexFunc(boards, func(b Board) bool { _, ok := Find([]Board{b}, row, title); return ok })
 	if i < 0 {
 		t.Fatalf("no panel is called %q", title)
 	}
-	p, _ := find(boards, row, title)
-	r := reading{values: map[string]float64{}}
+	p, _ := Find(boards, row, title)
+	r := Reading{Values: map[string]float64{}}
 	for _, q := range p.Targets {
-		for legend, values := range g.run(t, boards[i], p, q) {
-			r.values[legend] = values[len(values)-1]
+		for legend, values := range g.Run(t, boards[i], p, q) {
+			r.Values[legend] = values[len(values)-1]
+			// A tile has the worst deployment's verdict under that deployment's name.
+			if strings.HasPrefix(q.Expr, "bottomk") {
+				r.Worst = legend
+			}
 		}
 	}
-	if code, ok := r.values["verdict"]; ok {
+	if code, isTile := r.Values[r.Worst]; isTile {
+		delete(r.Values, r.Worst)
 		var mappings []struct {
 			Options map[string]struct{ Text string }
 		}
 		if err := json.Unmarshal(p.FieldConfig.Overrides[0].Properties[0].Value, &mappings); err != nil {
 			t.Fatal(err)
 		}
-		r.verdict = mappings[0].Options[fmt.Sprint(code)].Text
+		r.Verdict = mappings[0].Options[fmt.Sprint(code)].Text
 	}
 	return r
 }
 
-func (r reading) want(t *testing.T, legend string, want, tolerance float64) {
+// Want requires a value, within a relative tolerance.
+func (r Reading) Want(t *testing.T, legend string, want, tolerance float64) {
 	t.Helper()
-	if got, ok := r.values[legend]; !ok || math.Abs(got-want) > tolerance*want {
-		t.Errorf("%s is not within %g%% of %g: %v", legend, 100*tolerance, want, r.values)
+	if got, ok := r.Values[legend]; !ok || math.Abs(got-want) > tolerance*want {
+		t.Errorf("%s is not within %g%% of %g: %v", legend, 100*tolerance, want, r.Values)
 	}
 }
 
-func (r reading) wantVerdict(t *testing.T, want string) {
+// WantVerdict requires a verdict, or none if want is empty.
+func (r Reading) WantVerdict(t *testing.T, want string) {
 	t.Helper()
-	if r.verdict != want {
-		t.Errorf("the verdict is %q, want %q: %v", r.verdict, want, r.values)
+	if r.Verdict != want {
+		t.Errorf("the verdict is %q, want %q: %v", r.Verdict, want, r.Values)
 	}
 }
