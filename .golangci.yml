@@ -120,7 +120,7 @@ linters:
             - "${config-path}/cmd/booster-exporter/**"
             - "${config-path}/cmd/booster-launch/**"
           deny:
-            - { pkg: gpubooster/internal/query, desc: the exporter and the launcher must work without a Prometheus }
+            - { pkg: gpubooster/internal/promapi, desc: the exporter and the launcher must work without a Prometheus }
         independent-simulator:
           list-mode: lax
           files: ["${config-path}/internal/sim/**"]

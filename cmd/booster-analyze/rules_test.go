@@ -34,11 +34,20 @@ var rulesEpoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 func replayRules(t *testing.T, cfg *config.Config, url string, from, to time.Time) []backtest.Firing {
 	t.Helper()
 	cfg.Prometheus.URL = url
-	client, scope, err := inventory.Connect(cfg)
+	w, err := inventory.Writer(cfg, inventory.Expected())
 	if err != nil {
 		t.Fatal(err)
 	}
-	set, err := rules.Generate(cfg, query.Writer{Inventory: inventory.Expected(), Scope: scope})
+	return replay(t, cfg, w, timespan.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
+}
+
+func replay(t *testing.T, cfg *config.Config, w query.Writer, span timespan.Span) []backtest.Firing {
+	t.Helper()
+	client, _, err := inventory.Connect(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	set, err := rules.Generate(cfg, w)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +59,7 @@ func replayRules(t *testing.T, cfg *config.Config, url string, from, to time.Tim
 	if err != nil {
 		t.Fatal(err)
 	}
-	result, err := backtest.Run(t.Context(), client, loaded, timespan.Span{From: model.Time(from.UnixMilli()), To: model.Time(to.UnixMilli())})
+	result, err := backtest.Run(t.Context(), client, loaded, span)
 	if err != nil {
 		t.Fatal(err)
 	}

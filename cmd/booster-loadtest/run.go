@@ -88,7 +88,7 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
 			err = errStop
 		}
-		return run.ServiceVerdict(tester.Objectives()).Tone == report.Good, err
+		return run.ServiceVerdict(tester.Objectives()) == slo.Met, err
 	}
 	var best *loadtest.Level
 	if c.Load.Search {

@@ -19,6 +19,7 @@ import (
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/files"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/yamlfile"
 )
 
 // DefaultPath is read, if it exists, when no file is named.
@@ -165,7 +166,7 @@ type file struct {
 }
 
 func parse(text []byte) (*Config, error) {
-	root, err := onlyDocument(text)
+	root, err := yamlfile.Plain(text, yamlfile.Settings)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +200,7 @@ func parse(text []byte) (*Config, error) {
 
 // decodePrometheus reads our keys and Prometheus' own from one mapping.
 func decodePrometheus(n *yaml.Node, p *Prometheus) error {
-	if isEmpty(n) {
+	if yamlfile.IsNull(n) {
 		return nil
 	}
 	type allKeys struct {

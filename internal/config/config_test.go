@@ -77,7 +77,7 @@ func TestFaultsGiveLineAndFix(t *testing.T) {
 		"objectives:\n  running_requests: 5":                  `write {min: 5} or {max: 5}`,
 		"objectives:\n  throughput: {min: 1, max: 2}":         `either min or max`,
 		"objectives:\n  ttft_p95: 1s\n  ttft_p95_seconds: 2s": `:3: "ttft_p95_seconds" is already set on line 2`,
-		"objectives:\n  ttft_p95: 1s\n  ttft_p95: 2s":         `:3: mapping key "ttft_p95" already defined`,
+		"objectives:\n  ttft_p95: 1s\n  ttft_p95: 2s":         `:3: "ttft_p95" is already set on line 2`,
 		"objectives:\n  - ttft_p95":                           `:2: expected "key: value" lines`,
 		"objectives:\n\tttft_p95: 1s":                         `indent with spaces`,
 		"gpus: {reserved_memory: 95}":                         `did you mean 95%`,

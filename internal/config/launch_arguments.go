@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 
+	"gpubooster/internal/yamlfile"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -30,7 +32,7 @@ func (a *Arguments) UnmarshalYAML(n *yaml.Node) error {
 		switch isSwitch := e.value.ShortTag() == "!!bool" && !strings.Contains(name, "."); {
 		case isSwitch && strings.EqualFold(e.value.Value, "false"):
 			*a = append(*a, "--no-"+name)
-		case isSwitch || isEmpty(e.value):
+		case isSwitch || yamlfile.IsNull(e.value):
 			*a = append(*a, flag)
 		case e.value.Kind == yaml.SequenceNode:
 			*a = append(*a, flag)

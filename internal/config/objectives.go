@@ -16,6 +16,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/yamlfile"
 )
 
 // Edits are the entries of an "objectives" key, in order.
@@ -111,7 +112,7 @@ func objectiveOf(f figure.Figure, e entry) (slo.Objective, error) {
 			o.Comparison, target = slo.AtLeast, &limits.Min
 		}
 	}
-	if target.Kind != yaml.ScalarNode || isEmpty(target) {
+	if target.Kind != yaml.ScalarNode || yamlfile.IsNull(target) {
 		return o, faultAt(e.key, "%s needs a target, or \"off\" to remove it", e.key.Value)
 	}
 	if o.Comparison == "" {

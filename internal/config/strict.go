@@ -1,24 +1,22 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
+	"gpubooster/internal/yamlfile"
+
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 )
 
-// faultAt words an error as the YAML library does, so that locate handles both.
 func faultAt(n *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", n.Line, fmt.Sprintf(format, args...))
+	return yamlfile.FaultAt(n.Line, format, args...)
 }
 
 var (
@@ -62,30 +60,9 @@ func describeType(goType string) string {
 	}
 }
 
-func onlyDocument(text []byte) (*yaml.Node, error) {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	root := &yaml.Node{}
-	for {
-		var doc yaml.Node
-		switch err := decoder.Decode(&doc); {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, err
-		case isEmpty(doc.Content[0]):
-		case !isEmpty(root):
-			return nil, faultAt(&doc, "a second YAML document starts here; remove the \"---\" line")
-		default:
-			root = doc.Content[0]
-		}
-	}
-}
-
-func isEmpty(n *yaml.Node) bool { return n.IsZero() || n.Tag == "!!null" }
-
 // decode fills target from n and refuses keys that target has no field for.
 func decode[T any](n *yaml.Node, target *T) error {
-	if isEmpty(n) {
+	if yamlfile.IsNull(n) {
 		return nil
 	}
 	if err := checkKeys(n, reflect.TypeFor[T]()); err != nil {
@@ -97,36 +74,17 @@ func decode[T any](n *yaml.Node, target *T) error {
 // An entry is one key of a mapping with its value.
 type entry struct{ key, value *yaml.Node }
 
-// entries lists a mapping in the file's order, with aliases and merges resolved.
-func entries(n *yaml.Node) ([]entry, error) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
-	if isEmpty(n) {
+// entries lists a mapping in the file's order.
+func entries(n *yaml.Node) (all []entry, err error) {
+	if yamlfile.IsNull(n) {
 		return nil, nil
 	}
 	if n.Kind != yaml.MappingNode {
 		return nil, faultAt(n, "expected \"key: value\" lines, with a space after each colon")
 	}
-	var values map[string]yaml.Node
-	if err := n.Decode(&values); err != nil {
-		return nil, err
+	for pair := range slices.Chunk(n.Content, 2) {
+		all = append(all, entry{pair[0], pair[1]})
 	}
-	var all []entry
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		value := values[name]
-		key := &yaml.Node{Value: name, Line: value.Line}
-		for i := 0; i < len(n.Content); i += 2 {
-			if n.Content[i].Value == name {
-				key = n.Content[i]
-			}
-		}
-		if value.Kind == yaml.AliasNode {
-			value = *value.Alias
-		}
-		all = append(all, entry{key, &value})
-	}
-	slices.SortStableFunc(all, func(a, b entry) int { return a.key.Line - b.key.Line })
 	return all, nil
 }
 

@@ -17,7 +17,21 @@ const maxDepth = 10_000
 func Valid(text string) bool { return !isTooDeep(text) && gjson.Valid(text) }
 
 // ValidBytes is Valid for bytes.
-func ValidBytes(data []byte) bool { return Valid(unsafe.String(unsafe.SliceData(data), len(data))) }
+func ValidBytes(data []byte) bool { return Valid(view(data)) }
+
+// Borrow parses valid JSON without a copy. Its strings change with data, so clone those that are kept.
+func Borrow(data []byte) gjson.Result { return gjson.Parse(view(data)) }
+
+// Inside returns the text of a string as it is written, without its quotes or a copy.
+// It is empty for any other value.
+func Inside(v gjson.Result) []byte {
+	if v.Type != gjson.String {
+		return nil
+	}
+	return unsafe.Slice(unsafe.StringData(v.Raw), len(v.Raw))[1 : len(v.Raw)-1]
+}
+
+func view(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
 
 func isTooDeep(text string) bool {
 	if len(text) <= maxDepth || strings.Count(text, "[")+strings.Count(text, "{") <= maxDepth {

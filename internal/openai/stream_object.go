@@ -2,12 +2,12 @@ package openai
 
 import (
 	"bytes"
+	"strconv"
 	"strings"
 	"time"
 
 	"gpubooster/internal/jsonscan"
 
-	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
 )
 
@@ -33,7 +33,7 @@ type object struct {
 	parts int    // How many strings and tool calls had tokens.
 	extra int    // How many of those were not of the first choice.
 	// usage and timings are the server's counts. Only llama.cpp sends timings.
-	usage, timings []byte
+	usage, timings gjson.Result
 	// event is its "type", which only the Responses and Messages APIs send.
 	event string
 }
@@ -44,76 +44,76 @@ func (s *Stream) readObject(data []byte, at time.Time) bool {
 		return false
 	}
 	var o object
-	eachField(data, func(key, value []byte, typ jsonparser.ValueType) {
-		switch string(key) {
+	reply := jsonscan.Borrow(data)
+	for key, value := range reply.ForEach {
+		switch key.Str {
 		case "id":
-			if s.ID == "" && typ == jsonparser.String {
-				s.ID = string(appendUnescaped(nil, value))
+			if s.ID == "" {
+				s.ID = strings.Clone(value.Str)
 			}
 		case "choices":
-			if typ == jsonparser.Array {
-				eachElement(value, func(choice []byte) { s.readChoice(&o, choice) })
+			if value.IsArray() {
+				for _, choice := range value.ForEach {
+					s.readChoice(&o, choice)
+				}
 			}
 		case "usage":
-			if typ == jsonparser.Object {
-				o.usage = value
-			}
+			o.usage = value
 		case "timings":
 			o.timings = value
 		case "error":
-			if typ == jsonparser.Object || typ == jsonparser.String && len(value) > 0 {
+			if value.IsObject() || value.Str != "" {
 				s.fail(ErrorMessage(data))
 			}
 		case "type":
-			o.event = string(value)
+			o.event = value.Str
 		case "object":
-			if string(value) == "error" { // Older releases of vLLM do not nest an error.
+			switch value.Str {
+			case "error": // Older releases of vLLM do not nest an error.
 				s.fail(ErrorMessage(data))
-			} else if string(value) == "response" {
-				s.readResponse(data)
+			case "response":
+				s.readResponse(reply)
 			}
 		}
-	})
+	}
 	if o.event != "" {
-		s.readTypedEvent(&o, data)
+		s.readTypedEvent(&o, reply)
 	}
 	if o.kind != noTokens {
 		s.addChunk(o.kind, o.extra == o.parts, at)
 	}
-	if o.usage != nil && o.event == "" {
+	if o.usage.IsObject() && o.event == "" {
 		s.readUsage(o.usage, o.timings)
 	}
 	s.shape.forget()
-	if o.parts == 1 && o.text != nil && o.usage == nil && s.format == events {
+	if o.parts == 1 && o.text != nil && !o.usage.IsObject() && s.format == events {
 		s.shape.learn(data, o.text, o.kind, o.extra > 0)
 	}
 	return true
 }
 
-func (s *Stream) readChoice(o *object, choice []byte) {
+func (s *Stream) readChoice(o *object, choice gjson.Result) {
 	index, before, ended := 0, o.parts, false
-	eachField(choice, func(key, value []byte, typ jsonparser.ValueType) {
-		switch string(key) {
+	for key, value := range choice.ForEach {
+		switch key.Str {
 		case "index":
-			if n, err := jsonparser.ParseInt(value); err == nil && n < maxChoices {
-				index = int(n)
+			if n, ok := count(value); ok && n < maxChoices {
+				index = n
 			}
 		case "text":
-			s.readTokens(o, answer, value, typ)
+			s.readTokens(o, answer, value)
 		case "delta", "message":
-			if typ == jsonparser.Object {
-				s.readDelta(o, value)
-			}
+			s.readDelta(o, value)
 		case "finish_reason":
-			if typ != jsonparser.String || len(value) == 0 {
-				return
+			if value.Str == "" {
+				continue
 			}
-			s.FinishReason, ended = string(appendUnescaped(nil, value)), true
+			s.FinishReason, ended = strings.Clone(value.Str), true
 			if s.FinishReason == "error" || s.FinishReason == "abort" {
 				s.fail("the server ended the reply with the finish reason " + s.FinishReason)
 			}
 		}
-	})
+	}
 	if ended {
 		if s.finished == nil {
 			s.finished = map[int]struct{}{}
@@ -125,35 +125,34 @@ func (s *Stream) readChoice(o *object, choice []byte) {
 	}
 }
 
-func (s *Stream) readDelta(o *object, delta []byte) {
-	eachField(delta, func(key, value []byte, typ jsonparser.ValueType) {
-		switch string(key) {
+func (s *Stream) readDelta(o *object, delta gjson.Result) {
+	for key, value := range delta.ForEach {
+		switch key.Str {
 		case "content", "refusal":
-			s.readTokens(o, answer, value, typ)
+			s.readTokens(o, answer, value)
 		case "reasoning", "reasoning_content":
-			s.readTokens(o, reasoning, value, typ)
+			s.readTokens(o, reasoning, value)
 		case "tool_calls", "function_call":
-			nested := typ == jsonparser.Array || typ == jsonparser.Object
-			if nested && len(bytes.TrimSpace(value[1:len(value)-1])) > 0 {
+			if value.Type == gjson.JSON && strings.TrimSpace(value.Raw[1:len(value.Raw)-1]) != "" {
 				o.kind = max(o.kind, toolCall)
 				o.parts++
 			}
 		}
-	})
+	}
 }
 
-func (s *Stream) readTokens(o *object, k kind, value []byte, typ jsonparser.ValueType) {
-	if typ == jsonparser.String && len(value) > 0 {
-		o.kind, o.text = max(o.kind, k), value
+func (s *Stream) readTokens(o *object, k kind, value gjson.Result) {
+	if text := jsonscan.Inside(value); len(text) > 0 {
+		o.kind, o.text = max(o.kind, k), text
 		o.parts++
-		s.addText(k, value)
+		s.addText(k, text)
 	}
 }
 
 // readUsage ignores a usage that lacks either count, so that none reads as 0.
-func (s *Stream) readUsage(usage, timings []byte) {
-	prompt, hasPrompt := count(usage, "prompt_tokens")
-	completion, hasCompletion := count(usage, "completion_tokens")
+func (s *Stream) readUsage(usage, timings gjson.Result) {
+	prompt, hasPrompt := count(usage.Get("prompt_tokens"))
+	completion, hasCompletion := count(usage.Get("completion_tokens"))
 	if !hasPrompt || !hasCompletion {
 		return
 	}
@@ -161,9 +160,9 @@ func (s *Stream) readUsage(usage, timings []byte) {
 		s.Usage = new(Usage)
 	}
 	s.Usage.Prompt, s.Usage.Completion = prompt, completion
-	cached, ok := count(usage, "prompt_tokens_details", "cached_tokens")
+	cached, ok := count(usage.Get("prompt_tokens_details.cached_tokens"))
 	if !ok {
-		cached, ok = count(timings, "cache_n")
+		cached, ok = count(timings.Get("cache_n"))
 	}
 	if ok {
 		if s.Usage.Cached == nil {
@@ -194,33 +193,13 @@ func ErrorMessage(body []byte) string {
 // isBlank includes the control characters, which could drive a terminal.
 func isBlank(r rune) bool { return r <= ' ' || 0x7f <= r && r <= 0x9f }
 
-// eachField visits the fields of a valid JSON object. Strings come without their
-// quotes and still escaped.
-func eachField(data []byte, visit func(key, value []byte, typ jsonparser.ValueType)) {
-	// Valid JSON fails only at a key that is no valid UTF-16, which ends the visit.
-	_ = jsonparser.ObjectEach(data, func(key, value []byte, typ jsonparser.ValueType, _ int) error {
-		visit(key, value, typ)
-		return nil
-	})
-}
-
-// eachElement visits the objects in a valid JSON array.
-func eachElement(data []byte, visit func(object []byte)) {
-	_, _ = jsonparser.ArrayEach(data, func(value []byte, typ jsonparser.ValueType, _ int, _ error) {
-		if typ == jsonparser.Object {
-			visit(value)
-		}
-	})
-}
-
-// count returns the whole number, not below zero, at a path in a JSON object.
-func count(data []byte, path ...string) (int, bool) {
-	value, typ, _, _ := jsonparser.Get(data, path...)
-	if typ != jsonparser.Number {
+// count returns a value that is a whole number, not below zero.
+func count(value gjson.Result) (int, bool) {
+	if value.Type != gjson.Number {
 		return 0, false
 	}
-	n, err := jsonparser.ParseInt(value)
-	return int(n), err == nil && n >= 0
+	n, err := strconv.Atoi(value.Raw)
+	return n, err == nil && n >= 0
 }
 
 // appendUnescaped appends the text of the inside of a valid JSON string.

@@ -1,47 +1,36 @@
 package openai
 
 import (
+	"cmp"
 	"strings"
 
-	"github.com/buger/jsonparser"
+	"github.com/tidwall/gjson"
 )
 
 // readTypedEvent takes an event of OpenAI's Responses API or Anthropic's Messages API,
 // or a whole reply of the second. Each names its type.
-func (s *Stream) readTypedEvent(o *object, data []byte) {
-	field := func(path ...string) ([]byte, jsonparser.ValueType) {
-		value, typ, _, _ := jsonparser.Get(data, path...)
-		return value, typ
-	}
-	tokens := func(k kind, path ...string) {
-		value, typ := field(path...)
-		s.readTokens(o, k, value, typ)
-	}
+func (s *Stream) readTypedEvent(o *object, event gjson.Result) {
 	switch o.event {
 	case "error", "response.error":
-		s.fail(ErrorMessage(data))
+		s.fail(ErrorMessage([]byte(event.Raw)))
 
 	case "response.output_text.delta", "response.refusal.delta":
-		tokens(answer, "delta")
+		s.readTokens(o, answer, event.Get("delta"))
 	case "response.reasoning_text.delta", "response.reasoning_summary_text.delta":
-		tokens(reasoning, "delta")
+		s.readTokens(o, reasoning, event.Get("delta"))
 	case "response.completed", "response.incomplete", "response.failed":
-		response, _ := field("response")
-		s.readResponse(response)
+		s.readResponse(event.Get("response"))
 
 	case "content_block_delta":
-		tokens(answer, "delta", "text")
-		tokens(reasoning, "delta", "thinking")
-		tokens(toolCall, "delta", "partial_json")
+		s.readTokens(o, answer, event.Get("delta.text"))
+		s.readTokens(o, reasoning, event.Get("delta.thinking"))
+		s.readTokens(o, toolCall, event.Get("delta.partial_json"))
 	case "message_start":
-		usage, _ := field("message", "usage")
-		s.readMessageUsage(usage)
+		s.readMessageUsage(event.Get("message.usage"))
 	case "message_delta", "message":
 		s.readMessageUsage(o.usage)
-		for _, path := range [][]string{{"delta", "stop_reason"}, {"stop_reason"}} {
-			if reason, typ := field(path...); typ == jsonparser.String {
-				s.FinishReason = string(reason)
-			}
+		if reason := cmp.Or(event.Get("delta.stop_reason").Str, event.Get("stop_reason").Str); reason != "" {
+			s.FinishReason = strings.Clone(reason)
 		}
 	case "message_stop":
 		s.Done = true
@@ -49,23 +38,23 @@ func (s *Stream) readTypedEvent(o *object, data []byte) {
 	default:
 		// The Responses API has an event of this form for each kind of tool call.
 		if strings.HasPrefix(o.event, "response.") && strings.HasSuffix(o.event, ".delta") {
-			tokens(toolCall, "delta")
+			s.readTokens(o, toolCall, event.Get("delta"))
 		}
 	}
 }
 
 // readResponse takes a response of the Responses API as it stands at its end.
-func (s *Stream) readResponse(response []byte) {
-	status, _ := jsonparser.GetString(response, "status")
+func (s *Stream) readResponse(response gjson.Result) {
+	status := strings.Clone(response.Get("status").Str)
 	s.FinishReason, s.Done = status, true
 	if status == "failed" {
-		s.fail(ErrorMessage(response))
+		s.fail(ErrorMessage([]byte(response.Raw)))
 	}
-	prompt, hasPrompt := count(response, "usage", "input_tokens")
-	completion, hasCompletion := count(response, "usage", "output_tokens")
+	prompt, hasPrompt := count(response.Get("usage.input_tokens"))
+	completion, hasCompletion := count(response.Get("usage.output_tokens"))
 	if hasPrompt && hasCompletion {
 		s.Usage = &Usage{Prompt: prompt, Completion: completion}
-		if cached, ok := count(response, "usage", "input_tokens_details", "cached_tokens"); ok {
+		if cached, ok := count(response.Get("usage.input_tokens_details.cached_tokens")); ok {
 			s.Usage.Cached = &cached
 		}
 	}
@@ -73,8 +62,8 @@ func (s *Stream) readResponse(response []byte) {
 
 // readMessageUsage takes the counts of the Messages API, whose input_tokens leaves out
 // what came from a cache or went into one. A later event need not repeat the input.
-func (s *Stream) readMessageUsage(usage []byte) {
-	completion, hasCompletion := count(usage, "output_tokens")
+func (s *Stream) readMessageUsage(usage gjson.Result) {
+	completion, hasCompletion := count(usage.Get("output_tokens"))
 	if !hasCompletion {
 		return
 	}
@@ -82,9 +71,9 @@ func (s *Stream) readMessageUsage(usage []byte) {
 		s.Usage = new(Usage)
 	}
 	s.Usage.Completion = completion
-	if uncached, hasInput := count(usage, "input_tokens"); hasInput {
-		written, _ := count(usage, "cache_creation_input_tokens")
-		cached, hasCached := count(usage, "cache_read_input_tokens")
+	if uncached, hasInput := count(usage.Get("input_tokens")); hasInput {
+		written, _ := count(usage.Get("cache_creation_input_tokens"))
+		cached, hasCached := count(usage.Get("cache_read_input_tokens"))
 		if s.Usage.Prompt = uncached + written + cached; hasCached {
 			s.Usage.Cached = &cached
 		}

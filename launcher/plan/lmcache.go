@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/yamlfile"
 )
 
 // LMCache is the use of LMCache that a plan comes to.
@@ -113,22 +113,18 @@ func (c *cacheSettings) read(path string) (err error) {
 	if err != nil {
 		return err
 	}
-	var nodes map[string]yaml.Node
-	if err := yaml.Unmarshal(text, &nodes); err != nil {
-		if _, quotesValues := errors.AsType[*yaml.TypeError](err); quotesValues {
-			return fmt.Errorf(`%s: expected "key: value" lines, each key once`, path)
-		}
+	root, err := yamlfile.Plain(text, yamlfile.Settings)
+	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
+	if root.Kind != yaml.MappingNode && !yamlfile.IsNull(root) {
+		return fmt.Errorf(`%s: expected "key: value" lines, each key once`, path)
+	}
 	c.inFile = map[string]string{}
-	for key, n := range nodes {
-		if n.Alias != nil {
-			n = *n.Alias
+	for pair := range slices.Chunk(root.Content, 2) {
+		if c.inFile[pair[0].Value] = pair[1].Value; pair[1].Kind != yaml.ScalarNode {
+			c.inFile[pair[0].Value] = "..."
 		}
-		if n.Kind != yaml.ScalarNode {
-			n.Value = "..."
-		}
-		c.inFile[key] = n.Value
 	}
 	return nil
 }

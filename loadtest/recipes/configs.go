@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 
+	"gpubooster/internal/yamlfile"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -54,7 +56,7 @@ func Configs(keys []Key, tables Tables, root *os.Root) ([]File, error) {
 				options, err = serverItem(k.Recipe, model, options)
 			}
 			if err != nil {
-				return nil, faultAt(k.line, "%s: %v", k.ConfigPath, err)
+				return nil, yamlfile.FaultAt(k.line, "%s: %v", k.ConfigPath, err)
 			}
 			file.Servers = append(file.Servers, options)
 		}
@@ -81,13 +83,13 @@ func loadOptions(root *os.Root, path string) (*yaml.Node, error) {
 		return nil, errors.Unwrap(err)
 	}
 	defer file.Close()
-	return readYAML(file, optionsLimits)
+	return readYAML(file, yamlfile.Settings)
 }
 
 // serverItem puts options, in their order, between a server's names and its client.
 func serverItem(r Recipe, model Model, options *yaml.Node) (*yaml.Node, error) {
 	if options.Kind != yaml.MappingNode {
-		return nil, faultAt(options.Line, "expected server options: \"key: value\" lines, with a space after each colon")
+		return nil, yamlfile.FaultAt(options.Line, "expected server options: \"key: value\" lines, with a space after each colon")
 	}
 	if err := turnOffReuse(options); err != nil {
 		return nil, err
@@ -102,7 +104,7 @@ func serverItem(r Recipe, model Model, options *yaml.Node) (*yaml.Node, error) {
 	}
 	for pair := range slices.Chunk(options.Content, 2) {
 		if key := pair[0]; valueOf(&item, key.Value) != nil {
-			return nil, faultAt(key.Line, "%s is set by the test, and is no server option; remove it", key.Value)
+			return nil, yamlfile.FaultAt(key.Line, "%s is set by the test, and is no server option; remove it", key.Value)
 		}
 	}
 	item.Content = slices.Insert(item.Content, len(item.Content)-2, options.Content...)
@@ -112,10 +114,10 @@ func serverItem(r Recipe, model Model, options *yaml.Node) (*yaml.Node, error) {
 // turnOffReuse keeps a test's iterations from being served by the cache.
 func turnOffReuse(options *yaml.Node) error {
 	cache := slot(options, "kv_cache_config")
-	if isNull(cache) {
+	if yamlfile.IsNull(cache) {
 		*cache = yaml.Node{Kind: yaml.MappingNode}
 	} else if cache.Kind != yaml.MappingNode {
-		return faultAt(cache.Line, "kv_cache_config must hold \"key: value\" lines")
+		return yamlfile.FaultAt(cache.Line, "kv_cache_config must hold \"key: value\" lines")
 	}
 	*slot(cache, "enable_block_reuse") = yaml.Node{Kind: yaml.ScalarNode, Value: "false"}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gpubooster/internal/yamlfile"
+
 	"go.yaml.in/yaml/v3"
 )
 
@@ -46,7 +48,7 @@ func Read(r io.Reader) ([]Recipe, error) {
 		return nil, err
 	}
 	if root.Kind != yaml.SequenceNode || len(root.Content) == 0 {
-		return nil, faultAt(root.Line, "expected a list of recipes, each starting like \"- model: openai/gpt-oss-120b\"")
+		return nil, yamlfile.FaultAt(root.Line, "expected a list of recipes, each starting like \"- model: openai/gpt-oss-120b\"")
 	}
 	all := make([]Recipe, len(root.Content))
 	for i, n := range root.Content {
@@ -65,13 +67,13 @@ type entry struct {
 
 func (e *entry) fail(key, format string, args ...any) {
 	if e.err == nil {
-		e.err = faultAt(cmp.Or(valueOf(e.node, key), e.node).Line, format, args...)
+		e.err = yamlfile.FaultAt(cmp.Or(valueOf(e.node, key), e.node).Line, format, args...)
 	}
 }
 
 func (e *entry) optional(key string) string {
 	n := valueOf(e.node, key)
-	if isNull(n) {
+	if yamlfile.IsNull(n) {
 		return ""
 	}
 	if n.Kind != yaml.ScalarNode {
@@ -99,7 +101,7 @@ func (e *entry) count(key string) int {
 
 func readRecipe(n *yaml.Node) (Recipe, error) {
 	if n.Kind != yaml.MappingNode {
-		return Recipe{}, faultAt(n.Line, "expected a recipe: \"key: value\" lines, with a space after each colon")
+		return Recipe{}, yamlfile.FaultAt(n.Line, "expected a recipe: \"key: value\" lines, with a space after each colon")
 	}
 	e := entry{node: n}
 	r := Recipe{
@@ -130,11 +132,11 @@ func checkProfiles(all []Recipe) error {
 			continue
 		}
 		if len(same) == 1 {
-			return faultAt(same[0].line, "only three recipes of one workload may have a profile, and this one is alone; remove its profile")
+			return yamlfile.FaultAt(same[0].line, "only three recipes of one workload may have a profile, and this one is alone; remove its profile")
 		}
 		sorted := slices.SortedFunc(slices.Values(same), byLoad)
 		if !slices.EqualFunc(sorted, profiles, func(r Recipe, profile string) bool { return r.Profile == profile }) {
-			return faultAt(same[1].line, "this recipe has the workload of the one on line %d; keep one, or three with the profiles latency, balanced and throughput", same[0].line)
+			return yamlfile.FaultAt(same[1].line, "this recipe has the workload of the one on line %d; keep one, or three with the profiles latency, balanced and throughput", same[0].line)
 		}
 	}
 	return nil

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"gpubooster/internal/yamlfile"
+
 	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 )
@@ -183,7 +185,7 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{with("1024", "010"), `line 3: isl is "010"`},
 		{recipe(0, ""), `line 5: concurrency is "0"`},
 		{recipe(4, "  isl: 1\n"), `line 8: "isl" is already set on line 3`},
-		{recipe(4, "---\n") + recipe(8, ""), "line 8: a second YAML document"},
+		{recipe(4, "---\n") + recipe(8, ""), "line 9: a second YAML document"},
 		{recipe(4, "") + recipe(4, ""), "line 8: this recipe has the workload of the one on line 1"},
 		{recipe(4, "  profile: latency"), "this one is alone"},
 		{recipe(4, "  validated_trtllm_version: 1.2"), "both or neither"},
@@ -231,7 +233,7 @@ func FuzzOptions(f *testing.F) {
 	f.Add("a: &a {x: [1, 'b', ~]}\nkv_cache_config: {<<: *a, enable_block_reuse: true}\nt: >\n  text\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		var want map[string]any
-		options, err := readYAML(strings.NewReader(text), optionsLimits)
+		options, err := readYAML(strings.NewReader(text), yamlfile.Settings)
 		if err != nil || yaml.Unmarshal([]byte(text), &want) != nil {
 			return
 		}

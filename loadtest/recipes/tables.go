@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"gpubooster/internal/yamlfile"
 )
 
 // A Model gives a Hugging Face id its name in TensorRT-LLM's tests.
@@ -69,12 +71,12 @@ func (t Tables) gpu(r Recipe) (GPU, error) {
 
 // find returns the last row with the wanted name, or says which flag adds one.
 func find[T Model | GPU](rows []T, name func(T) string, wanted string, line int, flag, value string) (none T, err error) {
-	err = faultAt(line, "unknown %s %q; add it with --%[1]s %[3]q", flag, wanted, wanted+"="+value)
+	err = yamlfile.FaultAt(line, "unknown %s %q; add it with --%[1]s %[3]q", flag, wanted, wanted+"="+value)
 	for _, row := range slices.Backward(rows) {
 		if name(row) == wanted {
 			return row, nil
 		} else if strings.EqualFold(name(row), wanted) {
-			err = faultAt(line, "unknown %s %q; did you mean %q?", flag, wanted, name(row))
+			err = yamlfile.FaultAt(line, "unknown %s %q; did you mean %q?", flag, wanted, name(row))
 		}
 	}
 	return none, err

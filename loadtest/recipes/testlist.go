@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpubooster/internal/files"
+	"gpubooster/internal/yamlfile"
 )
 
 // testListFile is the name of the list of tests.
@@ -104,12 +105,12 @@ func TestList(keys []Key, tables Tables) (File, error) {
 func checkNames(keys []Key) error {
 	for _, same := range groupBy(keys, func(k Key) string { return stem(k.GPU) }) {
 		if i := slices.IndexFunc(same, func(k Key) bool { return k.GPU != same[0].GPU }); i > 0 {
-			return faultAt(same[i].line, "gpu %q is spelled %q on line %d; use one spelling", same[i].GPU, same[0].GPU, same[0].line)
+			return yamlfile.FaultAt(same[i].line, "gpu %q is spelled %q on line %d; use one spelling", same[i].GPU, same[0].GPU, same[0].line)
 		}
 	}
 	for _, same := range groupBy(keys, Key.Test) {
 		if len(same) > 1 {
-			return faultAt(same[1].line, "this recipe and the one on line %d would both be named %s; remove one", same[0].line, same[0].ServerName())
+			return yamlfile.FaultAt(same[1].line, "this recipe and the one on line %d would both be named %s; remove one", same[0].line, same[0].ServerName())
 		}
 	}
 	return nil

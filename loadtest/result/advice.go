@@ -3,7 +3,6 @@ package result
 import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
-	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
 
@@ -33,7 +32,7 @@ func (j Judged) advice(o slo.Objective) string {
 		return "Decode steps are too long. Lower --max-num-seqs, or lower --max-num-batched-tokens so that prefills hold them up less."
 	case f.Signal == catalog.E2E:
 		return "See whether TTFT or TPOT takes the time. Less load shortens both."
-	case j.ServiceVerdict(j.objectives).Tone == report.Bad:
+	case j.ServiceVerdict(j.objectives) == slo.Missed:
 		return "A service objective is missed too, so more load is no cure. Tune for that first, then add GPUs or quantize the model."
 	default:
 		return "This figure grows with load, up to the highest load that meets the service objectives, which run --search finds. More than that takes more GPUs."

@@ -49,15 +49,15 @@ func (rep *Report) headline() report.Text {
 		}
 		return report.Text{Text: text, Tone: report.Good}
 	}
-	tones := map[report.Tone]int{}
+	verdicts := map[slo.Verdict]int{}
 	for _, j := range rep.Runs {
-		tones[j.ServiceVerdict(j.objectives).Tone]++
+		verdicts[j.ServiceVerdict(j.objectives)]++
 	}
-	headline := report.Text{Text: fmt.Sprintf("%d of %s met the service objectives.", tones[report.Good], report.Plural(len(rep.Runs), "run")), Tone: report.Good}
-	if n := tones[report.Unsure]; n > 0 {
+	headline := report.Text{Text: fmt.Sprintf("%d of %s met the service objectives.", verdicts[slo.Met], report.Plural(len(rep.Runs), "run")), Tone: report.Good}
+	if n := verdicts[slo.Undetermined]; n > 0 {
 		headline = report.Text{Text: fmt.Sprintf("%s %d could not be judged.", headline.Text, n), Tone: report.Unsure}
 	}
-	if tones[report.Bad] > 0 {
+	if verdicts[slo.Missed] > 0 {
 		headline.Tone = report.Bad
 	}
 	return headline

@@ -2,11 +2,9 @@ package result
 
 import (
 	"cmp"
-	"strings"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
-	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
 )
@@ -134,24 +132,17 @@ func Measurable(o slo.Objective) bool {
 	return o.Figure.Signal != catalog.QueueTime && o.Figure.Signal != catalog.PrefillTime && o.Figure != figure.AbandonedRatio
 }
 
-// ServiceVerdict sums up the latency and error objectives. Only Good passes.
-func (r *Run) ServiceVerdict(objectives []slo.Objective) report.Text {
-	var missed, open []string
+// ServiceVerdict sums up the latency and error objectives.
+func (r *Run) ServiceVerdict(objectives []slo.Objective) slo.Verdict {
+	all := slo.Met
 	for _, o := range objectives {
 		switch verdict := r.Judge(o); {
 		case !o.Figure.IsService() || !Measurable(o) || verdict == slo.Met:
 		case verdict == slo.Missed:
-			missed = append(missed, o.Name())
+			return slo.Missed
 		default:
-			open = append(open, o.Name())
+			all = slo.Undetermined
 		}
 	}
-	switch {
-	case len(missed) > 0:
-		return report.Text{Text: "missed " + strings.Join(missed, ", "), Tone: report.Bad}
-	case len(open) > 0:
-		return report.Text{Text: "not judged: " + strings.Join(open, ", "), Tone: report.Unsure}
-	default:
-		return report.Text{Text: "met", Tone: report.Good}
-	}
+	return all
 }

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/buger/jsonparser"
 	"github.com/tidwall/gjson"
 
 	"gpubooster/internal/jsonscan"
@@ -79,24 +78,21 @@ func (p *recordParser) parse(line []byte) (*Record, error) {
 	if line[0] != '{' {
 		return nil, errors.New(want)
 	}
-	if !jsonscan.ValidBytes(line) { // The parser below, the fastest, does not check.
+	if !jsonscan.ValidBytes(line) {
 		if err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage)); err != nil {
 			return nil, fmt.Errorf("%s: %w", want, err)
 		}
 		return nil, errors.New(want)
 	}
-	err := jsonparser.ObjectEach(line, func(key, raw []byte, kind jsonparser.ValueType, _ int) error {
-		if v := (value{raw, kind}); kind != jsonparser.Null && !p.set(key, v) {
-			p.set(bytes.ToLower(key), v)
+	for key, v := range jsonscan.Borrow(line).ForEach {
+		if v.Type != gjson.Null && !p.set(key.Str, v) {
+			p.set(strings.ToLower(key.Str), v)
 		}
 		if p.err != nil {
-			return fmt.Errorf("%s is %.40q; %w", key, raw, p.err)
+			return nil, fmt.Errorf("%s is %.40q; %w", key.Str, textOf(v), p.err)
 		}
-		return nil
-	})
+	}
 	switch {
-	case err != nil:
-		return nil, err
 	case !p.dispatched:
 		return nil, errors.New("expected a request's record, with t_dispatch_unix")
 	case p.hasFinish:
@@ -110,19 +106,13 @@ func (p *recordParser) parse(line []byte) (*Record, error) {
 	return &p.Record, nil
 }
 
-// A value is a field as written, without the quotes of a string.
-type value struct {
-	raw  []byte
-	kind jsonparser.ValueType
-}
-
 // set reports whether a record has the key.
-func (p *recordParser) set(key []byte, v value) bool {
-	switch string(key) {
+func (p *recordParser) set(key string, v gjson.Result) bool {
+	switch key {
 	case "request_id":
-		p.RequestID = v.text()
+		p.RequestID = textOf(v)
 	case "session_id":
-		p.SessionID = v.text()
+		p.SessionID = textOf(v)
 	case "turn_id":
 		p.TurnID = p.count(v)
 	case "trace_timestamp_s":
@@ -132,7 +122,7 @@ func (p *recordParser) set(key []byte, v value) bool {
 	case "output_length":
 		p.OutputLength = p.count(v)
 	case "request_type":
-		p.RequestType = v.text()
+		p.RequestType = textOf(v)
 	case "effective_input_length":
 		p.effective, p.EffectiveInputLength = p.count(v), &p.effective
 	case "cached_tokens":
@@ -148,9 +138,9 @@ func (p *recordParser) set(key []byte, v value) bool {
 	case "requested_output_tokens":
 		p.RequestedOutputTokens = p.count(v)
 	case "finish_reason":
-		p.FinishReason = new(v.text())
+		p.FinishReason = new(textOf(v))
 	case "error":
-		p.Error = new(v.text())
+		p.Error = new(textOf(v))
 	case "t_dispatch_unix":
 		p.Dispatch, p.dispatched = p.number(v), true
 	case "t_first_token_unix":
@@ -158,13 +148,13 @@ func (p *recordParser) set(key []byte, v value) bool {
 	case "t_finish_unix":
 		p.Finish, p.hasFinish = p.number(v), true
 	case "proxy_request_id":
-		p.ProxyID = new(v.text())
+		p.ProxyID = new(textOf(v))
 	case "endpoint_url":
-		p.EndpointURL = v.text()
+		p.EndpointURL = textOf(v)
 	case "trace_hash_ids":
 		p.BlockIDs = p.ids(v)
 	case "cause":
-		p.Cause = v.text()
+		p.Cause = textOf(v)
 	case "requested_input_tokens":
 		p.RequestedInputTokens = p.count(v)
 	case "first_answer_s":
@@ -176,39 +166,40 @@ func (p *recordParser) set(key []byte, v value) bool {
 	case "silence_s":
 		p.Silence = p.optional(8, v)
 	case "tokens_estimated":
-		p.Estimated = string(v.raw) == "true"
+		p.Estimated = v.Type == gjson.True
 	case "good":
-		p.Good = string(v.raw) == "true"
+		p.Good = v.Type == gjson.True
 	default:
 		return false
 	}
 	return true
 }
 
-func (v value) text() string {
-	if v.kind == jsonparser.String && bytes.IndexByte(v.raw, '\\') >= 0 {
-		return gjson.Parse(`"` + string(v.raw) + `"`).Str
+func textOf(v gjson.Result) string {
+	if v.Type == gjson.String {
+		return strings.Clone(v.Str)
 	}
-	return string(v.raw)
+	return strings.Clone(v.Raw)
 }
 
-func (p *recordParser) number(v value) float64 {
-	n, err := jsonparser.ParseFloat(v.raw)
+func (p *recordParser) number(v gjson.Result) float64 {
+	var err error
+	n := v.Num
+	if v.Type != gjson.Number {
+		n, err = strconv.ParseFloat(v.Str, 64)
+	}
 	if inRange := n >= -1 && n <= largest; err != nil || !inRange { // A send can be a little early.
 		p.err = fmt.Errorf("expected a number from 0 to %g", largest)
 	}
 	return n
 }
 
-func (p *recordParser) optional(slot int, v value) *float64 {
+func (p *recordParser) optional(slot int, v gjson.Result) *float64 {
 	p.seconds[slot] = p.number(v)
 	return &p.seconds[slot]
 }
 
-func (p *recordParser) count(v value) int {
-	if n, err := jsonparser.ParseInt(v.raw); err == nil && n >= 0 && n <= largest {
-		return int(n)
-	}
+func (p *recordParser) count(v gjson.Result) int {
 	n := p.number(v)
 	if p.err == nil && (n < 0 || n != float64(int(n))) {
 		p.err = errors.New("expected a count")
@@ -216,13 +207,13 @@ func (p *recordParser) count(v value) int {
 	return int(n)
 }
 
-func (p *recordParser) ids(v value) []int64 {
+func (p *recordParser) ids(v gjson.Result) []int64 {
 	const want = "expected a list of whole numbers"
-	if v.kind != jsonparser.Array {
+	if !v.IsArray() {
 		p.err = errors.New(want)
 		return nil
 	}
-	items := strings.TrimSpace(string(v.raw[1 : len(v.raw)-1]))
+	items := strings.TrimSpace(v.Raw[1 : len(v.Raw)-1])
 	if items == "" {
 		return []int64{}
 	}

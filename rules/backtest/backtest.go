@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"gpubooster/internal/promapi"
@@ -88,7 +89,11 @@ func Run(ctx context.Context, client *promapi.Client, rules *Rules, span timespa
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return newResult(ctx, client, p, span, begin)
+	result, err := newResult(ctx, client, p, span, begin)
+	for _, name := range slices.Sorted(slices.Values(r.history.native)) {
+		result.Warnings = append(result.Warnings, name+" is a native histogram, which cannot be replayed. The alerts that read it may have fired.")
+	}
+	return result, err
 }
 
 func (r *Rules) interval() time.Duration {

@@ -32,6 +32,8 @@ type history struct {
 
 	// scrapes holds the up series, which have a sample for every scrape.
 	scrapes table
+	// native holds the names of the native histograms that were read, and not kept.
+	native []string
 }
 
 type target struct{ job, instance string }
@@ -52,6 +54,9 @@ func (h *history) add(w window, complete model.Time) {
 	for _, part := range w.parts {
 		for _, fetched := range part.series {
 			s := h.get(toLabels(fetched.Labels), max(part.reach, shortestReach))
+			if name := s.labels.Get(model.MetricNameLabel); len(fetched.Native) > 0 && !slices.Contains(h.native, name) {
+				h.native = append(h.native, name)
+			}
 			clocks := s.clocksAmong(byTarget[targetOf(s.labels)])
 			s.extend(fetched.Points, func(next int64) { s.endBefore(next, clocks) })
 		}

@@ -1,15 +1,13 @@
 package backtest
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 	"time"
 
 	"gpubooster/internal/files"
+	"gpubooster/internal/yamlfile"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
@@ -62,7 +60,7 @@ func Load(name string, text []byte) (*Rules, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over %d MiB, too large for a rule file", name, maxFileBytes>>20)
 	}
-	documents, err := splitDocuments(text)
+	documents, err := yamlfile.Documents(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -91,21 +89,6 @@ func Load(name string, text []byte) (*Rules, error) {
 }
 
 const expectedForm = `expected YAML with a list "groups", or a Kubernetes PrometheusRule`
-
-// splitDocuments returns the documents of a YAML stream that are not empty.
-func splitDocuments(text []byte) (documents []*yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if root := document.Content[0]; root.ShortTag() != "!!null" {
-			documents = append(documents, root)
-		}
-	}
-}
 
 // A manifest is a Kubernetes resource, or a list of them.
 type manifest struct {
