@@ -37,7 +37,7 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 	for i, in := range r.Incidents {
 		// Ranking drops a finding whose opposite did more harm.
 		r.Incidents[i].Findings = slices.DeleteFunc(in.Findings, func(id string) bool {
-			return !slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Deployment.Is(in.ID) })
+			return !slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Is(in.ID) })
 		})
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -136,10 +135,6 @@ func checkExactly(t *testing.T, r *analyzer.Result, want figures) {
 			t.Errorf("%s = %+v, want exactly %g", name, got, value)
 		}
 	}
-}
-
-func saysUnreliable(r *analyzer.Result) bool {
-	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "hit ratio is unreliable") })
 }
 
 func TestEnginePagesAreRecognised(t *testing.T) {

@@ -65,11 +65,12 @@ func (f fleet) chosen() view {
 }
 
 func (f fleet) deploymentLegend() string {
-	legend := "{{model_name}}"
+	var legend strings.Builder
+	legend.WriteString("{{model_name}}")
 	for _, name := range slices.Backward(f.identityLabels()) {
-		legend += " {{" + string(name) + "}}"
+		legend.WriteString(" {{" + string(name) + "}}")
 	}
-	return legend
+	return legend.String()
 }
 
 // replicaLegend names the pod. Without a server to ask, it is not known whether there are pods.

@@ -61,9 +61,10 @@ func (g *replicaGroup) states(ctx context.Context) (lines string, ready bool) {
 	count := 0
 	for _, p := range g.plans {
 		state, status := g.get(ctx, p, "/-/ready")
-		if status == http.StatusOK {
+		switch status {
+		case http.StatusOK:
 			count++
-		} else if status == 0 {
+		case 0:
 			state = "no launcher\n"
 		}
 		lines += p.Engine.URL + " " + state

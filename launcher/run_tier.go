@@ -55,10 +55,10 @@ func isConclusive(r verify.Result) bool {
 	return r.Verdict == catalog.CacheSound || r.Verdict == catalog.CacheCorrupt
 }
 
-func (t *tier) Verify(ctx context.Context) verify.Result {
+func (t *tier) Verify(ctx context.Context, served func(openai.Usage)) verify.Result {
 	j := t.job
 	check, err := verify.Prepare(ctx, verify.Options{
-		Server: openai.NewServer(j.engine, j.APIKey, nil, j.tlsConfig()), Page: j.engine, ChunkTokens: j.LMCache.ChunkTokens,
+		Server: openai.NewServer(j.engine, j.APIKey, nil, j.tlsConfig()), Page: j.engine, ChunkTokens: j.LMCache.ChunkTokens, Served: served,
 	})
 	if err != nil {
 		return verify.Failed(err)

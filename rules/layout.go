@@ -59,11 +59,11 @@ func breakLines(expr parser.Expr, indent string) string {
 			return e.ShortString() + "(\n" + deeper + breakLines(e.Expr, deeper) + ")"
 		}
 	case *parser.Call:
-		var rest string
+		var rest strings.Builder
 		for _, arg := range e.Args[1:] {
-			rest += ", " + arg.String()
+			rest.WriteString(", " + arg.String())
 		}
-		return e.Func.Name + "(" + breakLines(e.Args[0], deeper) + rest + ")"
+		return e.Func.Name + "(" + breakLines(e.Args[0], deeper) + rest.String() + ")"
 	}
 	return expr.String()
 }

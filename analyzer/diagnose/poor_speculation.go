@@ -17,7 +17,7 @@ func poorSpeculation(s *scene) *lead {
 		return ok && accepted < poor
 	})
 	drafted := held.Counters[catalog.DraftTokens]
-	if drafted < max(enoughDrafts, blameShare*s.Tally.Counters[catalog.DraftTokens]) {
+	if drafted < max(enoughDrafts, blameShare*s.Counters[catalog.DraftTokens]) {
 		return nil
 	}
 	return s.blame(Finding{

@@ -20,7 +20,7 @@ var opposites = [][2]string{
 }
 
 func (f Finding) opposes(o Finding) bool {
-	return f.Deployment.Is(o.Deployment) && (slices.Contains(opposites, [2]string{f.ID, o.ID}) || slices.Contains(opposites, [2]string{o.ID, f.ID}))
+	return f.Is(o.Deployment) && (slices.Contains(opposites, [2]string{f.ID, o.ID}) || slices.Contains(opposites, [2]string{o.ID, f.ID}))
 }
 
 func (f Finding) spans() timespan.Spans {
@@ -64,7 +64,7 @@ func Rank(findings []Finding) []Finding {
 	return ranked
 }
 
-func (f Finding) repeats(o Finding) bool { return f.ID == o.ID && f.Deployment.Is(o.Deployment) }
+func (f Finding) repeats(o Finding) bool { return f.ID == o.ID && f.Is(o.Deployment) }
 
 // touches reports whether f held at any time in a span.
 func (f Finding) touches(span timespan.Span) bool { return f.spans().Inside(span).Duration() > 0 }
@@ -91,7 +91,7 @@ func (f Finding) blurs(incidents []Finding) bool {
 	}
 	unexplained := slices.DeleteFunc(f.spans(), func(span timespan.Span) bool {
 		return slices.ContainsFunc(incidents, func(o Finding) bool {
-			return o.Deployment.Is(f.Deployment) && slices.Contains(latencyPatterns, o.ID) && o.touches(span)
+			return o.Is(f.Deployment) && slices.Contains(latencyPatterns, o.ID) && o.touches(span)
 		})
 	})
 	return len(unexplained) == 0

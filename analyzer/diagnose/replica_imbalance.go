@@ -34,7 +34,7 @@ func replicaImbalance(s *scene) *lead {
 		times float64
 	)
 	for _, r := range s.Group.Replicas {
-		if totals[r] == nil || together[r] < 1.5*due[r] || s.all.requests()*due[r] < enoughRequests*s.Tally.Counters[catalog.OutputTokens] {
+		if totals[r] == nil || together[r] < 1.5*due[r] || s.all.requests()*due[r] < enoughRequests*s.Counters[catalog.OutputTokens] {
 			continue
 		}
 		own := totals[r].Counters[catalog.OutputTokens]
@@ -54,7 +54,7 @@ func replicaImbalance(s *scene) *lead {
 		Confirm:  "The replicas' token rates and latencies come close to one another.",
 	}
 	for _, latency := range []*catalog.Signal{catalog.TTFT, catalog.ITL} {
-		own, all := totals[hot].Histograms[latency], s.Tally.Histograms[latency]
+		own, all := totals[hot].Histograms[latency], s.Histograms[latency]
 		if mean, others := own.Sum/own.Summed, (all.Sum-own.Sum)/(all.Summed-own.Summed); !s.M.Recorded && others > 0 && mean >= uneven*others {
 			f.Evidence += fmt.Sprintf(" Its mean %s was %s, against %s on the others.", latency.Title, seconds(mean), seconds(others))
 			return s.blame(f, s.all, slowness)

@@ -138,9 +138,10 @@ func (rec *record) addGauge(signal *catalog.Signal, parts map[catalog.Fold][]pro
 			steps := rec.in(rec.steps, rec.grid)(s.Labels)
 			for _, p := range s.Points {
 				g := tally.Gauge{Max: p.V}
-				if fold == catalog.SampleSum {
+				switch fold {
+				case catalog.SampleSum:
 					g = tally.Gauge{Integral: p.V * rec.interval.Seconds()}
-				} else if fold == catalog.SampleCount {
+				case catalog.SampleCount:
 					g = tally.Gauge{Seconds: p.V * rec.interval.Seconds()}
 				}
 				steps[rec.grid.Index(p.T)].AddGauge(signal, g)
@@ -202,7 +203,7 @@ func (rec *record) hasSignalsOf(targets []*target) bool {
 				inner := span.Widen(-rec.grid.Step)
 				first, last := &steps[rec.grid.Index(inner.From)], &steps[rec.grid.Index(inner.To)]
 				isMissing := func(s *catalog.Signal) bool {
-					return !slices.Contains(catalog.Refinements, s) && !(first.Has(s) && last.Has(s))
+					return !slices.Contains(catalog.Refinements, s) && (!first.Has(s) || !last.Has(s))
 				}
 				if inner.Duration() > 0 && slices.ContainsFunc(t.signals, isMissing) {
 					return false

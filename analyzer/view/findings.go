@@ -141,7 +141,7 @@ func (r Report) incidentTable(incidents []analyzer.Incident) report.Table {
 // causes returns the titles of an incident's findings.
 func (r Report) causes(in analyzer.Incident) (titles []string) {
 	for _, id := range in.Findings {
-		if i := slices.IndexFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Deployment.Is(in.ID) }); i >= 0 {
+		if i := slices.IndexFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Is(in.ID) }); i >= 0 {
 			titles = append(titles, strings.TrimSuffix(r.Findings[i].Title, "."))
 		}
 	}

@@ -35,7 +35,7 @@ func readLog(dir string) error {
 	}
 	defer segments.Close()
 	records := wlog.NewReader(segments)
-	for records.Next() { //nolint:revive // Reading a record checks its checksum.
+	for records.Next() {
 	}
 	return records.Err()
 }

@@ -14,7 +14,7 @@ const (
 // DefaultMemoryShare is vLLM's --gpu-memory-utilization, unless its KV cache is extensible.
 const DefaultMemoryShare = 0.92
 
-// FitContext, as Settings.Context, lets vLLM choose the longest context that fits.
+// FitContext is the Settings.Context that lets vLLM choose the longest one that fits.
 const FitContext = -1
 
 // Settings are the flags of "vllm serve" that decide how it uses GPUs. A number that

@@ -21,9 +21,10 @@ func HitSeries(w query.Writer, f Figure, read promql.Reading) (hits, lookups str
 		gpu, external := w.Series(way.gpu, read), w.Series(way.external, read)
 		// The two tiers' series may have the same labels.
 		found := cmp.Or(w.Series(way.all, read), promql.Or(gpu, promql.SetLabel(external, "tier", "external")))
-		if f == GPUCacheHitRatio {
+		switch f {
+		case GPUCacheHitRatio:
 			found = gpu
-		} else if f == ExternalCacheHitRatio {
+		case ExternalCacheHitRatio:
 			found = external
 		}
 		all := w.Series(way.lookups, read)

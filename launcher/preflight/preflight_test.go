@@ -44,9 +44,9 @@ func configured(t *testing.T, text string) string {
 	return dir
 }
 
-func elsewhere(t *testing.T, gpuType string, count int) Host {
+func elsewhere(t *testing.T, gpuType string) Host {
 	t.Helper()
-	gpus, err := Imagine(gpuType, count)
+	gpus, err := Imagine(gpuType, 8)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +64,7 @@ func expect(t *testing.T, r Report, name string, status Status, parts ...string)
 
 func TestProfilesFitTheirHostsWithALargerCPUTier(t *testing.T) {
 	for profile, gpuType := range map[string]string{"deepseek-r1-8xh100": "h100", "deepseek-r1-8xh200": "H200"} {
-		r := Run(planned(t, config.Engine{Profile: profile}, plan.Release{}), elsewhere(t, gpuType, 8))
+		r := Run(planned(t, config.Engine{Profile: profile}, plan.Release{}), elsewhere(t, gpuType))
 		if expect(t, r, "fit", Passed, "32768 tokens 2.1 GiB"); slices.ContainsFunc(r, func(c Check) bool { return c.Status == Warned }) || r.Failed() {
 			t.Errorf("%s: %q", profile, r)
 		}
@@ -72,7 +72,7 @@ func TestProfilesFitTheirHostsWithALargerCPUTier(t *testing.T) {
 }
 
 func TestR1InFP8DoesNotFitEightH100(t *testing.T) {
-	r := Run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), elsewhere(t, "h100", 8))
+	r := Run(planned(t, config.Engine{Profile: "deepseek-r1-8xh200"}, installed), elsewhere(t, "h100"))
 	expect(t, r, "fit", Failed, "does not fit on 8 x H100", "78.3 GiB", "75.7 GiB",
 		"DeepSeek-R1-AWQ on 8 x H100 (--profile deepseek-r1-8xh100)", "16 x H100 with --tensor-parallel-size 16", "or 8 x H200")
 	if !r.Failed() {
@@ -95,7 +95,7 @@ func llama70B(t *testing.T) string {
 
 func TestFitOfALocalModel(t *testing.T) {
 	run := func(args ...string) Report {
-		return Run(planned(t, config.Engine{Model: llama70B(t), Args: args, LMCache: inProcess}, installed), elsewhere(t, "h100", 8))
+		return Run(planned(t, config.Engine{Model: llama70B(t), Args: args, LMCache: inProcess}, installed), elsewhere(t, "h100"))
 	}
 	expect(t, run("-tp=2"), "fit", Failed, "65.2 GiB", "131072 tokens 20 GiB", "--max-model-len 32768", "4 x H100")
 	expect(t, run("-tp=2", "--max-model-len=32768"), "fit", Passed)
@@ -114,7 +114,7 @@ func TestFitBeforeADownload(t *testing.T) {
 	const experts = `{"model_type": "qwen3_moe", "head_dim": 128, "hidden_size": 4096, "max_position_embeddings": 40960, "moe_intermediate_size": 1536,
 		"num_attention_heads": 64, "num_experts": 128, "num_hidden_layers": 94, "num_key_value_heads": 4, "vocab_size": 151936}`
 	run := func(text, gpuType string, args ...string) Report {
-		return Run(planned(t, config.Engine{Model: configured(t, text), Args: args}, plan.Release{}), elsewhere(t, gpuType, 8))
+		return Run(planned(t, config.Engine{Model: configured(t, text), Args: args}, plan.Release{}), elsewhere(t, gpuType))
 	}
 	expect(t, run(experts, "L4"), "fit", Failed, "by config.json, weights take 437.9 GiB")
 	expect(t, run(experts, "H100", "-dp=8", "-ep"), "fit", Failed, "67.8 GiB", "7.3 GiB", "73.3 GiB")

@@ -78,11 +78,9 @@ func (s *status) knowsModel() (known bool) {
 
 func (s *status) setVerdict(verdict catalog.CacheVerdict) { s.locked(func() { s.verdict = verdict }) }
 
-func (s *status) countProbe(result string, u openai.Usage) { s.countProbes(result, 1, u) }
-
-func (s *status) countProbes(result string, count int, u openai.Usage) {
+func (s *status) countProbe(result string, u openai.Usage) {
 	s.locked(func() {
-		s.probes[result] += count
+		s.probes[result]++
 		s.tokens.Prompt += u.Prompt
 		s.tokens.Completion += u.Completion
 	})

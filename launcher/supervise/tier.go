@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/openai"
 	"gpubooster/launcher/verify"
 )
 
@@ -13,8 +14,8 @@ import (
 type Tier interface {
 	// Remembered returns the result of an earlier check of the same model, settings and versions.
 	Remembered() (result verify.Result, found bool)
-	// Verify checks the running server.
-	Verify(context.Context) verify.Result
+	// Verify checks the running server, and tells served of each reply.
+	Verify(ctx context.Context, served func(openai.Usage)) verify.Result
 	// Without returns the server with no second tier, or says why there is none.
 	Without() (Service, error)
 }
@@ -44,8 +45,7 @@ func (a *attempt) verifyTier(ctx context.Context, deadline <-chan time.Time) *fa
 	var result verify.Result
 	check := func(ctx context.Context) error {
 		if result.Verdict == "" {
-			result = a.opts.Tier.Verify(ctx)
-			a.countProbes(catalog.ProbeOK, result.Requests, result.Usage)
+			result = a.opts.Tier.Verify(ctx, func(u openai.Usage) { a.countProbe(catalog.ProbeOK, u) })
 		}
 		// A tier that does not fit the engine can kill it at the first request, some time before its process ends.
 		return within(ctx, healthTimeout, a.opts.Server.Healthy)

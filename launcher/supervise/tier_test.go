@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/openai"
 	"gpubooster/launcher/supervise"
 	"gpubooster/launcher/verify"
 )
@@ -29,13 +30,13 @@ func (t *tier) Remembered() (verify.Result, bool) {
 	return verify.Result{Verdict: t.remembered}, t.remembered != ""
 }
 
-func (t *tier) Verify(ctx context.Context) verify.Result {
+func (t *tier) Verify(ctx context.Context, _ func(openai.Usage)) verify.Result {
 	t.checks++
 	select {
 	case <-ctx.Done():
 		return verify.Failed(ctx.Err())
 	case <-time.After(time.Minute):
-		return verify.Result{Verdict: t.verdict, Requests: 40}
+		return verify.Result{Verdict: t.verdict}
 	}
 }
 

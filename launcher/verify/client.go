@@ -1,12 +1,12 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"gpubooster/internal/catalog"
@@ -22,15 +22,12 @@ const (
 	requestTimeout = 10 * time.Minute
 )
 
-// A client sends the requests of a check, and counts them.
+// A client sends the requests of a check.
 type client struct {
 	server *openai.Server
 	page   enginepage.Endpoint
 	model  openai.Model
-
-	mu       sync.Mutex
-	requests int
-	usage    openai.Usage
+	served func(openai.Usage)
 }
 
 // An answer is a greedy reply, with what is known of where its prompt came from.
@@ -156,19 +153,9 @@ func (c *client) complete(ctx context.Context, request completionRequest, a *ans
 	var stream openai.Stream
 	stream.Feed(text, time.Now())
 	stream.End()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.requests++
-	if u := stream.Usage; u != nil {
-		a.cached = u.Cached
-		c.usage.Prompt += u.Prompt
-		c.usage.Completion += u.Completion
+	usage := cmp.Or(stream.Usage, &openai.Usage{})
+	if a.cached = usage.Cached; c.served != nil {
+		c.served(*usage)
 	}
 	return nil
-}
-
-func (c *client) sent() (requests int, usage openai.Usage) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.requests, c.usage
 }

@@ -23,9 +23,6 @@ type Result struct {
 
 	// Interrupted is true if a request failed before the check had all its answers.
 	Interrupted bool `json:"-"`
-	// Requests and Usage count what the server generated for the check.
-	Requests int          `json:"-"`
-	Usage    openai.Usage `json:"-"`
 }
 
 // A Comparison is what became of one prompt. A shift is the mean change, from the cold

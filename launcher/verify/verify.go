@@ -31,6 +31,8 @@ type Options struct {
 	ChunkTokens int
 	// GPUCacheTokens is the size of one engine's KV cache, or 0 to read it from the page.
 	GPUCacheTokens int
+	// Served, unless nil, is told of each reply. Several calls can run at once.
+	Served func(openai.Usage)
 }
 
 // Load is the work that a check gives to a server.
@@ -67,7 +69,7 @@ type Check struct {
 
 // Prepare asks the server for its model and its cache size, and draws the prompts.
 func Prepare(ctx context.Context, opts Options) (*Check, error) {
-	c := &Check{client: client{server: new(*opts.Server), page: opts.Page}, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	c := &Check{client: client{server: new(*opts.Server), page: opts.Page, served: opts.Served}, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
 	// Each data-parallel engine has caches of its own, so all requests go to the first.
 	c.server.Header = c.server.Header.Clone()
 	c.server.Header.Set("X-data-parallel-rank", "0")
@@ -118,9 +120,8 @@ func (c *Check) Load() Load {
 func (c *Check) Run(ctx context.Context) Result {
 	result, err := c.run(ctx)
 	if err != nil {
-		result = Failed(err)
+		return Failed(err)
 	}
-	result.Requests, result.Usage = c.sent()
 	return result
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"gpubooster/internal/catalog"
@@ -75,12 +76,17 @@ func TestVerdictsOnTheSimulator(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			var requests, tokens atomic.Int64
+			s.opts.Served = func(u openai.Usage) {
+				requests.Add(1)
+				tokens.Add(int64(u.Prompt))
+			}
 			got, load := s.run(t)
 			if got.Verdict != s.want || !strings.Contains(got.Reason, s.evidence) {
 				t.Errorf("got %+v", got)
 			}
-			if got.Requests != load.Requests || got.Usage.Prompt != load.PromptTokens {
-				t.Errorf("announced %+v, and sent %d requests with %+v", load, got.Requests, got.Usage)
+			if int(requests.Load()) != load.Requests || int(tokens.Load()) != load.PromptTokens {
+				t.Errorf("announced %+v, and sent %d requests with %d tokens", load, requests.Load(), tokens.Load())
 			}
 		})
 	}

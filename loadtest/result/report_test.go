@@ -52,7 +52,7 @@ func TestAMissingPercentileIsJudgedByItsNeighbours(t *testing.T) {
 
 func TestCSVKeepsFormulasAsTextAndUnknownsEmpty(t *testing.T) {
 	for name, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "\t=1": "' =1", " =1": "' =1", `="a,b"`: `'="a,b"`,
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "\t=1": "' =1", "\n=1": "' =1", `="a,b"`: `'="a,b"`,
 		"\u202e=1": "'=1", "a\x1b[2J\u2066b": "a [2Jb",
 	} {
 		var out bytes.Buffer
