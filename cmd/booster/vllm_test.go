@@ -47,6 +47,10 @@ func TestVLLMUnderUp(t *testing.T) {
 				t.Errorf("the report has a median TTFT of %v, and the clients %g", got, want)
 			}
 			s.checkRulesAndPanels("Cache hit ratio", "Measured at the tap")
+			if c.program == oldVLLM { // It is here for its dialect.
+				s.stop()
+				return
+			}
 
 			cores := []int{s.latestCore()}
 			for _, fault := range []struct {

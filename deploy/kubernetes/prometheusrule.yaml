@@ -301,10 +301,10 @@ spec:
                   (max without (job, service, endpoint) (rate(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"}[5m]))
                     * on (cluster, namespace, pod, instance) group_left (model_name) replica:booster_target:info)
                   * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
-              or max by (cluster, namespace, model_name) (
-                  sum by (cluster, namespace, model_name, pool) (
-                    max without (job, service, endpoint) (rate(vllm:request_success_total[5m])) * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
-              or label_replace(sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_requests_total[5m]))), "term", "1", "", ""))
+              or label_replace(max by (cluster, namespace, model_name) (
+                    sum by (cluster, namespace, model_name, pool) (
+                      max without (job, service, endpoint) (rate(vllm:request_success_total[5m])) * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", "")
+              or label_replace(sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_requests_total[5m]))), "term", "2", "", ""))
         # A 5xx reply, an error in the engine and one at the tap may be one request, so the largest count stands.
         - record: deployment:booster_failed_requests:rate5m
           expr: |-

@@ -114,7 +114,7 @@ func failuresQuery(w query.Writer) EventsQuery {
 		return EventsQuery{}
 	}
 	all := w.Record("deployment:booster_requests:rate5m", "Requests, failed or not, from whoever counts more of them.",
-		promql.Largest(by, promql.Or(of(catalog.HTTPRequests), finished), w.PerDeployment(w.Series(catalog.TapRequests, rate5m))))
+		promql.Largest(by, of(catalog.HTTPRequests), finished, w.PerDeployment(w.Series(catalog.TapRequests, rate5m))))
 	bad := w.Record("deployment:booster_failed_requests:rate5m", "A 5xx reply, an error in the engine and one at the tap may be one request, so the largest count stands.",
 		promql.Largest(by, replies, inEngine, atTap))
 	mayBeBad := promql.Largest(by, promql.Plus(by, replies, inEngine), atTap)
