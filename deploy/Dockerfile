@@ -6,7 +6,7 @@
 # and LMCache, and needs NVIDIA's driver 580 or later.
 ARG VLLM_IMAGE=lmcache/vllm-openai:v0.5.6
 
-FROM golang:1.26-bookworm AS build
+FROM golang:1.27-bookworm AS build
 WORKDIR /src
 COPY . .
 ARG VERSION=dev

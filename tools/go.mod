@@ -1,6 +1,6 @@
 module gpubooster/tools
 
-go 1.26.8
+go 1.27.0
 
 tool (
 	github.com/prometheus/prometheus/cmd/prometheus

@@ -15,7 +15,7 @@ concurrency:
 jobs:
   check:
     runs-on: ubuntu-latest
-    container: golang:1.26-bookworm # The tests use Debian 12's Prometheus and VictoriaMetrics.
+    container: golang:1.27-bookworm # The tests use Debian 12's Prometheus and VictoriaMetrics.
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
@@ -38,7 +38,7 @@ jobs:
 
   dist:
     runs-on: ubuntu-latest
-    container: golang:1.26-bookworm # Its glibc is the oldest that the archives then need.
+    container: golang:1.27-bookworm # Its glibc is the oldest that the archives then need.
     timeout-minutes: 40
     if: github.event_name == 'push'
     steps:

@@ -8,6 +8,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/deployment"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/tally"
 	"gpubooster/internal/timespan"
@@ -114,6 +115,9 @@ type Replica struct {
 	// Configurations are in order of time.
 	Configurations []Configuration
 	GPUs           []*GPU
+	// Flags are those that it was last started with, less any that hold secrets. They are nil unless
+	// the source tells them, as a log does.
+	Flags engine.Flags
 
 	// looksLike is the role that its labels or, failing those, its work suggest.
 	looksLike  deployment.Role

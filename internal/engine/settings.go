@@ -11,9 +11,6 @@ const (
 	maxRanks = 1 << 16
 )
 
-// DefaultMemoryShare is vLLM's --gpu-memory-utilization, unless its KV cache is extensible.
-const DefaultMemoryShare = 0.92
-
 // FitContext is the Settings.Context that lets vLLM choose the longest one that fits.
 const FitContext = -1
 
