@@ -128,3 +128,18 @@ func TestOnlyAnAmountIsAPrice(t *testing.T) {
 		}
 	}
 }
+
+func TestABadProxyIsNotQuotedWithItsPassword(t *testing.T) {
+	for name, text := range map[string]string{
+		"a bad escape":  "prometheus:\n  proxy_url: http://me:hunter2%zz@proxy:3128\n",
+		"a slash":       "prometheus:\n  proxy_url: http://me:hunter2/x@proxy:3128\n",
+		"a bad port":    "prometheus:\n  proxy_url: http://me:hunter2@proxy:port\n",
+		"under oauth2":  "prometheus:\n  oauth2: {client_id: a, token_url: b, proxy_url: 'http://me:hunter2%zz@proxy'}\n",
+		"from an alias": "prometheus:\n  tenant: &proxy http://me:hunter2%zz@proxy\n  proxy_url: *proxy\n",
+	} {
+		_, err := load(t, text)
+		if err == nil || !strings.Contains(err.Error(), "proxy_url is not a URL") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

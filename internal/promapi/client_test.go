@@ -122,3 +122,13 @@ func TestAnAnswerOfSeveralPiecesIsWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestDeepNestingIsRefused(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, strings.Repeat("[", 20<<20))
+	}))
+	defer server.Close()
+	if _, _, err := ask(t, server.URL, promconfig.HTTPClientConfig{}); err == nil || !strings.Contains(err.Error(), "did not answer like the Prometheus API") {
+		t.Errorf("got %.200v", err)
+	}
+}

@@ -83,3 +83,12 @@ func TestBadLinesAreSkippedOnlyWhenAsked(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestDeepNestingIsRefused(t *testing.T) {
+	for _, start := range []string{"", `{"t_dispatch_unix":`} {
+		_, _, err := readRecords(t, start+strings.Repeat("[", 20<<20), result.RefuseBadLines)
+		if err == nil || !strings.Contains(err.Error(), "line 1: expected one request's record a line") {
+			t.Errorf("after %q: %.200v", start, err)
+		}
+	}
+}

@@ -242,3 +242,16 @@ func TestAResultOverTheLimitIsRefusedUnread(t *testing.T) {
 		t.Errorf("after %d bytes: %v", after.TotalAlloc-before.TotalAlloc, err)
 	}
 }
+
+func TestDeepNestingIsRefused(t *testing.T) {
+	deep := strings.Repeat("[", 20<<20)
+	for name, c := range map[string]struct{ text, want string }{
+		"summary.json":         {deep, "expected the JSON result of"},
+		"profile_export.jsonl": {`{"metadata":{"request_start_ns":1},"metrics":` + deep, "expected one whole JSON object a line"},
+	} {
+		_, err := resultfile.Load(filepath.Join(folder{name: c.text}.write(t), name))
+		if err == nil || !strings.Contains(err.Error(), name+": line 1") || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: %.300v", name, err)
+		}
+	}
+}

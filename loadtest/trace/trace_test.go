@@ -148,6 +148,15 @@ func TestLimits(t *testing.T) {
 	}
 }
 
+func TestDeepNestingIsRefused(t *testing.T) {
+	for _, start := range []string{"", `{"hash_ids":`} {
+		_, err := Read(write(t, mooncake+start+strings.Repeat("[", 20<<20)))
+		if err == nil || !strings.Contains(err.Error(), "line 4: expected one whole JSON object a line") {
+			t.Errorf("after %q: %.200v", start, err)
+		}
+	}
+}
+
 const published = "../../../shared/data/traces/"
 
 func readPublished(t *testing.T, name string) *Trace {
