@@ -43,7 +43,7 @@ OLD_VLLM         := .cache/vllm-0.10/bin/vllm
 OLD_VLLM_PACKAGE := .cache/vllm-0.10/env/lib/python3.11/site-packages/vllm.pth
 RUFF             := .cache/ruff/bin/ruff
 
-GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT_VERSION := 2.16.0
 GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
@@ -213,6 +213,7 @@ $(LLAMA_SERVER):
 $(RUFF):
 	micromamba create -q -y -p '$(CURDIR)/.cache/ruff' -c conda-forge ruff
 
+# This is on Python 3.13, the only one for which conda-forge has a CPU build of the PyTorch 2.14 that vLLM needs.
 $(VLLM): $(ENGINES)/install.sh $(ENGINES)/requirements.txt
 	$(ENGINES)/install.sh engine .cache/vllm
 
@@ -220,6 +221,7 @@ $(VLLM_CPU): $(VLLM) $(ENGINES)/kernels.mk
 	$(ENGINES)/install.sh cpu .cache/vllm
 
 # The package is unpacked beside a CPU environment, as its own dependencies want CUDA.
+# conda-forge has this release of vLLM only for Python 3.11.
 $(OLD_VLLM_PACKAGE):
 	micromamba create -q -y -p '$(CURDIR)/.cache/vllm-0.10/env' -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' \
 		'transformers>=4.55.2,<5' torchvision numpy scipy pyyaml pillow tqdm psutil protobuf aiohttp cloudpickle regex \
@@ -235,5 +237,6 @@ $(OLD_VLLM): $(ENGINES)/old_stand_in.py $(OLD_VLLM_PACKAGE)
 	{ echo '#!$(CURDIR)/.cache/vllm-0.10/env/bin/python'; cat $<; } > $@
 	chmod +x $@
 
+# It is built here, since it cannot check code for a newer Go than the one that built it.
 .cache/golangci-lint-%/bin/golangci-lint:
-	micromamba create -q -y -p '$(CURDIR)/.cache/golangci-lint-$*' -c conda-forge 'golangci-lint=$*'
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$*
