@@ -56,8 +56,10 @@ type Range struct {
 // Source says where the data and the objectives came from.
 type Source struct {
 	Prometheus string `json:"prometheus"`
-	Selector   string `json:"selector,omitempty"`
-	Config     string `json:"config,omitempty"`
+	// Log names the files that were read in place of Prometheus.
+	Log      string `json:"log,omitempty"`
+	Selector string `json:"selector,omitempty"`
+	Config   string `json:"config,omitempty"`
 	// Recorded says that all figures but the tokens came from recording rules.
 	Recorded bool `json:"recorded"`
 }

@@ -18,6 +18,9 @@ func (r Report) headline() report.Text {
 		worst.Coverage = r.Coverage
 	}
 	headline := worst.verdict()
+	if r.Source.Log != "" {
+		headline = r.logVerdict(worst)
+	}
 	if len(r.Models) > 1 {
 		headline.Text = fmt.Sprintf("Worst of %d deployments: %s. %s", len(r.Models), r.Worst, headline.Text)
 	}

@@ -73,11 +73,11 @@ func (r Report) gpusSection() report.Section {
 }
 
 func (r Report) sourceSection() report.Section {
-	facts := report.Facts{
-		{Label: "Prometheus", Value: r.Source.Prometheus},
-		{Label: "Selector", Value: cmp.Or(r.Source.Selector, "none")},
-		{Label: "Objectives", Value: cmp.Or(r.Source.Config, "the defaults")},
+	facts := report.Facts{{Label: "Prometheus", Value: r.Source.Prometheus}, {Label: "Selector", Value: cmp.Or(r.Source.Selector, "none")}}
+	if r.Source.Log != "" {
+		facts = report.Facts{{Label: "Log", Value: r.Source.Log}}
 	}
+	facts = append(facts, report.Fact{Label: "Objectives", Value: cmp.Or(r.Source.Config, "the defaults")})
 	if r.Source.Recorded {
 		facts = append(facts, report.Fact{Label: "Read from", Value: "recording rules, checked against the engines' own token counters"})
 	}

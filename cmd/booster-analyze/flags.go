@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/prometheus/common/model"
 
+	"gpubooster/analyzer/serverlog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
@@ -64,21 +66,62 @@ func (f *sourceFlags) writer(ctx context.Context, r rangeFlags) (*config.Config,
 
 // rangeFlags choose a span of history.
 type rangeFlags struct {
-	Range string `default:"24h" help:"Length of the range, from 1m to 400d, such as 90m, 24h or 7d."`
-	End   string `help:"End of the range in RFC 3339, such as 2027-01-31T12:00:00Z. Default: now." placeholder:"TIME"`
+	Range string `help:"Length of the range, from 1m to 400d, such as 90m, 24h or 7d. Default: 24h, or all of a log." placeholder:"DURATION"`
+	Start string `help:"Start of the range in RFC 3339. It goes with --range or with --end." placeholder:"TIME"`
+	End   string `help:"End of the range in RFC 3339, such as 2027-01-31T12:00:00Z. Default: now, or the end of a log." placeholder:"TIME"`
 }
 
-func (f rangeFlags) span() (timespan.Span, error) {
-	end := time.Now().Truncate(time.Second)
-	if f.End != "" {
-		var err error
-		if end, err = time.Parse(time.RFC3339, f.End); err != nil {
-			return timespan.Span{}, fmt.Errorf("--end %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", f.End)
-		}
+// given returns what the flags say, with no defaults.
+func (f rangeFlags) given() (part serverlog.Range, err error) {
+	if part.Start, err = parseTime("--start", f.Start); err != nil {
+		return part, err
 	}
-	span, err := timespan.Last(f.Range, model.TimeFromUnixNano(end.UnixNano()))
+	if part.End, err = parseTime("--end", f.End); err != nil {
+		return part, err
+	}
+	hasBothEnds := f.Start != "" && f.End != ""
+	switch {
+	case hasBothEnds && f.Range != "":
+		return part, errors.New("give at most two of --start, --end and --range")
+	case hasBothEnds && !part.Start.Before(part.End):
+		return part, errors.New("--start must be before --end")
+	case f.Range != "":
+		span, err := timespan.Last(f.Range, 0)
+		if err != nil {
+			return part, fmt.Errorf("--range %w", err)
+		}
+		part.Length = span.Duration()
+	}
+	return part, nil
+}
+
+// parseTime returns the zero time for a flag that was not given.
+func parseTime(flag, text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return span, fmt.Errorf("--range %w", err)
+		return t, fmt.Errorf("%s %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", flag, text)
+	}
+	return t, nil
+}
+
+// span returns the range of Prometheus' history: by default, the last 24 hours.
+func (f rangeFlags) span() (timespan.Span, error) {
+	part, err := f.given()
+	if err != nil {
+		return timespan.Span{}, err
+	}
+	end, length := cmp.Or(part.End, time.Now().Truncate(time.Second)), cmp.Or(part.Length, 24*time.Hour)
+	if f.Start != "" && f.Range != "" {
+		end = part.Start.Add(length)
+	} else if f.Start != "" {
+		length = max(0, end.Sub(part.Start))
+	}
+	span, err := timespan.Last(model.Duration(length).String(), model.TimeFromUnixNano(end.UnixNano()))
+	if err != nil {
+		return span, fmt.Errorf("the time from --start to the end, %w", err)
 	}
 	return span, nil
 }

@@ -23,6 +23,7 @@ const description = `Judge vLLM's history in Prometheus against your objectives.
 
   booster-analyze --range 24h
   booster-analyze --range 7d --prometheus-url http://prometheus:9090 --selector 'namespace="prod"'
+  booster-analyze --log server.log
   booster-analyze --format json --out-dir out --fail-under 80
 
 "booster-analyze report --help" lists the flags of a report.

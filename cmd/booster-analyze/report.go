@@ -20,6 +20,7 @@ import (
 
 type reportCommand struct {
 	rangeFlags
+	Log          []string      `sep:"none" help:"Read this log of a vLLM server in place of Prometheus: plain or gzip, or - for standard input. Repeat it for each replica." placeholder:"FILE"`
 	Compare      string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
 	GPUHourPrice config.Price  `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
 	Format       report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
@@ -65,6 +66,14 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 }
 
 func (c *reportCommand) analyze(ctx context.Context, g *grammar) (*analyzer.Result, error) {
+	cfg, err := g.load()
+	if err != nil {
+		return nil, err
+	}
+	cfg.GPUs.HourlyPrice = cmp.Or(c.GPUHourPrice, cfg.GPUs.HourlyPrice)
+	if len(c.Log) > 0 {
+		return c.analyzeLogs(ctx, g, cfg)
+	}
 	span, err := c.span()
 	if err != nil {
 		return nil, err
@@ -75,11 +84,6 @@ func (c *reportCommand) analyze(ctx context.Context, g *grammar) (*analyzer.Resu
 			return nil, fmt.Errorf("--compare %q is not a time to go back; write it like 24h or 7d", c.Compare)
 		}
 	}
-	cfg, err := g.load()
-	if err != nil {
-		return nil, err
-	}
-	cfg.GPUs.HourlyPrice = cmp.Or(c.GPUHourPrice, cfg.GPUs.HourlyPrice)
 	a, err := analyzer.New(cfg)
 	if err != nil {
 		return nil, err
