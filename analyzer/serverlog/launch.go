@@ -30,6 +30,8 @@ var (
 
 	// largerMemoryShare is the release that raised the default of --gpu-memory-utilization from 0.9.
 	largerMemoryShare = version.Must(version.NewVersion("0.20.0"))
+	// unsetMemoryShare follows the last release known to have such a default. In 0.36 it depends on the device.
+	unsetMemoryShare = version.Must(version.NewVersion("0.34.0"))
 	// computedPromptsOnly is the release from which the prompt throughput leaves out cached tokens.
 	computedPromptsOnly = version.Must(version.NewVersion("0.16.0"))
 )
@@ -105,8 +107,10 @@ func (l *launch) defaults() model.LabelSet {
 	case l.release == nil:
 	case l.release.LessThan(largerMemoryShare):
 		defaults[catalog.MemoryShareLabel] = "0.9"
-	default:
+	case l.release.LessThan(unsetMemoryShare):
 		defaults[catalog.MemoryShareLabel] = model.LabelValue(formatNumber(engine.DefaultMemoryShare))
+	default:
+		defaults[catalog.MemoryShareLabel] = "None"
 	}
 	return defaults
 }

@@ -17,6 +17,12 @@ func (r *Reader) notes(measured []*replica, span timespan.Span) []string {
 	if note := promptNote(measured); note != "" {
 		notes = append(notes, note)
 	}
+	for _, rep := range measured {
+		if rep.endsHolding > 0 && rep.clock <= span.To {
+			notes = append(notes, fmt.Sprintf("The last periodic line of %s has %s and no tokens. An engine that hangs writes no further line.",
+				fitToShow(rep.name), report.Plural(rep.endsHolding, "request")))
+		}
+	}
 	if r.lacksZone {
 		notes = append(notes, "The log has no year and no zone: times are those of the server's clock, and the year is assumed.")
 	}

@@ -44,6 +44,8 @@ type replica struct {
 	untold   []timespan.Span
 	restarts []instant
 	failures []failure
+	// endsHolding counts the requests in engines whose last line had no tokens.
+	endsHolding int
 
 	release  *version.Version
 	launches []*launch
@@ -141,7 +143,7 @@ func (r *replica) notice(l *line) {
 	startsWith := func(text string) bool { return bytes.HasPrefix(l.message, []byte(text)) }
 	isWebServer := l.date.month == 0
 	switch {
-	case l.isError:
+	case l.isError, startsWith("[shutdown] MPClient: engine core exited unexpectedly"):
 		r.noticeError(l.message)
 	case startsWith("Application startup complete"):
 		if r.isLaunching() {
@@ -194,7 +196,7 @@ func (r *replica) noticeSettings(message []byte) {
 
 var (
 	failureLine = regexp.MustCompile(`^(EngineCore (encountered a fatal error|hit an exception|failed to start)|WorkerProc failed to start|` +
-		`AsyncLLM output_handler failed|(Worker proc|Engine core proc|RayWorkerProc) .*died unexpectedly)`)
+		`AsyncLLM output_handler failed|(Worker proc|Engine core proc|RayWorkerProc) .*died unexpectedly|.*engine core exited unexpectedly)`)
 	exceptionLine = regexp.MustCompile(`^[\w.]*(Error|Exception)(: |$)`)
 )
 
@@ -205,10 +207,11 @@ func (r *replica) noticeError(message []byte) {
 			latest.exception = fitToShow(string(message))
 		}
 	case !r.isStopping && r.clock != 0 && failureLine.Match(message):
-		wasServing := r.phase == serving
-		if wasServing && bytes.Contains(message, []byte("failed to start")) {
+		isOfStart := bytes.Contains(message, []byte("failed to start"))
+		if isOfStart && r.phase == serving {
 			return // That is another process, which shares the log.
 		}
+		wasServing := r.phase != starting && !isOfStart
 		r.failures = append(r.failures, failure{at: r.clock, wasServing: wasServing, message: fitToShow(string(message))})
 		if r.stop(); wasServing {
 			r.downSince = r.clock
@@ -241,7 +244,11 @@ func (r *replica) stop() {
 	if r.phase != serving {
 		return
 	}
+	r.endsHolding = 0
 	for _, s := range r.streams {
+		if !s.last.hasTokens() {
+			r.endsHolding += int(s.last.running + s.last.waiting)
+		}
 		s.end(r.clock)
 	}
 	r.up, r.phase = append(r.up, timespan.Span{From: r.since, To: r.clock}), unseen

@@ -43,7 +43,7 @@ func (r Report) briefHeadroom() report.Facts {
 }
 
 func (r Report) headroomBlocks() []report.Block {
-	if r.Partial {
+	if r.Partial || r.Source.Log != "" {
 		return nil
 	}
 	var facts report.Facts
