@@ -57,6 +57,15 @@ func standInModel(t *testing.T) string {
 	return folder
 }
 
+// standInAdapter returns the folder of a LoRA adapter with no weights.
+func standInAdapter(t *testing.T) string {
+	folder := t.TempDir()
+	if err := os.WriteFile(filepath.Join(folder, "adapter_config.json"), []byte(`{"r": 8, "lora_alpha": 16, "target_modules": ["q_proj"]}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return folder
+}
+
 // startReal returns once the model is ready. program is its path under .cache/.
 func startReal(t *testing.T, program string, args ...string) *realStack {
 	t.Helper()

@@ -4,8 +4,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -86,10 +84,7 @@ func (s *realStack) latestCore() int {
 
 // One server has all of these features, since a start takes longer than a load.
 func TestVLLMWithDataParallelismAdaptersOffloadingAndShedding(t *testing.T) {
-	adapter := t.TempDir()
-	if err := os.WriteFile(filepath.Join(adapter, "adapter_config.json"), []byte(`{"r": 8, "lora_alpha": 16, "target_modules": ["q_proj"]}`), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	adapter := standInAdapter(t)
 	s := startReal(t, currentVLLM, "--", "-dp=2", "--enable-lora", "--max-loras=1", "--lora-modules", "a="+adapter, "b="+adapter,
 		"--kv-offloading-size=4", "--num-gpu-blocks-override=128", "--max-model-len=4096", "--max-num-seqs=4", "--max-num-queued-reqs=12")
 	s.said(`leaves the model's answers unchanged`)
