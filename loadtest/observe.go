@@ -2,8 +2,11 @@ package loadtest
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/enginepage"
@@ -12,7 +15,17 @@ import (
 	"gpubooster/loadtest/result"
 )
 
-const pageTimeout = 5 * time.Second
+const (
+	pageTimeout = 5 * time.Second
+	// A page costs an engine some milliseconds on the event loop that streams its tokens, so it is
+	// read at most this often.
+	shortestPagePause = time.Second
+	// In a long run the pause is the time so far over this, so that a day takes under 1,000 readings.
+	pagePauseDivisor = 100
+)
+
+// A Diagnoser returns what a recording of the engines shows, worst first. It never returns nil.
+type Diagnoser func(*enginepage.Recording) []result.Finding
 
 // observe starts to follow the server's own metrics. The function that it
 // returns adds to run, which must have its figures by then, what they showed.
@@ -21,19 +34,29 @@ func (t *Tester) observe(ctx context.Context, run *result.Run) (stop func()) {
 	before := readEngines(ctx, t.opts.Metrics)
 	sampling, stopSampling := context.WithCancel(ctx)
 	var (
-		gpus    gpuLog
-		sampler sync.WaitGroup
+		gpus      gpuLog
+		recording *enginepage.Recording
+		samplers  sync.WaitGroup
 	)
 	if len(t.opts.Exporters) > 0 {
-		sampler.Go(func() { gpus = sampleGPUs(sampling, t.opts.Exporters, t.model.ID, t.opts.Logger) })
+		samplers.Go(func() { gpus = sampleGPUs(sampling, t.opts.Exporters, t.model.ID, t.opts.Logger) })
+	}
+	if before != nil && t.opts.Diagnose != nil {
+		recording = enginepage.NewRecording(t.model.ID, t.opts.Metrics, time.Now(), before)
+		samplers.Go(func() { recordEngines(sampling, t.opts.Metrics, recording) })
 	}
 	return func() {
 		stopSampling()
-		sampler.Wait()
+		samplers.Wait()
 		var server result.Server
 		if before != nil {
 			run.Simulated = before[0].Simulated
-			describeEngines(&server, before, readEngines(ctx, t.opts.Metrics), t.model.ID)
+			after := readEngines(ctx, t.opts.Metrics)
+			describeEngines(&server, before, after, t.model.ID)
+			if recording != nil && after != nil {
+				recording.Add(time.Now(), after)
+				run.Findings = t.opts.Diagnose(recording)
+			}
 		}
 		gpus.describe(&server, run)
 		if server != (result.Server{}) {
@@ -42,16 +65,32 @@ func (t *Tester) observe(ctx context.Context, run *result.Run) (stop func()) {
 	}
 }
 
+// recordEngines adds readings until ctx ends. The one after a failed reading covers its time too.
+func recordEngines(ctx context.Context, endpoints []enginepage.Endpoint, recording *enginepage.Recording) {
+	start := time.Now()
+	for sleepUntil(ctx, time.Now().Add(max(shortestPagePause, time.Since(start)/pagePauseDivisor))) {
+		if pages := readEngines(ctx, endpoints); pages != nil {
+			recording.Add(time.Now(), pages)
+		}
+	}
+}
+
 // readEngines returns the page of every engine, or nil if one has none: a part
 // of the servers must not speak for all.
-func readEngines(ctx context.Context, endpoints []enginepage.Endpoint) (pages []enginepage.Page) {
-	for _, e := range endpoints {
-		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := e.Fetch(ctx)
-		if cancel(); err != nil || !page.IsEngine() {
-			return nil
-		}
-		pages = append(pages, page)
+func readEngines(ctx context.Context, endpoints []enginepage.Endpoint) []enginepage.Page {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	pages := make([]enginepage.Page, len(endpoints))
+	var reads errgroup.Group
+	for i, e := range endpoints {
+		reads.Go(func() (err error) {
+			pages[i], err = e.FetchWithHistograms(ctx)
+			return err
+		})
+	}
+	isOfNoEngine := func(p enginepage.Page) bool { return !p.IsEngine() }
+	if reads.Wait() != nil || len(pages) == 0 || slices.ContainsFunc(pages, isOfNoEngine) {
+		return nil
 	}
 	return pages
 }
@@ -60,12 +99,8 @@ func describeEngines(server *result.Server, before, after []enginepage.Page, mod
 	var sum tally.Tally
 	for i, page := range after {
 		change, _ := page.Since(before[i])
-		models := change.ByModel()
-		for name, t := range models {
-			if name == model || len(models) == 1 {
-				sum.Add(*t)
-			}
-		}
+		_, t := change.OfModel(model)
+		sum.Add(t)
 	}
 	if reuse, counted := figure.ReuseOf(&sum); counted {
 		server.CacheHitRatio = &reuse.Hit

@@ -47,6 +47,8 @@ type Options struct {
 	IdleTimeout, Timeout time.Duration
 	// Metrics and Exporters are the pages that are read beside a run.
 	Metrics, Exporters []enginepage.Endpoint
+	// Diagnose, unless nil, explains each run from the pages of Metrics.
+	Diagnose Diagnoser
 	// GPU and GPUs describe the server's hardware, for later comparisons.
 	GPU  string
 	GPUs int

@@ -12,6 +12,7 @@ import (
 	"gpubooster/internal/report"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
+	"gpubooster/stack/loaddiagnosis"
 )
 
 // benchmark waits for the model, runs the default load test and prints its table.
@@ -29,7 +30,7 @@ func (m *monitoring) benchmark(ctx context.Context, streams cli.Streams, log *sl
 			return err
 		}
 	}
-	opts.Exporters = []enginepage.Endpoint{sidecar}
+	opts.Exporters, opts.Diagnose = []enginepage.Endpoint{sidecar}, loaddiagnosis.With(m.cfg)
 	if m.served != nil {
 		for opts.APIKey = m.served.plans[0].APIKey; !m.served.isReady(ctx); time.Sleep(partPoll) {
 			if ctx.Err() != nil {

@@ -83,7 +83,7 @@ func TestReportJudgesEachModelByItsObjectives(t *testing.T) {
 		t.Errorf("posted %s", got)
 	}
 	for format, want := range map[string]string{
-		"text": "--max-num-batched-tokens", "markdown": "| **missed** |", "html": "&lt;b&gt;a", "csv": ",900,100,1000,", "inferencemax": `"median_intvty": 50`,
+		"text": "has no diagnosis", "markdown": "| **missed** |", "html": "&lt;b&gt;a", "csv": ",900,100,1000,", "inferencemax": `"median_intvty": 50`,
 	} {
 		if got := mustReport(t, ".", "--format", format); !strings.Contains(got, want) {
 			t.Errorf("%s lacks %s:\n%s", format, want, got)

@@ -16,6 +16,7 @@ import (
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
 	"gpubooster/loadtest/workload"
+	"gpubooster/stack/loaddiagnosis"
 )
 
 type workloadFlags struct {
@@ -46,6 +47,7 @@ func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtes
 		InputTokens: w.InputTokens, OutputTokens: w.OutputTokens, SharedPrefix: w.SharedPrefix, Prefixes: w.Prefixes, Turns: w.Turns,
 		PromptFile: w.PromptFile, TraceFile: w.Trace, Seed: w.Seed, Shards: 1,
 	}}
+	opts.Diagnose = loaddiagnosis.With(cfg)
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
 		opts.Workload.Shard, opts.Workload.Shards = opts.Shard.Index, opts.Shard.Count
 	}

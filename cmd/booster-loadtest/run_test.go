@@ -96,6 +96,7 @@ func TestFlagsHaveThePackagesDefaults(t *testing.T) {
 	}
 	got, err := g.Run.options(config.Default(), nil)
 	got.Endpoints, got.Metrics, got.Header, got.TLS, got.Objectives, got.Progress, got.APIKey = nil, nil, nil, nil, nil, nil, ""
+	got.Diagnose = nil
 	if err != nil || !reflect.DeepEqual(got, loadtest.Defaults()) {
 		t.Errorf("%+v, %v", got, err)
 	}

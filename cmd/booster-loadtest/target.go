@@ -33,7 +33,7 @@ type targetFlags struct {
 	IdleTimeout time.Duration    `default:"5m" help:"Fail a request that gets no byte for this long."`
 	Timeout     time.Duration    `default:"1h" help:"Fail a request that takes this long in all."`
 
-	MetricsURLs  []string `name:"metrics-url" sep:"," placeholder:"URL" help:"An engine's metrics, for the hit ratio and preemptions. Default: each --url."`
+	MetricsURLs  []string `name:"metrics-url" sep:"," placeholder:"URL" help:"An engine's metrics, for the diagnosis, the hit ratio and preemptions. Default: each --url."`
 	ExporterURLs []string `name:"exporter-url" sep:"," placeholder:"URL" help:"A booster-exporter, for GPU use and joules per token."`
 	GPU          string   `name:"gpu" placeholder:"TYPE" help:"The server's GPU type, such as H100, to store with the run."`
 	GPUs         int      `name:"gpus" placeholder:"N" help:"The server's number of GPUs, for per-GPU figures."`

@@ -4,7 +4,6 @@ package main
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,8 +21,6 @@ import (
 	"gpubooster/internal/timespan"
 	"gpubooster/loadtest"
 )
-
-var doctorProgram = flag.String("doctor", "", "path of vllm-doctor, whose findings are shown beside ours")
 
 // The files of a recording. The span is written last, so a folder that has one is whole.
 const (
@@ -78,9 +75,6 @@ func recordPlanted(t *testing.T, dir string, flags []string, load plantedLoad) {
 			}
 		})
 	}
-	// vllm-doctor reads gauges as they are now, so it must look while the load is on.
-	time.Sleep(plantedLoadTime - 15*time.Second)
-	s.consultDoctor()
 	clients.Wait()
 	span.To = model.Now()
 	s.settle()
@@ -139,24 +133,4 @@ func adapterFlags(t *testing.T, names []string) []string {
 		flags = append(flags, name+"="+folder)
 	}
 	return flags
-}
-
-// doctorSources names the files that hold what vllm-doctor made of the engine's page, and of its series.
-var doctorSources = [...]string{"doctor-page.json", "doctor-series.json"}
-
-func (s *realStack) consultDoctor() {
-	if *doctorProgram == "" {
-		return
-	}
-	var asked sync.WaitGroup
-	for i, args := range [][]string{{s.engine + "/metrics"}, {s.prometheus, "--since=1m"}} {
-		asked.Go(func() {
-			// Its exit status tells of the server's health.
-			said, _ := exec.Command(*doctorProgram, append([]string{"diagnose", "--output=json"}, args...)...).CombinedOutput()
-			if err := os.WriteFile(filepath.Join(s.dir, doctorSources[i]), said, 0o600); err != nil {
-				s.t.Error(err)
-			}
-		})
-	}
-	asked.Wait()
 }

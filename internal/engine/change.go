@@ -16,6 +16,15 @@ type Change struct {
 	Proposed string `json:"proposed"`
 }
 
+// String gives the change as it would be typed, as in "--max-num-seqs 64 (now 4)".
+func (c Change) String() string {
+	text := strings.TrimSpace(c.Setting + " " + c.Proposed)
+	if c.Current != "" {
+		text += " (now " + c.Current + ")"
+	}
+	return text
+}
+
 // IsFlag reports whether the setting is a flag of "vllm serve".
 func (c Change) IsFlag() bool { return strings.HasPrefix(c.Setting, "--") }
 

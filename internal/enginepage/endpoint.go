@@ -73,10 +73,17 @@ func (e Endpoint) Base() *url.URL {
 	return &base
 }
 
-// Fetch reads an engine's page.
-func (e Endpoint) Fetch(ctx context.Context) (page Page, err error) {
+// Fetch reads the counters and gauges of an engine's page.
+func (e Endpoint) Fetch(ctx context.Context) (Page, error) { return e.fetch(ctx, withoutHistograms()) }
+
+// FetchWithHistograms is like Fetch, and keeps the histograms too.
+func (e Endpoint) FetchWithHistograms(ctx context.Context) (Page, error) {
+	return e.fetch(ctx, withHistograms())
+}
+
+func (e Endpoint) fetch(ctx context.Context, set metricSet) (page Page, err error) {
 	err = e.Read(ctx, func(r io.Reader) (err error) {
-		page, err = Parse(r)
+		page, err = set.parse(r)
 		return err
 	})
 	return page, err

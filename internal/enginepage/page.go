@@ -21,20 +21,29 @@ import (
 	"gpubooster/internal/catalog"
 )
 
-// signals are those that a Page keeps.
-var signals = append(slices.DeleteFunc(slices.Clone(catalog.EngineSignals), func(s *catalog.Signal) bool {
-	return s.Kind == catalog.Histogram
-}), catalog.KVCapacity, catalog.CacheConfig, catalog.Awake)
+// signals are those that a Page can keep.
+var signals = append(slices.Clone(catalog.EngineSignals), catalog.KVCapacity, catalog.CacheConfig, catalog.Awake)
 
-var metricsByName = sync.OnceValue(func() map[string]*catalog.Metric {
-	byName := map[string]*catalog.Metric{}
+// A metricSet holds the metrics to keep, by name.
+type metricSet map[string]*catalog.Metric
+
+// Histograms are most of a page, so they are kept only for those who ask.
+var (
+	withHistograms    = sync.OnceValue(func() metricSet { return newMetricSet(signals) })
+	withoutHistograms = sync.OnceValue(func() metricSet {
+		return newMetricSet(slices.DeleteFunc(slices.Clone(signals), func(s *catalog.Signal) bool { return s.Kind == catalog.Histogram }))
+	})
+)
+
+func newMetricSet(signals []*catalog.Signal) metricSet {
+	set := metricSet{}
 	for _, m := range catalog.Metrics(signals...) {
 		if m.Term.Dialect != catalog.Exporter {
-			byName[m.Name] = &m
+			set[m.Name] = &m
 		}
 	}
-	return byName
-})
+	return set
+}
 
 // A Page is one reading. The zero value is that of a process that has just started.
 type Page struct {
@@ -56,16 +65,18 @@ type series struct {
 }
 
 // maxKeptBytes bounds the text that is parsed, which takes some 30 times its size
-// in memory. One engine has about 4 KiB of it.
+// in memory. One engine has about 4 KiB of it, and ten times that with histograms.
 const maxKeptBytes = 4 << 20
 
-// Parse reads Prometheus' text format.
-func Parse(r io.Reader) (Page, error) {
+// Parse reads the counters and gauges in Prometheus' text format.
+func Parse(r io.Reader) (Page, error) { return withoutHistograms().parse(r) }
+
+func (set metricSet) parse(r io.Reader) (Page, error) {
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxKeptBytes)
 	for lines.Scan() {
-		if !isSkipped(lines.Bytes()) {
+		if !set.skips(lines.Bytes()) {
 			kept.Write(lines.Bytes())
 		}
 		kept.WriteByte('\n') // Errors keep their line numbers.
@@ -81,26 +92,30 @@ func Parse(r io.Reader) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	return FromFamilies(slices.Collect(maps.Values(families)))
+	return set.keep(slices.Collect(maps.Values(families)))
 }
 
-// isSkipped reports whether a line is a comment, or a sample that no Page keeps.
+// skips reports whether a line is a comment, or a sample that is not kept.
 // Whatever else it is, the parser judges.
-func isSkipped(line []byte) bool {
+func (set metricSet) skips(line []byte) bool {
 	line = bytes.TrimLeft(line, " \t")
 	if bytes.HasPrefix(line, []byte("#")) {
 		return true
 	}
 	name := string(line[:max(bytes.IndexAny(line, "{ \t"), 0)])
-	return metricsByName()[name] == nil && name != catalog.ProcessStart && name != catalog.Simulated && model.LegacyValidation.IsValidMetricName(name)
+	return set[name] == nil && name != catalog.ProcessStart && name != catalog.Simulated && model.LegacyValidation.IsValidMetricName(name)
 }
 
 // FromFamilies keeps the samples of the catalog's counters and gauges, if they
 // are finite and not negative.
 func FromFamilies(families []*dto.MetricFamily) (Page, error) {
+	return withoutHistograms().keep(families)
+}
+
+func (set metricSet) keep(families []*dto.MetricFamily) (Page, error) {
 	var p Page
 	for _, family := range families {
-		metric := metricsByName()[family.GetName()]
+		metric := set[family.GetName()]
 		p.Simulated = p.Simulated || family.GetName() == catalog.Simulated
 		if metric == nil && family.GetName() != catalog.ProcessStart {
 			continue
@@ -123,9 +138,7 @@ func FromFamilies(families []*dto.MetricFamily) (Page, error) {
 }
 
 // IsEngine reports whether the page has any series of a model server.
-func (p Page) IsEngine() bool {
-	return slices.ContainsFunc(p.series, func(s series) bool { return s.metric.Term.Dialect.IsEngine() })
-}
+func (p Page) IsEngine() bool { return p.Dialect() != "" }
 
 // CacheConfig is what a vLLM server's page says about its KV cache. What it does not say is 0.
 type CacheConfig struct {

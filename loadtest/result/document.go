@@ -27,7 +27,7 @@ func (rep *Report) Document() report.Document {
 			{Title: "Latency", Blocks: filled(latencyTable(runs))},
 			{Title: "Per GPU", Blocks: perGPUBlocks(runs)},
 			{Title: "Objectives", Blocks: rep.objectiveBlocks()},
-			{Title: "What to try", Blocks: rep.findings()},
+			{Title: "What to try", Blocks: rep.whatToTry()},
 			{Title: "Sources", Detail: true, Folded: true, Blocks: filled(sourceTable(runs))},
 		},
 	}
@@ -148,34 +148,4 @@ func objectiveTable(runs []Judged) []report.Block {
 		return filled(t)
 	}
 	return withNotes(t, report.Notes{"No data for " + strings.Join(absent, ", ") + "."})
-}
-
-// findings gives each piece of advice once, with the runs that it is for.
-func (rep *Report) findings() (blocks []report.Block) {
-	type miss struct {
-		objective slo.Objective
-		advice    string
-	}
-	var evidence groups[miss, string]
-	for _, j := range rep.Runs {
-		for i, o := range j.objectives {
-			if j.Outcomes[i].Verdict != slo.Missed {
-				continue
-			}
-			text := j.Name
-			if value, known := j.Figure(o.Figure); known {
-				text += " (" + report.Against(value, o.Target, o.Figure.Unit) + ")"
-			}
-			evidence.add(miss{o, j.Outcomes[i].Advice}, text)
-		}
-	}
-	for _, service := range []bool{true, false} {
-		for _, m := range evidence.keys {
-			if runs := evidence.members[m]; m.objective.Figure.IsService() == service {
-				title := fmt.Sprintf("%s %s is missed in %s", m.objective.Name(), report.Target(m.objective), report.Plural(len(runs), "run"))
-				blocks = append(blocks, report.Finding{Title: report.Text{Text: title, Tone: report.Bad}, Evidence: report.List(runs, 3) + ".", Advice: m.advice})
-			}
-		}
-	}
-	return blocks
 }

@@ -46,6 +46,9 @@ func mergeShards(shards []*Run) *Run {
 	}
 	for _, s := range shards {
 		whole.add(s)
+		if whole.Findings == nil {
+			whole.Findings = s.Findings
+		}
 	}
 	for name, place := range whole.byName() {
 		var parts []*Latency

@@ -70,7 +70,7 @@ func (j Judged) outcome(o slo.Objective) Outcome {
 		}
 	}
 	if out.Verdict == slo.Missed {
-		out.Advice = j.advice(o)
+		out.Advice, _ = j.advice(o)
 	}
 	return out
 }

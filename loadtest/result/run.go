@@ -67,6 +67,9 @@ type Run struct {
 
 	Latencies
 	Server *Server `json:"server,omitempty"`
+	// Findings are the diagnosis of the engines' metrics, worst first. They are nil if there was
+	// no diagnosis, and empty if it found nothing.
+	Findings []Finding `json:"findings,omitzero"`
 }
 
 // Latencies are those of successful requests. In an open loop TTFT, FirstAnswer
