@@ -93,6 +93,8 @@ func (tr *trial) apply(t *testing.T, c diagnose.Change) {
 				t.Fatal(err)
 			}
 			e.Speculation = sim.Speculation{Tokens: proposed.Tokens, Acceptance: 0.5}
+		case "--kv-offloading-size":
+			e.KVOffloadingSize = number
 		case "PYTHONHASHSEED":
 			e.LMCache.HashMismatch = false
 		case "max_local_cpu_size":

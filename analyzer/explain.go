@@ -25,9 +25,13 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 		incident := e.incident()
 		if e.isFramed() {
 			for _, f := range diagnose.Diagnose(diagnose.Case{Window: e.window, Whole: e.whole, IsIncident: true, Objectives: e.objectives, Config: cfg}) {
-				if f.Kind == diagnose.Fault {
-					findings, incident.Findings = append(findings, f), append(incident.Findings, f.ID)
+				if f.Kind != diagnose.Fault && f.ID != diagnose.BriefSlowness {
+					continue
 				}
+				if len(incident.Findings) == 0 {
+					incident.Replicas = f.Replicas
+				}
+				findings, incident.Findings = append(findings, f), append(incident.Findings, f.ID)
 			}
 		}
 		r.Incidents = append(r.Incidents, incident)

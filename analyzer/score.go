@@ -34,8 +34,7 @@ func outcomesOf(w *measure.Window, objectives []slo.Objective) []Outcome {
 // applies reports whether a figure means anything for a model that did such work. An embeddings
 // model writes no token, and a reranker at most one, so neither has token gaps or a throughput.
 func applies(f figure.Figure, t *tally.Tally) bool {
-	requests := t.Counters[catalog.Requests]
-	writesNoText := requests > 0 && t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] <= requests && t.Histograms[catalog.ITL].Count == 0
+	writesNoText := figure.WritesNoText(t)
 	switch f.Signal {
 	case catalog.ITL, catalog.TPOT:
 		return !writesNoText

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/slo"
 )
 
@@ -43,6 +45,9 @@ type Finding struct {
 	Title string `json:"title"`
 	// Evidence gives the numbers.
 	Evidence string `json:"evidence"`
+	// Replicas and GPUs name those to blame, where it is not all of them.
+	Replicas []string              `json:"replicas,omitempty"`
+	GPUs     []catalog.GPUIdentity `json:"gpus,omitempty"`
 	// When lists the times at which it held.
 	When   []Period `json:"when"`
 	Change *Change  `json:"change,omitempty"`
@@ -63,12 +68,7 @@ type Period struct {
 }
 
 // A Change is a flag or setting to alter.
-type Change struct {
-	Setting string `json:"setting"`
-	// Current is empty if it is not known.
-	Current  string `json:"current,omitempty"`
-	Proposed string `json:"proposed"`
-}
+type Change = engine.Change
 
 // A rule looks for one finding, and returns nil if the scene does not show it.
 type rule func(*scene) *lead
@@ -77,12 +77,15 @@ type rule func(*scene) *lead
 // held at the same time.
 var rules = []rule{
 	gpuXID, gpuECC, gpuTooHot, gpuPowerCapped, gpuStraggler, restarts, modelDown, engineStalled,
-	replicaImbalance, cpuStarved, poorSpeculation, lmcacheSlowRetrieval,
+	differentSettings, replicaImbalance, transfersFail, autoscalerLags, cpuStarved, poorSpeculation, lmcacheSlowRetrieval,
 	firstOf(lmcacheChunkRounding, lmcacheNeverHits), prefixCachingOff,
-	firstOf(kvPoolSmall, kvOvercommitted, kvTokensCostly, kvNoRoom),
+	// Free remedies come before those that cost quality, and those before more GPUs.
+	unlessOneReplica(firstOf(kvPoolSmall, kvEvictsPrefixes, secondTierTooSmall, kvOvercommitted, kvMayEvictPrefixes, kvTokensCostly, kvNoRoom)),
 	firstOf(lmcacheTooSmall, lmcacheUnused), firstOf(hitsFallWithLoad, lowPrefixReuse),
-	lastResort(firstOf(sequenceCap, longPromptsBlock, prefillBudgetSmall, prefillCrowdsDecode, outOfCapacity, slowDecode)),
-	unexplainedLatency, serverErrors,
+	lastResort(firstOf(
+		sequenceCap, deferredWaits, slowReplica, poolSaturated, longPromptsBlock, prefillBudgetSmall, prefillCrowdsDecode,
+		outOfCapacity, slowDecode, longPrompts)),
+	unexplainedLatency, firstOf(loadShedding, serverErrors), memoryUnused,
 	gpuImbalance, lowDemand, lmcacheNotExposed,
 	serviceMet, cacheEffective, kvHeadroom,
 }
@@ -109,10 +112,24 @@ func lastResort(look rule) rule {
 	}
 }
 
+// unlessOneReplica keeps a rule from tuning every replica for the trouble of one with other settings.
+func unlessOneReplica(look rule) rule {
+	return func(s *scene) *lead {
+		if slices.ContainsFunc(s.leads, func(l *lead) bool { return l.ID == idSettingsDiffer && l.explains }) {
+			return nil
+		}
+		return look(s)
+	}
+}
+
 // Diagnose returns what a case shows, worst first.
 func Diagnose(c Case) []Finding {
 	s := newScene(c)
-	for _, look := range rules {
+	looks := rules
+	if briefSlowness(s) != nil {
+		looks = []rule{gpuXID, gpuECC, briefSlowness}
+	}
+	for _, look := range looks {
 		if l := look(s); l != nil {
 			s.add(l)
 		}

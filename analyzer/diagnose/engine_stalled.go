@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"gpubooster/analyzer/measure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/timespan"
 )
@@ -15,6 +16,7 @@ func engineStalled(s *scene) *lead {
 	}
 	l := newLead(Finding{
 		ID: idEngineStalled, Kind: Fault, Title: "The engines had requests but made no progress", Harm: s.outageHarm(held.spans.Duration()),
+		Replicas: s.replicasThat(func(r *measure.Replica) bool { return len(r.Stalled().Inside(s.Span)) > 0 }),
 		Evidence: "For " + report.Duration(held.spans.Duration()) + " no token was counted." + describeLoad(held),
 		Advice:   "A hung engine can still pass its health check. Restart it when it has work and no tokens, as booster-launch does.",
 		TradeOff: "Too short a limit kills an engine that is only compiling.",

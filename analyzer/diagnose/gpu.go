@@ -57,6 +57,9 @@ func (s *scene) blameHardware(f Finding, events []gpuEvent) *lead {
 			return trouble.From >= event.From.Add(-time.Minute) && trouble.From <= event.To.Add(longestPause)
 		})
 	})
+	for _, e := range events {
+		s.blameGPUs(&f, e.gpu)
+	}
 	l := &lead{Finding: f, held: timespan.Join(at, 0).Plus(following)}
 	l.Kind, l.Harm = Fault, s.harm(s.during(following), slowness|failures)+s.outageHarm(down.Minus(down.Minus(following)).Duration())
 	l.explains = l.Harm > 0 && covers(following, s.slow.spans)

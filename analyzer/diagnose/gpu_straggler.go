@@ -41,13 +41,15 @@ func gpuStraggler(s *scene) *lead {
 		return nil
 	}
 	_, own, next := busiest(hosts[worst.Host], steps)
-	return s.blame(Finding{
+	f := Finding{
 		ID: idGPUStraggler, Title: "One GPU is busier than those that work with it",
 		Evidence: fmt.Sprintf("%s was busy %s of the time, and no other on its host over %s.%s", gpuName(worst), percent(own), percent(next), s.unjoined()),
 		Advice:   "GPUs that share a model wait for the slowest. Check its clocks, its PCIe and NVLink links, and whether another process uses it.",
 		TradeOff: "Moving traffic off the host meanwhile loads the others.",
 		Confirm:  "The host's GPUs come within 15 points of one another, and token gaps shorten.",
-	}, held, slowness)
+	}
+	s.blameGPUs(&f, worst)
+	return s.blame(f, held, slowness)
 }
 
 // busiest returns the GPU with the highest utilization in some steps, that

@@ -17,7 +17,7 @@ const (
 
 // gpuTooHot finds GPUs that slow down to stay cool, which is always a fault.
 func gpuTooHot(s *scene) *lead {
-	held, evidence, _ := s.throttling(catalog.GPUThermalThrottle, "Heat")
+	held, evidence, gpus := s.throttling(catalog.GPUThermalThrottle, "Heat")
 	if held == nil {
 		return nil
 	}
@@ -27,6 +27,7 @@ func gpuTooHot(s *scene) *lead {
 		TradeOff: "Moving traffic off the host meanwhile loads the others.",
 		Confirm:  "Its throttled time stops growing under load, and its clock matches its neighbours'.",
 	}, held, slowness)
+	s.blameGPUs(&l.Finding, gpus...)
 	l.Kind, l.Harm = Fault, l.Harm+latentHarm
 	return l
 }
@@ -44,15 +45,16 @@ func gpuPowerCapped(s *scene) *lead {
 		TradeOff: "More power and heat.",
 		Confirm:  "Its clock rises under the same load.",
 	}
-	if 2*gpus >= len(s.Group.GPUs) {
+	if 2*len(gpus) >= len(s.Group.GPUs) {
 		return newLead(f, held)
 	}
+	s.blameGPUs(&f, gpus...)
 	return s.blame(f, held, slowness)
 }
 
 // throttling returns the steps in which a GPU was throttled for a fair part of
-// the time, the evidence, and the number of such GPUs. held is nil without any.
-func (s *scene) throttling(reason *catalog.Signal, cause string) (held *stretch, evidence string, gpus int) {
+// the time, the evidence, and those GPUs. held is nil without any.
+func (s *scene) throttling(reason *catalog.Signal, cause string) (held *stretch, evidence string, gpus []*measure.GPU) {
 	const fairPart, tooBrief = 0.2, 2 * time.Minute
 	var (
 		names   []string
@@ -64,12 +66,15 @@ func (s *scene) throttling(reason *catalog.Signal, cause string) (held *stretch,
 		if e.Amount < fairPart*s.M.Grid.At(e.Step).Duration().Seconds() {
 			continue
 		}
+		if totals[e.gpu] == 0 {
+			gpus = append(gpus, e.gpu)
+		}
 		totals[e.gpu] += time.Duration(e.Amount * float64(time.Second))
 		steps[e.Step], longest, names = true, max(longest, totals[e.gpu]), append(names, gpuName(e.gpu))
 	}
 	if longest < tooBrief {
-		return nil, "", 0
+		return nil, "", nil
 	}
 	evidence = fmt.Sprintf("%s slowed %s for up to %s.%s", cause, report.List(slices.Compact(names), mostListed), report.Duration(longest), s.unjoined())
-	return s.pick(func(i int) bool { return steps[i] }), evidence, len(totals)
+	return s.pick(func(i int) bool { return steps[i] }), evidence, gpus
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/report"
 )
 
@@ -38,7 +39,7 @@ func hitsFallWithLoad(s *scene) *lead {
 		Confirm:  "The hit ratio holds at the peak. If it does not, the peak's prompts just repeat less.",
 	}
 	if s.hasSpareMemory() {
-		f.Change = s.change(flagMemoryShare, plain(usualMemoryShare))
+		f.Change = s.change(flagMemoryShare, plain(engine.DefaultMemoryShare))
 	}
 	return s.blameCache(f, busy)
 }

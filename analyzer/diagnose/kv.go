@@ -8,24 +8,27 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/internal/tally"
 )
 
 const (
 	// fullKV leaves no room for a long prompt.
 	fullKV = 0.9
 	// thrashing is the preemptions a request beyond which they matter by themselves.
-	thrashing = 0.01
-	// usualMemoryShare is vLLM's default, and the most that is proposed.
-	usualMemoryShare = 0.92
+	thrashing        = 0.01
 	spareMemoryShare = 0.85
 )
 
 // kvPressure returns the steps in which a full KV cache held requests up, or nil.
 // A full cache with no queue and no preemption is a busy, healthy server.
 func (s *scene) kvPressure() *stretch {
-	held := s.where(func(t *tally.Tally) bool {
-		return kvOf(t) >= fullKV && (hasQueue(t) || t.Counters[catalog.Preemptions] > 0)
+	waited := s.waits.on(kvBlocks)
+	if s.bottleneck(sequenceSlots) != nil && s.queueDelays() && waited.seconds() < blameShare*s.waits.seconds() {
+		return nil // It filled now and then, but the queue has another cause.
+	}
+	full := s.stepsOf(waited).steps
+	held := s.pick(func(i int) bool {
+		step := &s.Group.Steps[i]
+		return slices.Contains(full, i) || kvOf(step) >= fullKV && step.Counters[catalog.Preemptions] > 0
 	})
 	if held.isThrashing() || s.blame(Finding{}, held, slowness).Kind == Fault {
 		return held
@@ -49,7 +52,14 @@ func (s *scene) blameKV(f Finding, held *stretch) *lead {
 		evidence += ", with " + report.Plural(int(math.Round(held.Counters[catalog.Preemptions])), "preemption")
 	}
 	f.Evidence = evidence + "." + describeLoad(held) + f.Evidence
+	if f.ID != idKVEvictsPrefixes && s.couldUseATier() {
+		f.Advice += " If conversations return, offloading to a second tier saves computing their evicted prefixes again."
+	}
+	f.Replicas = namesOf(replicasOf(s.waits.on(kvBlocks)))
 	f.Confirm = "At the same load, KV cache use stays under " + percent(fullKV) + " and preemptions stop."
+	if f.ID == idKVEvictsPrefixes || f.ID == idSecondTierTooSmall {
+		f.Confirm = "At the same load, cache hits rise and more requests finish."
+	}
 	return s.blame(f, held, slowness)
 }
 

@@ -9,11 +9,11 @@ import (
 const idKVOvercommitted = "kv_overcommitted"
 
 // kvOvercommitted finds more requests running than their tokens have room for.
-// Running fewer lengthens the queue, so it is advised only where token gaps are
-// the greater harm.
+// Running fewer lengthens the queue, so it is advised only where first tokens
+// are still on time.
 func kvOvercommitted(s *scene) *lead {
 	held := s.kvPressure()
-	if held == nil || !held.isThrashing() || s.worse() != slowTokens {
+	if held == nil || !held.isThrashing() || s.suffers(slowStart) || !s.suffers(slowTokens) {
 		return nil
 	}
 	fits := math.Floor(0.75 * held.mean(catalog.RunningRequests))

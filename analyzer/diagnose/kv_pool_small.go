@@ -1,6 +1,9 @@
 package diagnose
 
-import "gpubooster/internal/figure"
+import (
+	"gpubooster/internal/engine"
+	"gpubooster/internal/figure"
+)
 
 const idKVPoolSmall = "kv_pool_small"
 
@@ -16,7 +19,7 @@ func kvPoolSmall(s *scene) *lead {
 	}
 	return s.blameKV(Finding{
 		ID: idKVPoolSmall, Title: "GPU memory is left unused", Evidence: evidence,
-		Change:   s.change(flagMemoryShare, plain(usualMemoryShare)),
+		Change:   s.change(flagMemoryShare, plain(engine.DefaultMemoryShare)),
 		Advice:   "Give the engine the spare GPU memory; all of it becomes KV cache.",
 		TradeOff: "Less margin against running out of memory, and none for another process on the same GPUs.",
 	}, held)

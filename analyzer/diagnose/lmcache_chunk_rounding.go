@@ -23,8 +23,8 @@ func lmcacheChunkRounding(s *scene) *lead {
 	return s.blameCache(Finding{
 		ID: idLMCacheChunkRounding, Title: "Prompts are too short for LMCache's chunks",
 		Evidence: fmt.Sprintf("LMCache matches whole chunks only and found %s. The mean prompt had %s tokens, and %s.", percent(st.lmcacheHits()), whole(st.promptLength()), words),
-		Change:   s.change(keyChunkSize, plain(proposed)),
-		Advice:   "Use smaller chunks, of a multiple of the engine's block size. For exact repeats, save_unfull_chunk also helps.",
+		Change:   s.change(s.chunkSetting(), plain(proposed)),
+		Advice:   "Use smaller chunks, of a multiple of the engine's block size.",
 		TradeOff: "More keys, and more and smaller transfers.",
 		Confirm:  "LMCache's own hit ratio rises to the share of a prompt that repeats.",
 	}, st)

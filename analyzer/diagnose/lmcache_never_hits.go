@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/engine"
 )
 
 const idLMCacheNeverHits = "lmcache_never_hits"
@@ -12,7 +13,7 @@ const idLMCacheNeverHits = "lmcache_never_hits"
 // GPU hits of a chunk or more prove that there was something to find.
 func lmcacheNeverHits(s *scene) *lead {
 	st := s.all
-	if !(st.lmcacheHits() < 0.01) || st.Counters[catalog.LMCacheStored] < st.Counters[catalog.LMCacheLookups]/100 {
+	if s.tier != engine.LMCacheInProcess || !(st.lmcacheHits() < 0.01) || st.Counters[catalog.LMCacheStored] < st.Counters[catalog.LMCacheLookups]/100 {
 		return nil
 	}
 	f := Finding{

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/tally"
 )
 
@@ -16,10 +17,14 @@ func lmcacheNotExposed(s *scene) *lead {
 	if !s.wantsLMCache || slices.ContainsFunc(s.M.Total.Steps, isExposed) || !(s.all.requests() >= enoughRequests) {
 		return nil
 	}
+	advice := "Scrape the page of LMCache's server."
+	if s.tier == engine.LMCacheInProcess {
+		advice = "Set PROMETHEUS_MULTIPROC_DIR to an empty folder before the engine starts, or scrape LMCache's own port."
+	}
 	return newLead(Finding{
 		ID: idLMCacheNotExposed, Kind: Note, Title: "LMCache's metrics are not exposed",
 		Evidence: "The configuration runs LMCache, but " + whole(s.all.requests()) + " requests left no series of its lookups.",
-		Advice:   "Set PROMETHEUS_MULTIPROC_DIR to an empty folder before the engine starts, or scrape LMCache's own port.",
+		Advice:   advice,
 		Confirm:  "The report shows LMCache's own hit ratio.",
 	}, s.all)
 }

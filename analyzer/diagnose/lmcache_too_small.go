@@ -1,11 +1,11 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/report"
 )
 
@@ -22,14 +22,14 @@ func lmcacheTooSmall(s *scene) *lead {
 	f := Finding{
 		ID: idLMCacheTooSmall, Title: "LMCache evicts while its hit ratio is low",
 		Evidence: fmt.Sprintf("It found %s of the tokens that it looked up, and its workers evicted %s chunks.", percent(hits), whole(evictions)),
-		Advice:   "Give it more host memory, or add local_disk and max_local_disk_size.",
-		TradeOff: "The size is pinned in host memory once for each GPU, and a disk is slower. Neither helps if the evicted prompts never return.",
-		Confirm:  "LMCache's own hit ratio rises. Its enable_chunk_statistics shows beforehand how much reuse is possible.",
+		Advice:   "Give it more host memory.",
+		TradeOff: "Host memory. It gains nothing if the evicted prompts never return.",
+		Confirm:  "LMCache's own hit ratio rises.",
 	}
 	// A tier that evicts is full, so its use shows its size.
 	held := st.Gauges[catalog.LMCacheMemory].Max
-	if size := cmp.Or(s.number(keyCPUSize), math.Round(held/gibibyte)); size > 0 {
-		f.Change = &Change{Setting: keyCPUSize, Current: plain(size), Proposed: plain(4 * size)}
+	if f.Change = s.largerTier(math.Round(held / gibibyte)); s.tier == engine.LMCacheInProcess {
+		f.Advice += " The size is pinned once for each GPU. A slower disk can stand behind it, with local_disk and max_local_disk_size."
 	}
 	if held > 0 {
 		f.Evidence += " A worker held at most " + report.Quantity(held, catalog.Bytes) + "."

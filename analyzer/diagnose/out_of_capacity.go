@@ -10,19 +10,15 @@ import (
 
 const idOutOfCapacity = "out_of_capacity"
 
-// smallBatch is the most running requests at which a step still costs about as
-// much as reading the weights.
-const smallBatch = 16
-
 // outOfCapacity finds a queue, or slow steps of many requests, that no setting explains.
 func outOfCapacity(s *scene) *lead {
-	if !s.isSaturated() && (!s.suffers(slowTokens) || !(s.slow.mean(catalog.RunningRequests) > smallBatch)) {
+	if !s.isSaturated() && (!s.suffers(slowTokens) || !s.batchSlowsTokens()) {
 		return nil
 	}
 	f := Finding{
 		ID: idOutOfCapacity, Title: "Demand exceeded what the replicas can serve",
 		Evidence: fmt.Sprintf("The engines took in %s and put out %s.%s",
-			s.slow.describeRate(catalog.PromptTokens), s.slow.describeRate(catalog.OutputTokens), describeLoad(s.slow)),
+			s.slow.describeRate(catalog.PromptTokens), s.slow.describeRate(catalog.OutputTokens), describeLoad(s.slow)+s.describeGaps()),
 		Advice: "Add replicas, or limit what is let in. Half as many again is a first step, since the metrics do not show how much demand went unserved." +
 			s.onVLLM("On one host, --data-parallel-size does the same."),
 		TradeOff: "More GPUs, and prefix caches that are split over more replicas.",
@@ -36,8 +32,9 @@ func outOfCapacity(s *scene) *lead {
 
 // isSaturated reports whether a standing queue made first tokens late.
 func (s *scene) isSaturated() bool {
-	const standingQueue = 4
-	return s.suffers(slowStart) && s.slow.isQueueing() && s.slow.mean(catalog.WaitingRequests) >= standingQueue
+	// A few requests wait behind any long prompt. A queue of several shows more work than the steps can do.
+	const several = 4
+	return s.standing != nil || s.queueDelays() && queueOf(&s.slow.Tally).Mean() >= several
 }
 
 func (st *stretch) describeRate(tokens *catalog.Signal) string {

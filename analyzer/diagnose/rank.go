@@ -48,6 +48,7 @@ func Rank(findings []Finding) []Finding {
 			incidents = append(incidents, f)
 		} else {
 			incidents[i].When, incidents[i].Harm = periodsOf(incidents[i].spans().Plus(f.spans())), incidents[i].Harm+f.Harm
+			incidents[i].Replicas = blamedByEither(incidents[i].Replicas, f.Replicas)
 		}
 	}
 	slices.SortStableFunc(incidents, worstFirst)
@@ -62,6 +63,14 @@ func Rank(findings []Finding) []Finding {
 	}
 	slices.SortStableFunc(ranked, worstFirst)
 	return ranked
+}
+
+// blamedByEither joins two lists of replicas. An empty one stands for all.
+func blamedByEither(a, b []string) []string {
+	if a == nil || b == nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func (f Finding) repeats(o Finding) bool { return f.ID == o.ID && f.Is(o.Deployment) }
@@ -80,7 +89,7 @@ func (f *Finding) absorb(whole Finding) {
 // latencyPatterns are the findings that are read from the shape of latency alone.
 var latencyPatterns = []string{
 	idKVPoolSmall, idKVOvercommitted, idKVTokensCostly, idKVNoRoom, idSequenceCap, idLongPromptsBlock,
-	idPrefillBudgetSmall, idPrefillCrowdsDecode, idOutOfCapacity, idSlowDecode, idUnexplainedLatency,
+	idKVEvictsPrefixes, idSecondTierTooSmall, idLongPrompts, idPrefillBudgetSmall, idPrefillCrowdsDecode, idOutOfCapacity, idSlowDecode, idUnexplainedLatency,
 }
 
 // blurs reports whether f is the whole range's coarser reading of times that

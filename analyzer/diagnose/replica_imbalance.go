@@ -47,7 +47,7 @@ func replicaImbalance(s *scene) *lead {
 	}
 	share := min(totals[hot].Counters[catalog.OutputTokens]/together[hot], 1)
 	f := Finding{
-		ID: idReplicaImbalance, Kind: Note, Title: "One replica takes far more than its share",
+		ID: idReplicaImbalance, Kind: Note, Title: "One replica takes far more than its share", Replicas: []string{hot.Name},
 		Evidence: fmt.Sprintf("%s put out %s of the tokens, where an even share is %s.", hot.Name, percent(share), percent(due[hot]/together[hot])),
 		Advice:   "Route each request to the replica with the fewest in flight. Sticky sessions and long-lived connections often cause this.",
 		TradeOff: "Requests that move away from their prefix lose cache hits.",

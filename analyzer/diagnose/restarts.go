@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/report"
 	"gpubooster/internal/timespan"
 )
@@ -46,7 +47,7 @@ func restarts(s *scene) *lead {
 	}
 	spans := timespan.Join(away, 0)
 	f := Finding{
-		ID: idRestarts, Kind: Note, Title: "Engines restarted",
+		ID: idRestarts, Kind: Note, Title: "Engines restarted", Replicas: names,
 		Evidence: report.Plural(count, "restart") + ", of " + report.List(names, mostListed) + ". Each loses the requests in flight, which no counter shows, and the GPU's cache.",
 		Advice: "Read the end of the log before each, and look for an out-of-memory kill or a liveness probe that is too strict." +
 			s.onVLLM("Keep VLLM_CACHE_ROOT on a volume, so that a start need not compile again."),
@@ -60,7 +61,7 @@ func restarts(s *scene) *lead {
 	if l.held = spans; looping {
 		l.Kind, l.Title, l.Harm = Fault, "An engine restarts again and again", l.Harm+latentHarm*float64(count)
 	}
-	if down := s.Group.Down.Inside(s.Span); down.Duration() >= shortestOutage && covers(spans, down) {
+	if down := s.Group.Down.Inside(s.Span); down.Duration() >= deployment.ShortestOutage && covers(spans, down) {
 		l.Kind, l.Harm = Fault, l.Harm+s.outageHarm(down.Duration())
 	}
 	return l

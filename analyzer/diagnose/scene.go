@@ -9,6 +9,7 @@ import (
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/internal/tally"
 	"gpubooster/internal/timespan"
@@ -29,6 +30,8 @@ const (
 	longestPause = 5 * time.Minute
 )
 
+var noTarget = math.Inf(1)
+
 // A trouble is a set of ways in which service can be poor.
 type trouble int
 
@@ -47,7 +50,10 @@ type scene struct {
 	all, slow *stretch
 	// missed holds the service objectives that the case misses.
 	missed []slo.Objective
-	leads  []*lead
+	waits  waits
+	// standing holds the steps of a lasting queue whose harm no latency shows. It is nil without one.
+	standing *stretch
+	leads    []*lead
 }
 
 // A lead is a finding with what ranking needs to know of it.
@@ -56,6 +62,8 @@ type lead struct {
 	held timespan.Spans
 	// explains says that it accounts for the latency, so that no tuning is due.
 	explains bool
+	// troubles are those that it is blamed for.
+	troubles trouble
 }
 
 func newScene(c Case) *scene {
@@ -69,6 +77,8 @@ func newScene(c Case) *scene {
 			s.missed = append(s.missed, o)
 		}
 	}
+	s.waits = s.findWaits()
+	s.standing = s.standingQueue()
 	s.slow = s.troubled(slowness)
 	return s
 }
@@ -76,7 +86,8 @@ func newScene(c Case) *scene {
 // troubled returns the steps that miss any of the case's missed objectives on some troubles.
 func (s *scene) troubled(of trouble) *stretch {
 	return s.where(func(t *tally.Tally) bool {
-		return slices.ContainsFunc(s.missed, func(o slo.Objective) bool {
+		hasStandingQueue := s.standing != nil && of&slowStart != 0 && queueOf(t).Max > 0
+		return hasStandingQueue || slices.ContainsFunc(s.missed, func(o slo.Objective) bool {
 			bad, _ := badEvents(t, o)
 			return bad > 0 && s.troubleOf(o)&of != 0
 		})
@@ -111,6 +122,9 @@ func (s *scene) troubleOf(o slo.Objective) trouble {
 
 // harm returns how many budgets of the whole range some troubles spent in a stretch.
 func (s *scene) harm(st *stretch, of trouble) (budgets float64) {
+	if s.standing != nil && of&slowStart != 0 {
+		budgets = s.queuedTime(st).Seconds() / s.Whole.Span.Duration().Seconds() / meanBudget
+	}
 	for _, o := range s.missed {
 		if s.troubleOf(o)&of == 0 {
 			continue
@@ -134,8 +148,26 @@ func (s *scene) outageHarm(d time.Duration) float64 {
 
 // suffers reports whether the case misses an objective by any of the troubles.
 func (s *scene) suffers(of trouble) bool {
-	return slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return s.troubleOf(o)&of != 0 })
+	hasStandingQueue := s.standing != nil && of&slowStart != 0
+	return hasStandingQueue || slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return s.troubleOf(o)&of != 0 })
 }
+
+// queueDelays reports whether waiting for a turn made first tokens late, or had them shed.
+func (s *scene) queueDelays() bool {
+	return s.standing != nil || s.suffers(slowStart) && (s.slow.isQueueing() || s.delaysFirstTokens(s.waits))
+}
+
+// delaysFirstTokens reports whether some waits took half of the late first tokens' time.
+func (s *scene) delaysFirstTokens(ws waits) bool {
+	if s.Histograms[catalog.TTFT].Count == 0 {
+		return ws.seconds() >= s.Span.Duration().Seconds() // One request or more waited, on average.
+	}
+	meanwhile := ws.where(func(w wait) bool { return slices.Contains(s.slow.steps, w.step) })
+	return s.suffers(slowStart) && meanwhile.seconds() >= s.slow.Histograms[catalog.TTFT].Sum/2
+}
+
+// writesNoText reports whether the model gives embeddings or scores, for which no KV cache is kept.
+func (s *scene) writesNoText() bool { return figure.WritesNoText(&s.Whole.Tally) }
 
 // worse returns whichever of slowStart and slowTokens did more harm, or 0.
 func (s *scene) worse() trouble {
@@ -151,7 +183,7 @@ func (s *scene) worse() trouble {
 
 // target returns the tightest latency limit on any of the signals, or +Inf.
 func (s *scene) target(signals ...*catalog.Signal) float64 {
-	limit := math.Inf(1)
+	limit := noTarget
 	for _, o := range s.Objectives {
 		if slices.Contains(signals, o.Figure.Signal) && o.Comparison == slo.AtMost {
 			limit = min(limit, o.Target)
@@ -167,7 +199,7 @@ func newLead(f Finding, held *stretch) *lead { return &lead{Finding: f, held: he
 // their harm, and otherwise as a note.
 func (s *scene) blame(f Finding, held *stretch, of trouble) *lead {
 	l := newLead(f, held)
-	l.Kind = Note
+	l.Kind, l.troubles = Note, of
 	if harm := s.harm(held, of); harm > 0 && harm >= blameShare*s.harm(s.all, of) {
 		l.Kind, l.explains, l.Harm = Fault, true, s.harm(held, slowness|failures)
 		l.Evidence += " " + s.describeMisses(held, slowness|failures)
@@ -175,9 +207,23 @@ func (s *scene) blame(f Finding, held *stretch, of trouble) *lead {
 	return l
 }
 
+// blameWaits returns f as the fault behind some waits.
+func (s *scene) blameWaits(f Finding, waited waits) *lead {
+	f.Replicas = namesOf(replicasOf(waited))
+	held := s.stepsOf(waited)
+	l := s.blame(f, held, slowStart)
+	if s.Histograms[catalog.TTFT].Count == 0 && l.Kind != Fault {
+		l.Kind, l.explains, l.Harm = Fault, true, held.spans.Duration().Seconds()/s.Whole.Span.Duration().Seconds()/meanBudget
+	}
+	return l
+}
+
 // describeMisses gives the figures of the troubles' objectives that a stretch missed.
 func (s *scene) describeMisses(st *stretch, of trouble) string {
 	var parts []string
+	if s.standing != nil && of&slowStart != 0 {
+		parts = append(parts, "A queue stood for about "+report.Duration(s.queuedTime(st))+".")
+	}
 	for _, o := range s.missed {
 		if bad, _ := badEvents(&st.Tally, o); bad == 0 || s.troubleOf(o)&of == 0 {
 			continue
@@ -190,8 +236,9 @@ func (s *scene) describeMisses(st *stretch, of trouble) string {
 
 // add completes a lead and ranks it behind any cause that was found before it.
 func (s *scene) add(l *lead) {
+	s.nameReplicas(l)
 	l.Deployment, l.InIncident, l.When, l.Evidence = s.Group.ID, s.IsIncident, periodsOf(l.held), strings.TrimSpace(l.Evidence)
-	if l.Change != nil && isFlag(l.Change.Setting) && !s.isVLLM {
+	if l.Change != nil && l.Change.IsFlag() && !s.isVLLM {
 		l.Change = nil
 	}
 	for _, cause := range s.leads {

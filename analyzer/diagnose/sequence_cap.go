@@ -3,30 +3,47 @@ package diagnose
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/tally"
+	"gpubooster/internal/slo"
 )
 
 const idSequenceCap = "sequence_cap"
 
-// sequenceCap finds a queue behind a flat number of running requests, while the
-// KV cache and the token gaps have room for more.
+// sequenceCap finds a queue behind the limit on running requests, while the KV cache has room for more.
 func sequenceCap(s *scene) *lead {
-	queued := s.where(hasQueue)
-	limit := queued.Gauges[catalog.RunningRequests].Max
-	held := s.where(func(t *tally.Tally) bool { return hasQueue(t) && t.Gauges[catalog.RunningRequests].Max == limit })
-	set, kv := s.number(flagMaxSeqs), kvOf(&held.Tally)
-	isFlat := len(held.steps) >= 3 && len(held.steps) >= len(queued.steps)*3/4 && held.mean(catalog.RunningRequests) >= 0.8*limit
-	if !s.suffers(slowStart) || s.suffers(slowTokens) || !s.slow.isQueueing() || !isFlat || set > 0 && set != limit || !(kv > 0 && kv <= 0.7) {
+	waited := s.bottleneck(sequenceSlots)
+	if waited == nil || !s.queueDelays() {
 		return nil
 	}
-	return s.blame(Finding{
+	// Someone who set a limit on token gaps may have capped the batch to keep it.
+	if slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return o.Configured && s.troubleOf(o) == slowTokens }) {
+		return nil
+	}
+	load := waited.load()
+	limit, used := load.Gauges[catalog.RunningRequests].Max, load.mean(catalog.KVUsage)
+	f := Finding{
 		ID: idSequenceCap, Title: "Requests queued behind the limit on running requests",
-		Evidence: fmt.Sprintf("While requests waited, the number running was flat at %s and KV cache use was at most %s.%s", whole(limit), percent(kv), describeLoad(held)),
-		Change:   &Change{Setting: flagMaxSeqs, Current: plain(limit), Proposed: plain(math.Ceil(limit * min(2, fullKV/kv)))},
-		Advice:   "Let more requests run at once; the KV cache has room for them.",
+		Evidence: fmt.Sprintf("For %s of the waiting, the number running was at %s.%s", percent(waited.seconds()/s.waits.seconds()), whole(limit), describeLoad(load)),
+		Change:   &Change{Setting: flagMaxSeqs, Current: plain(limit), Proposed: plain(higherCap(limit, queueOf(&load.Tally).Max, used))},
+		Advice:   "Let more requests run at once.",
 		TradeOff: "Slower tokens for each request, and more KV cache in use.",
 		Confirm:  "Running requests pass " + whole(limit) + ", the queue empties, and token gaps still meet their objective.",
-	}, held, slowStart)
+	}
+	if used > 0 {
+		f.Evidence += " The KV cache had room: " + percent(used) + " was in use."
+	}
+	return s.blameWaits(f, waited)
+}
+
+// higherCap admits the queue, as far as the KV cache has room. A queue that grows without end overstates
+// the demand, so one step goes no further than sixteen times the limit or vLLM's lowest default.
+func higherCap(limit, queued, kvUsed float64) float64 {
+	const lowestDefault = 256
+	proposed := min(max(2*limit, limit+queued), 16*limit, max(2*limit, lowestDefault))
+	if kvUsed > 0 {
+		proposed = min(proposed, limit*fullKV/kvUsed)
+	}
+	return max(math.Floor(proposed), limit+1)
 }

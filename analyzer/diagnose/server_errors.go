@@ -15,10 +15,12 @@ func serverErrors(s *scene) *lead {
 		return nil
 	}
 	failed := figure.ErrorRatio.Events(&held.Tally, 0)
-	return newLead(Finding{
+	l := newLead(Finding{
 		ID: idServerErrors, Kind: Fault, Title: "Requests failed", Harm: s.harm(held, failures),
 		Evidence: fmt.Sprintf("At least %s of %s requests failed. %s", whole(failed.Bad.Lower), whole(failed.All), s.describeMisses(held, failures)),
 		Advice:   "The metrics do not say why; the engine's log of that time does. Start with any other finding that held then.",
 		Confirm:  "The error ratio returns under its objective.",
 	}, held)
+	l.troubles = failures
+	return l
 }

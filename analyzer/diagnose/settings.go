@@ -2,11 +2,9 @@ package diagnose
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/prometheus/common/model"
 
@@ -14,6 +12,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
+	"gpubooster/internal/engine"
 	"gpubooster/internal/report"
 )
 
@@ -29,18 +28,28 @@ const (
 	flagSpeculation   = "--speculative-config"
 	flagAPIServers    = "--api-server-count"
 	flagPrefixCaching = "--enable-prefix-caching"
+	flagTierSize      = "--" + engine.OffloadingSizeFlag
+	flagLoRA          = "--enable-lora"
+	flagMaxLoRAs      = "--max-loras"
 
-	keyChunkSize   = "chunk_size"
-	keyCPUSize     = "max_local_cpu_size"
-	keyMinRetrieve = "min_retrieve_tokens"
-	keyHashSeed    = "PYTHONHASHSEED"
-	keyReplicas    = "replicas"
+	keyChunkSize       = "chunk_size"
+	keyCPUSize         = "max_local_cpu_size"
+	keyMinRetrieve     = "min_retrieve_tokens"
+	keyHashSeed        = "PYTHONHASHSEED"
+	keyServerSize      = "lmcache server --l1-size-gb"
+	keyServerChunkSize = "lmcache server --chunk-size"
+	keyReplicas        = "replicas"
 
 	defaultChunkSize = 256
 	gibibyte         = 1 << 30
 )
 
-func isFlag(setting string) bool { return strings.HasPrefix(setting, "--") }
+// settingFlags gives the flag behind each label of vLLM's cache settings that has one.
+var settingFlags = map[model.LabelName]string{
+	catalog.MemoryShareLabel: flagMemoryShare, catalog.KVTypeLabel: flagKVType, catalog.PrefixCachingLabel: flagPrefixCaching,
+	catalog.OffloadingSizeLabel: flagTierSize, catalog.KVBlockSizeLabel: "--block-size",
+	catalog.KVBytesLabel: "--kv-cache-memory-bytes", catalog.KVBlocksOverrideLabel: "--num-gpu-blocks-override",
+}
 
 // settings is what is known of how a model's engines were started.
 type settings struct {
@@ -49,6 +58,9 @@ type settings struct {
 	known map[string]string
 	// wantsLMCache says that the configuration runs LMCache.
 	wantsLMCache bool
+	tier         engine.SecondTier
+	// kvTokens is the size of an engine's KV cache, or 0.
+	kvTokens float64
 }
 
 // settingsOf reads the configuration, and lays over it what the engines report.
@@ -59,13 +71,17 @@ func settingsOf(c Case) settings {
 		s.known[flagMemoryShare] = plain(float64(share))
 	}
 	s.readEngine(c.Config.Engine, c.Group.Model)
-	for flag, label := range map[string]model.LabelName{
-		flagMemoryShare: catalog.MemoryShareLabel, flagKVType: catalog.KVTypeLabel, flagPrefixCaching: catalog.PrefixCachingLabel,
-	} {
+	current := slices.DeleteFunc(slices.Clone(c.Group.Replicas), func(r *measure.Replica) bool { return len(r.Scraped.Inside(c.Span)) == 0 })
+	for _, r := range current {
+		s.readFlags(r.Flags)
+		tokens, _ := strconv.ParseFloat(string(r.Settings()[catalog.KVTokensLabel]), 64)
+		s.kvTokens = max(s.kvTokens, tokens)
+	}
+	for label, flag := range settingFlags {
 		var values []string
-		for _, r := range c.Group.Replicas {
-			if v := r.Settings()[label]; v != "" && r.Scraped.Inside(c.Span).Duration() > 0 {
-				values = append(values, strings.NewReplacer("True", "on", "False", "off").Replace(string(v)))
+		for _, r := range current {
+			if v := r.Settings()[label]; v != "" {
+				values = append(values, flagValue(v))
 			}
 		}
 		if values = slices.Compact(values); len(values) == 1 {
@@ -74,37 +90,64 @@ func settingsOf(c Case) settings {
 			delete(s.known, flag) // The replicas differ.
 		}
 	}
+	s.tier = cmp.Or(s.tierInUse(c), s.tier)
 	return s
+}
+
+// tierInUse returns the second tier that the series show. Only in-process LMCache counts what it stores.
+func (s *settings) tierInUse(c Case) engine.SecondTier {
+	switch counts := &c.Whole.Tally; {
+	case counts.Has(catalog.LMCacheStored):
+		return engine.LMCacheInProcess
+	case counts.Has(catalog.LMCacheLookups):
+		return engine.LMCacheServer
+	case s.tier != engine.NoSecondTier:
+		return s.tier
+	case s.number(flagTierSize) > 0:
+		return engine.VLLMOffloading
+	case counts.Counters[catalog.ExternalHits] > 0 && len(c.Group.Pools) == 1:
+		return engine.OtherTier
+	default:
+		return engine.NoSecondTier
+	}
 }
 
 // readEngine takes the values of an engine section, if it serves the model.
 func (s *settings) readEngine(e config.Engine, served string) {
-	own := map[string]string{keyHashSeed: e.Env[keyHashSeed]}
+	flags, err := engine.ParseFlags(e.Args, nil)
+	if name := cmp.Or(flags.Value("served-model-name"), e.ServedModelName, e.Model); err != nil || name == "" || name != served {
+		return
+	}
+	s.known[keyHashSeed] = e.Env[keyHashSeed]
 	for key, n := range map[string]float64{
 		flagTensorSize: float64(e.TensorParallelSize), keyChunkSize: float64(e.LMCache.ChunkSize), keyCPUSize: float64(e.LMCache.CPUSize) / gibibyte,
 	} {
 		if n > 0 {
-			own[key] = plain(n)
+			s.known[key] = plain(n)
 		}
 	}
-	for i, word := range e.Args {
-		flag, value, joined := strings.Cut(word, "=")
-		switch flag = strings.ReplaceAll(flag, "_", "-"); {
-		case !isFlag(flag):
-		case joined:
-			own[flag] = value
-		case strings.HasPrefix(flag, "--no-"):
-			own["--"+strings.TrimPrefix(flag, "--no-")] = "off"
-		case i+1 < len(e.Args) && !strings.HasPrefix(e.Args[i+1], "-"):
-			own[flag] = e.Args[i+1]
-		default:
-			own[flag] = "on"
+	s.tier = map[config.CacheMode]engine.SecondTier{config.CacheInProcess: engine.LMCacheInProcess, config.CacheServer: engine.LMCacheServer}[e.LMCache.Mode]
+	s.wantsLMCache = s.tier != engine.NoSecondTier
+	s.readFlags(flags)
+}
+
+func (s *settings) readFlags(flags engine.Flags) {
+	for _, f := range flags {
+		value := cmp.Or(flags.Value(f.Setting()), engine.On)
+		if flags.IsOff(f.Setting()) {
+			value = engine.Off
 		}
+		s.known["--"+f.Setting()] = value
 	}
-	if name := cmp.Or(own["--served-model-name"], e.ServedModelName, e.Model); name != "" && name == served {
-		maps.Copy(s.known, own)
-		s.wantsLMCache = e.LMCache.Mode == config.CacheInProcess || e.LMCache.Mode == config.CacheServer
+	s.tier = cmp.Or(flags.SecondTier(), s.tier)
+}
+
+// chunkSetting names the size of LMCache's chunks where this kind of LMCache reads it.
+func (s settings) chunkSetting() string {
+	if s.tier == engine.LMCacheServer {
+		return keyServerChunkSize
 	}
+	return keyChunkSize
 }
 
 // number returns a setting's value, or 0 if it is not known as a number.

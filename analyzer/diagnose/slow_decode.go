@@ -16,12 +16,12 @@ func slowDecode(s *scene) *lead {
 	usual := st.quantile(catalog.ITL, 0.5)
 	missesGaps := slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return o.Figure.Signal == catalog.ITL })
 	isEven := !missesGaps || usual.Upper > s.target(catalog.ITL)
-	if !s.suffers(slowTokens) || !(st.mean(catalog.RunningRequests) <= smallBatch && usual.Upper > 0) || !isEven || st.mean(catalog.WaitingRequests) >= 1 {
+	if !s.suffers(slowTokens) || s.batchSlowsTokens() || !(usual.Upper > 0) || !isEven || st.mean(catalog.WaitingRequests) >= 1 {
 		return nil
 	}
 	f := Finding{
 		ID: idSlowDecode, Title: "Tokens are slow even at low load",
-		Evidence: "The median token gap was " + report.Bounded(usual, catalog.Seconds) + "." + describeLoad(st),
+		Evidence: "The median token gap was " + report.Bounded(usual, catalog.Seconds) + "." + describeLoad(st) + s.describeGaps(),
 		Confirm:  "The time per output token falls for a single request.",
 	}
 	const checkEager = "First make sure that " + flagEager + " is not set."
@@ -34,7 +34,7 @@ func slowDecode(s *scene) *lead {
 		f.Advice = "At this load a step is spent reading the weights. Spread them over more GPUs, or quantize them." + s.onVLLM(checkEager)
 		f.TradeOff = "More GPUs for each replica, or lower precision."
 	default:
-		f.Change = s.change(flagSpeculation, `{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_max":4}`)
+		f.Change = s.change(flagSpeculation, `{"method":"ngram_gpu","num_speculative_tokens":3,"prompt_lookup_max":4}`)
 		f.Advice = "At this load a step is spent reading the weights, so speculative decoding can add tokens cheaply. Prefer a draft model where there is one." + s.onVLLM(checkEager)
 		f.TradeOff = "It gains only as far as drafts are accepted, and can hurt at high load."
 	}

@@ -101,9 +101,9 @@ func (st *stretch) isQueueing() bool {
 	if st.Histograms[catalog.QueueTime].Summed > 0 && st.Histograms[catalog.TTFT].Summed > 0 {
 		return st.mean(catalog.QueueTime) >= st.mean(catalog.TTFT)/2
 	}
-	return st.mean(catalog.QueuedRequests) >= 1
+	return queueOf(&st.Tally).Mean() >= 1
 }
 
-func hasQueue(t *tally.Tally) bool { return t.Gauges[catalog.QueuedRequests].Max >= 1 }
+func hasQueue(t *tally.Tally) bool { return queueOf(t).Max >= 1 }
 
 func kvOf(t *tally.Tally) float64 { return t.Gauges[catalog.KVUsage].Max }

@@ -40,7 +40,7 @@ func describeObjective(o slo.Objective, value figure.Estimate) string {
 	return fmt.Sprintf("%s was %s (target %s).", o.Figure.Title, report.Against(value, o.Target, o.Figure.Unit), report.Target(o))
 }
 
-// describeLoad gives, as far as it is known, what an engine held and how long requests waited.
+// describeLoad gives, as far as it is known, what an engine held and where the time to a first token went.
 func describeLoad(st *stretch) string {
 	var parts []string
 	for _, part := range []struct {
@@ -49,15 +49,23 @@ func describeLoad(st *stretch) string {
 	}{
 		{catalog.RunningRequests, "%s requests ran on each engine"},
 		{catalog.WaitingRequests, "%s waited on each"},
-		{catalog.QueueTime, "queue time was %s"},
-		{catalog.PrefillTime, "prefill took %s"},
 	} {
 		if mean := st.mean(part.signal); mean >= 0 {
 			parts = append(parts, fmt.Sprintf(part.format, report.Quantity(mean, part.signal.Unit)))
 		}
 	}
 	if len(parts) == 0 {
+		return describeFirstToken(st)
+	}
+	return " On average " + strings.Join(parts, " and ") + "." + describeFirstToken(st)
+}
+
+// describeFirstToken splits the mean time to a first token. The rest goes into tokenizing and the API server.
+func describeFirstToken(st *stretch) string {
+	total, queue, prefill := st.mean(catalog.TTFT), st.mean(catalog.QueueTime), st.mean(catalog.PrefillTime)
+	if math.IsNaN(total + queue + prefill) {
 		return ""
 	}
-	return " On average " + strings.Join(parts, ", ") + "."
+	return fmt.Sprintf(" A first token took %s: %s in the queue, %s of prefill and %s for the rest.",
+		seconds(total), seconds(queue), seconds(prefill), seconds(max(total-queue-prefill, 0)))
 }

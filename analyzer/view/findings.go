@@ -46,6 +46,9 @@ func (r Report) findingBlocks() []report.Block {
 
 func (r Report) finding(f diagnose.Finding) report.Finding {
 	shown := report.Finding{Title: report.Text{Text: r.about(f.Deployment, f.Title), Tone: report.Bad}, Evidence: f.Evidence, Advice: f.Advice}
+	if len(f.Replicas) > 0 {
+		shown.Title.Text += " (" + report.List(f.Replicas, 3) + ")"
+	}
 	if f.Kind == diagnose.Note {
 		shown.Title.Tone = report.Plain
 	}
@@ -165,6 +168,9 @@ func what(in analyzer.Incident) string {
 			text = b.Name + " " + report.Against(*b.Value, b.Target, b.Figure.Unit)
 		}
 		parts = append(parts, text)
+	}
+	if len(in.Replicas) > 0 {
+		parts = append(parts, "on "+report.List(in.Replicas, 3))
 	}
 	if in.Ongoing {
 		parts = append(parts, "not over at the end of the range")

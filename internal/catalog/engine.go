@@ -80,6 +80,8 @@ var (
 		vllm("request_success_total").where("finished_reason", "error").lazy()}
 	// Rejections were turned away by a limit on the queue, some with a 5xx and some inside a stream.
 	Rejections = &Signal{"rejections", "Requests shed", Counter, Count, vllm("admission_rejections_total").lazy()}
+	// FailedTransfers are those of KV cache from a prefill replica.
+	FailedTransfers = &Signal{"failed_transfers", "Failed KV transfers", Counter, Count, vllm("nixl_num_failed_transfers_total").lazy()}
 	// FailedRequests counts all failures, none of which is in Requests.
 	FailedRequests = &Signal{"failed_requests", "Failed requests", Counter, Count, anyOf(
 		nim("request_failure_total"), tensorRT("request_error_total"))}
@@ -130,7 +132,7 @@ var (
 // one that a target exports shows when the target was scraped and restarted.
 var EngineSignals = []*Signal{
 	OutputTokens, PromptTokens, Requests, TTFT, ITL, TPOT, E2E, QueueTime, PrefillTime, PromptLength,
-	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, Rejections, FailedRequests,
+	Preemptions, DraftTokens, AcceptedTokens, HTTPRequests, HTTPErrors, FinishErrors, Rejections, FailedRequests, FailedTransfers,
 	GPUCachedTokens, ExternalCachedTokens, CachedTokens, UnattributedTokens, PrefixLookups, PrefixHits, ExternalLookups, ExternalHits,
 	BlockLookups, BlockHits, EvictedTokens,
 	LMCacheLookups, LMCacheHits, LMCacheStored, LMCacheEvictions, LMCacheRetrieveTime, LMCacheMemory,
@@ -186,5 +188,5 @@ var VLLMEdges = map[*Signal][]float64{
 	E2E: requestEdges, QueueTime: requestEdges, PrefillTime: requestEdges,
 }
 
-// Refinements are signals that only split up another, and that older recording rules lack.
-var Refinements = []*Signal{QueuedRequests, DeferredRequests}
+// Refinements are signals that only the diagnosis reads, and that older recording rules lack.
+var Refinements = []*Signal{QueuedRequests, DeferredRequests, FailedTransfers}

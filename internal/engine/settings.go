@@ -73,7 +73,7 @@ func ReadSettings(fs Flags) (Settings, error) {
 		KVDType:          fs.Value("kv-cache-dtype"),
 		Quantization:     fs.Value("quantization"),
 		Speculates:       fs.Mentions("speculative-config"),
-		SecondTier:       secondTierOf(fs),
+		SecondTier:       fs.SecondTier(),
 		CPUTierBytes:     int64(n.Real("kv-offloading-size", 0, 0, 1<<20) * gib),
 	}
 	if context := fs.Value("max-model-len"); context != "-1" && context != "auto" {

@@ -11,6 +11,8 @@ const (
 	LMCacheInProcess SecondTier = "in-process LMCache"
 	LMCacheServer    SecondTier = "LMCache's server"
 	VLLMOffloading   SecondTier = "vLLM's CPU tier"
+	// OtherTier is one that only its hits show.
+	OtherTier SecondTier = "an external cache"
 )
 
 // The flags that choose a connector, and so a second tier.
@@ -31,9 +33,9 @@ func (fs Flags) Connectors() string {
 	return strings.Join(text, " ")
 }
 
-// secondTierOf follows vLLM, in which --kv-offloading-size overwrites any other connector.
+// SecondTier follows vLLM, in which --kv-offloading-size overwrites any other connector.
 // A connector that only moves KV cache from prefill to decode is no tier.
-func secondTierOf(fs Flags) SecondTier {
+func (fs Flags) SecondTier() SecondTier {
 	connectors := fs.Connectors()
 	switch {
 	case fs.IsOn(OffloadingSizeFlag) && fs.Value(OffloadingBackendFlag) == "lmcache":

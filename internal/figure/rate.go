@@ -7,6 +7,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
+	"gpubooster/internal/tally"
 )
 
 // Total returns the figure for a counter's growth.
@@ -159,4 +160,10 @@ func extremeRateQuery(f Figure, w query.Writer, win Window) Query {
 	}
 	before := promql.Format("%s offset 5m", w.OfTargets(catalog.Up))
 	return exactQuery(promql.OverTime(extreme, win.Length, promql.And(orDown(w, f.sumQuery(w, rate5m)), w.Identity, before)))
+}
+
+// WritesNoText reports whether a model did the work of an embeddings model or a reranker: at most one token a request.
+func WritesNoText(t *tally.Tally) bool {
+	requests := t.Counters[catalog.Requests]
+	return requests > 0 && t.Has(catalog.OutputTokens) && t.Counters[catalog.OutputTokens] <= requests && t.Histograms[catalog.ITL].Count == 0
 }
