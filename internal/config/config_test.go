@@ -143,3 +143,10 @@ func TestABadProxyIsNotQuotedWithItsPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestANoBreakSpaceIsNamedBesideTheErrorThatItCauses(t *testing.T) {
+	_, err := load(t, "preset:\u00a0saturated-8xh100\ndeployments:\n  pod_label: pod\n")
+	if err == nil || !strings.Contains(err.Error(), "line 1 has a no-break space") {
+		t.Errorf("got %v", err)
+	}
+}

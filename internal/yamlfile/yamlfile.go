@@ -34,11 +34,21 @@ func Documents(text []byte) (roots []*yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return roots, nil
 		case err != nil:
-			return nil, err
+			return nil, withNoBreakSpace(err, text)
 		case !IsNull(document.Content[0]):
 			roots = append(roots, document.Content[0])
 		}
 	}
+}
+
+// withNoBreakSpace adds a likely cause of a syntax error. Text that is pasted from a web page
+// has such spaces, and no editor shows them.
+func withNoBreakSpace(err error, text []byte) error {
+	before, _, found := bytes.Cut(text, []byte("\u00a0"))
+	if !found {
+		return err
+	}
+	return fmt.Errorf("%w; line %d has a no-break space, so try an ordinary one there", err, bytes.Count(before, []byte("\n"))+1)
 }
 
 // Plain returns the one document of a file as a tree in block style, without comments, anchors,
