@@ -40,7 +40,7 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 		}
 	}
 	r.Range.Coverage = r.Coverage
-	r.Warnings = warningsOf(m, cfg)
+	r.Warnings = append(warningsOf(m, cfg), unfitWarnings(m, cfg)...)
 	return r
 }
 

@@ -99,6 +99,9 @@ func (s *Set) header() []string {
 	if s.writer.Fitted {
 		lines[1] = "The names and bucket edges are those that the server had."
 	}
+	for _, u := range s.unfit {
+		lines = append(lines, u.String())
+	}
 	for _, silent := range s.Silent {
 		lines = append(lines, fmt.Sprintf("Left out: %s, since %s.", silent.Alert, silent.Reason))
 	}

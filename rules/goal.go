@@ -1,14 +1,17 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -20,10 +23,19 @@ type goal struct{ config.Goal }
 func (g *generator) goals(keep func(slo.Objective) bool) (goals []goal) {
 	for _, o := range g.cfg.Goals() {
 		if keep(o.Objective) {
+			// With an override for each deployment, every one would otherwise list all before it.
+			o.For.Except = slices.DeleteFunc(slices.Clone(o.For.Except), func(other promql.Selector) bool { return areDisjoint(o.For.Only, other) })
 			goals = append(goals, goal{o})
 		}
 	}
 	return goals
+}
+
+// areDisjoint reports whether one selector requires a value that the other refuses.
+func areDisjoint(one, other promql.Selector) bool {
+	return slices.ContainsFunc(one, func(m *labels.Matcher) bool {
+		return m.Type == labels.MatchEqual && !accepts(other, model.LabelName(m.Name), model.LabelValue(m.Value))
+	})
 }
 
 // minimumsOf returns the goals that set a lower limit on a figure, and then one with no

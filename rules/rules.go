@@ -45,15 +45,16 @@ type Set struct {
 	groups []group
 	alerts []alert
 	writer query.Writer
+	unfit  []UnfitDefault
 }
 
 // Silent names an alert that could never fire, and why.
 type Silent struct{ Alert, Reason string }
 
 // Generate returns the rules for cfg's objectives on the metrics that w knows.
-// They have passed Prometheus' own checks of a rule file.
-func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
-	g := &generator{Writer: w, cfg: cfg}
+// The unfit defaults do not page. The rules have passed Prometheus' own checks of a rule file.
+func Generate(cfg *config.Config, w query.Writer, unfit ...UnfitDefault) (*Set, error) {
+	g := &generator{Writer: w, cfg: cfg, unfit: unfit}
 	g.Recorder, g.ForRules = g, true
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
@@ -65,7 +66,7 @@ func Generate(cfg *config.Config, w query.Writer) (*Set, error) {
 		family()
 	}
 
-	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w}
+	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w, unfit: unfit}
 	s.addGroup(recordsGroup, interval, "What the alerts read.", g.usedRecords())
 	s.addGroup(objectivesGroup, interval, "The objectives.", g.alertsOf(objectivesGroup))
 	s.addGroup(budgetsGroup, interval, "Error budgets. A long window proves the burn, and a short one that it goes on.", g.alertsOf(budgetsGroup))
@@ -169,10 +170,12 @@ type generator struct {
 	records, lateRecords []rule
 	alerts               []alert
 	silent               []Silent
+	unfit                []UnfitDefault
 }
 
 // add makes one event page once: a symptom waits until no other alert has paged for as long as its short windows last.
 func (g *generator) add(a alert) {
+	a = g.spareUnfit(a)
 	if a.isSymptom {
 		others := promql.Metric("ALERTS").Equal(model.LabelSet{"alertstate": "firing", "severity": model.LabelValue(critical)})
 		others = others.OneOf("component", "engine", "tap").With(labels.MatchNotEqual, model.AlertNameLabel, a.name)

@@ -121,6 +121,7 @@ func (s *Set) testsOf(a alert, o goal) (tests []testCase, impossible []string, e
 		}
 		// Another percentile of the same histogram may have paged first.
 		loud.impossible = loud.impossible || a.isSymptom && s.hasTwin(alert{}, o)
+		loud.impossible = loud.impossible || s.isSpared(a, o, f.labels)
 		add(loud, c.outcome, want)
 	}
 	calm := &story{w: s.writer, goal: o}

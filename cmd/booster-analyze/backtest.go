@@ -44,43 +44,54 @@ func (c *backtestCommand) Run(ctx context.Context, g *grammar, streams cli.Strea
 	if err != nil {
 		return err
 	}
-	var replayed *backtest.Rules
-	var leftOut []backtest.LeftOut
+	var result *backtest.Result
 	if len(c.Rules) > 0 {
-		replayed, err = backtest.ReadFiles(c.Rules...)
+		result, err = c.backtestFiles(ctx, client, span)
 	} else {
-		replayed, leftOut, err = fittedRules(ctx, cfg, client, span)
+		result, err = backtestFitted(ctx, cfg, client, span)
 	}
 	if err != nil {
 		return err
 	}
-	replayed.Interval = time.Duration(c.EvaluationInterval)
-	result, err := backtest.Run(ctx, client, replayed, span)
-	if err != nil {
-		return err
-	}
-	result.LeftOut = leftOut
 	return report.Write(streams.Out, c.Format, result)
 }
 
-// fittedRules returns the file that the rules command writes for this server and span.
-func fittedRules(ctx context.Context, cfg *config.Config, client *promapi.Client, span timespan.Span) (*backtest.Rules, []backtest.LeftOut, error) {
+func (c *backtestCommand) backtestFiles(ctx context.Context, client *promapi.Client, span timespan.Span) (*backtest.Result, error) {
+	replayed, err := backtest.ReadFiles(c.Rules...)
+	if err != nil {
+		return nil, err
+	}
+	replayed.Interval = time.Duration(c.EvaluationInterval)
+	return backtest.Run(ctx, client, replayed, span)
+}
+
+// backtestFitted replays the file that the rules command writes for this server and span.
+// All its groups state their interval.
+func backtestFitted(ctx context.Context, cfg *config.Config, client *promapi.Client, span timespan.Span) (*backtest.Result, error) {
 	w, err := inventory.Fit(ctx, client, cfg, span)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	set, err := rules.Generate(cfg, w)
+	unfit, warnings := unfitDefaults(ctx, cfg, span)
+	set, err := rules.Generate(cfg, w, unfit...)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	var text bytes.Buffer
 	if err := set.Write(&text); err != nil {
-		return nil, nil, err
-	}
-	var leftOut []backtest.LeftOut
-	for _, s := range set.Silent {
-		leftOut = append(leftOut, backtest.LeftOut(s))
+		return nil, err
 	}
 	fitted, err := backtest.Load("our rules", text.Bytes())
-	return fitted, leftOut, err
+	if err != nil {
+		return nil, err
+	}
+	result, err := backtest.Run(ctx, client, fitted, span)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range set.Silent {
+		result.LeftOut = append(result.LeftOut, backtest.LeftOut(s))
+	}
+	result.Warnings = append(result.Warnings, warnings...)
+	return result, nil
 }

@@ -12,6 +12,7 @@ type grammar struct {
 	sourceFlags
 
 	Report     reportCommand     `cmd:"" default:"withargs" help:"Judge a range of history against the objectives. This is the default command."`
+	Init       initCommand       `cmd:"" help:"Write a booster.yaml with the targets that each deployment met in its history."`
 	Rules      rulesCommand      `cmd:"" help:"Write Prometheus alert and recording rules for the objectives."`
 	Backtest   backtestCommand   `cmd:"" help:"Replay alert rules over history and list what would have fired."`
 	Dashboards dashboardsCommand `cmd:"" help:"Write Grafana dashboards for the objectives."`

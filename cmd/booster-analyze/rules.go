@@ -7,9 +7,12 @@ import (
 	"io"
 	"path/filepath"
 
+	"gpubooster/analyzer"
 	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
 	"gpubooster/internal/files"
 	"gpubooster/internal/report"
+	"gpubooster/internal/timespan"
 	"gpubooster/rules"
 )
 
@@ -37,7 +40,16 @@ func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams)
 	if err != nil {
 		return err
 	}
-	set, err := rules.Generate(cfg, w)
+	var unfit []rules.UnfitDefault
+	if w.Fitted && !c.HistoryOnly {
+		span, _ := c.span() // The writer has checked it.
+		var warnings []string
+		unfit, warnings = unfitDefaults(ctx, cfg, span)
+		for _, warning := range warnings {
+			fmt.Fprintln(streams.Err, warning)
+		}
+	}
+	set, err := rules.Generate(cfg, w, unfit...)
 	if err != nil {
 		return err
 	}
@@ -70,6 +82,23 @@ func (c *rulesCommand) Run(ctx context.Context, g *grammar, streams cli.Streams)
 		fmt.Fprintln(streams.Err, "Wrote", c.Tests)
 	}
 	return nil
+}
+
+// unfitDefaults returns the default targets that must not page, with a warning for each. If the
+// history cannot be measured, the rules are still of use: all targets page, and a warning says so.
+func unfitDefaults(ctx context.Context, cfg *config.Config, span timespan.Span) (unfit []rules.UnfitDefault, warnings []string) {
+	var found []analyzer.UnfitDefault
+	a, err := analyzer.New(cfg)
+	if err == nil {
+		found, err = a.UnfitDefaults(ctx, span)
+	}
+	if err != nil {
+		return nil, []string{fmt.Sprintf("Every default target pages, since the history could not be checked against them: %v.", err)}
+	}
+	for _, u := range found {
+		unfit, warnings = append(unfit, rules.UnfitDefault(u)), append(warnings, rules.UnfitDefault(u).String())
+	}
+	return unfit, warnings
 }
 
 // pathFromTests returns the rule file's path as promtool resolves it: from the

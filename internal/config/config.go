@@ -144,7 +144,7 @@ func Load(path string) (*Config, error) {
 	if len(text) > maxFileBytes {
 		return nil, fmt.Errorf("%s is over 1 MiB, too large for a configuration file", path)
 	}
-	c, err := parse(text)
+	c, err := Parse(text)
 	if err != nil {
 		return nil, locate(path, err)
 	}
@@ -165,7 +165,8 @@ type file struct {
 	Overrides   []overrideSection          `yaml:"overrides"`
 }
 
-func parse(text []byte) (*Config, error) {
+// Parse reads the text of a file. Unlike Load, it leaves relative paths as they are.
+func Parse(text []byte) (*Config, error) {
 	root, err := yamlfile.Plain(text, yamlfile.Settings)
 	if err != nil {
 		return nil, err

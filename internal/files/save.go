@@ -24,6 +24,8 @@ type Output struct {
 	// of the same kind. The head has no byte order mark, and its lines end in LF.
 	Recognize func(head []byte) bool
 	Write     func(io.Writer) error
+	// isSealed says that Recognize also refuses an earlier output that was edited.
+	isSealed bool
 }
 
 // Prefix returns a Recognize function for files that start with a fixed text.
@@ -67,12 +69,14 @@ func (o Output) check() error {
 	if err != nil {
 		return err
 	}
-	// A checkout or an editor on Windows may have changed both.
-	head = bytes.ReplaceAll(bytes.TrimPrefix(head, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-	if !o.Recognize(head) {
-		return fmt.Errorf("%s exists and was not written by this command, so it is left as it is; choose another path, or remove the file", o.Path)
+	if o.Recognize(withPlainLines(head)) {
+		return nil
 	}
-	return nil
+	reason := "was not written by this command"
+	if o.isSealed {
+		reason += " or has been edited since"
+	}
+	return fmt.Errorf("%s exists and %s, so it is left as it is; choose another path, or remove the file", o.Path, reason)
 }
 
 // Replace puts what write produces at path, whatever is there, so it is for folders
