@@ -97,6 +97,7 @@ func (a *Analyzer) Compare(ctx context.Context, r *Result, span timespan.Span, e
 	default:
 		then := assess(m, a.config)
 		c.Score, c.Coverage, c.Figures, c.Cost = then.Score, then.Coverage, then.Figures, then.Cost
+		c.Models = compareMeans(r, then)
 	}
 	r.Comparison = c
 	return nil

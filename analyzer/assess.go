@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"gpubooster/analyzer/changes"
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
@@ -21,7 +22,7 @@ import (
 func assess(m *measure.Measurement, cfg *config.Config) *Result {
 	span := m.Grid.Whole()
 	r := &Result{
-		Schema: Schema, Simulated: m.Simulated, Partial: m.Partial, GPUs: gpusOf(m),
+		Schema: Schema, Simulated: m.Simulated, Partial: m.Partial, GPUs: gpusOf(m), Changes: changes.Find(m),
 		Range: Range{Start: span.From.Time().UTC(), End: span.To.Time().UTC(), StepSeconds: m.Grid.Step.Seconds(), PeakWindowSeconds: m.Fine.Step.Seconds()},
 	}
 	for _, edge := range m.Grid.Edges[1:] {

@@ -1,11 +1,13 @@
 package analyzer
 
 import (
+	"slices"
 	"time"
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
+	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
 )
 
@@ -20,6 +22,42 @@ type Comparison struct {
 	Coverage float64                    `json:"coverage"`
 	Figures  map[string]figure.Estimate `json:"figures,omitempty"`
 	Cost     *Cost                      `json:"cost,omitempty"`
+	// Models has the deployments of both ranges: those of now, and then those that are gone.
+	Models []ComparedModel `json:"models,omitempty"`
+}
+
+// A ComparedModel holds a deployment's ComparedFigures in two ranges, by their names.
+// A figure that a range lacks is absent.
+type ComparedModel struct {
+	deployment.ID
+	Now  map[string]figure.Estimate `json:"now"`
+	Then map[string]figure.Estimate `json:"then"`
+}
+
+// ComparedFigures are the means of latencies, which unlike percentiles are exact, and the load that they were taken at.
+var ComparedFigures = []figure.Figure{
+	figure.Mean(catalog.TTFT), figure.Mean(catalog.ITL), figure.Mean(catalog.E2E), figure.Mean(catalog.QueueTime), figure.Rate(catalog.Requests),
+}
+
+func compareMeans(now, then *Result) (all []ComparedModel) {
+	figuresOf := func(m *Model) map[string]figure.Estimate {
+		figures := map[string]figure.Estimate{}
+		if m == nil {
+			return figures
+		}
+		for _, f := range ComparedFigures {
+			if value, ok := m.Figures[f.Name]; ok {
+				figures[f.Name] = value
+			}
+		}
+		return figures
+	}
+	for _, m := range slices.Concat(now.Models, then.Models) {
+		if id := m.ID(); !slices.ContainsFunc(all, func(c ComparedModel) bool { return c.Is(id) }) {
+			all = append(all, ComparedModel{id, figuresOf(now.Model(id)), figuresOf(then.Model(id))})
+		}
+	}
+	return all
 }
 
 // Cost is what the GPUs took per million output tokens, prompts and idling

@@ -37,6 +37,7 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 		r.Incidents = append(r.Incidents, incident)
 	}
 	slices.SortStableFunc(r.Incidents, func(a, b Incident) int { return a.Start.Compare(b.Start) })
+	findings = append(findings, changeFindings(m, r.Changes, cfg)...)
 	r.Findings = append(r.Findings, diagnose.Rank(findings)...)
 	for i, in := range r.Incidents {
 		// Ranking drops a finding whose opposite did more harm.

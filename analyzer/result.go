@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"gpubooster/analyzer/changes"
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
@@ -35,9 +36,11 @@ type Result struct {
 	Models []Model `json:"models"`
 	GPUs   []GPU   `json:"gpus"`
 	// Incidents are in order of time, and Findings in order of harm.
-	Incidents  []Incident         `json:"incidents"`
-	Findings   []diagnose.Finding `json:"findings"`
-	Comparison *Comparison        `json:"comparison,omitempty"`
+	Incidents []Incident         `json:"incidents"`
+	Findings  []diagnose.Finding `json:"findings"`
+	// Changes are in order of time.
+	Changes    []changes.Change `json:"changes"`
+	Comparison *Comparison      `json:"comparison,omitempty"`
 }
 
 // Range is the time that a result covers.

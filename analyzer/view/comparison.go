@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpubooster/analyzer"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
@@ -57,17 +58,47 @@ func (r Report) comparisonSections() []report.Section {
 		note += fmt.Sprintf(" Now it is %s, so totals do not compare, and other figures may describe other hours.", percent(r.Coverage))
 	}
 	return []report.Section{
-		{Title: title, Blocks: []report.Block{chief, report.Notes{note}}},
+		{Title: title, Blocks: []report.Block{chief, r.comparedMeans(), report.Notes{note}}},
 		{Title: "Every figure, now and then", Detail: true, Folded: true, Blocks: []report.Block{all}},
 	}
 }
 
-// appendCompared adds a row for a figure that either range has.
+// comparedMeans has the exact means of each deployment.
+func (r Report) comparedMeans() report.Table {
+	table := report.Table{Columns: []report.Column{{Title: "Exact mean"}, {Title: "Now", Numeric: true}, {Title: "Then", Numeric: true}, {Title: "Change"}}}
+	for _, m := range r.Comparison.Models {
+		for _, f := range analyzer.ComparedFigures {
+			var better slo.Comparison
+			if f.Unit == catalog.Seconds {
+				better = slo.AtMost
+			}
+			row := r.comparedRow(m.Now, m.Then, f, better)
+			if row == nil {
+				continue
+			}
+			if len(r.Comparison.Models) > 1 {
+				row[0].Text = m.String() + ": " + f.Title
+			}
+			table.Rows = append(table.Rows, row)
+		}
+	}
+	return table
+}
+
+// appendCompared adds a row for a figure of the total that either range has.
 func (r Report) appendCompared(rows [][]report.Text, f figure.Figure, better slo.Comparison) [][]report.Text {
-	now, hasNow := r.Figures[f.Name]
-	then, hasThen := r.Comparison.Figures[f.Name]
+	if row := r.comparedRow(r.Figures, r.Comparison.Figures, f, better); row != nil {
+		return append(rows, row)
+	}
+	return rows
+}
+
+// comparedRow returns nil if neither range has the figure.
+func (r Report) comparedRow(figuresNow, figuresThen map[string]figure.Estimate, f figure.Figure, better slo.Comparison) []report.Text {
+	now, hasNow := figuresNow[f.Name]
+	then, hasThen := figuresThen[f.Name]
 	if !hasNow && !hasThen {
-		return rows
+		return nil
 	}
 	row := report.Cells(f.Title, "no data", "no data", "")
 	if hasNow {
@@ -83,7 +114,7 @@ func (r Report) appendCompared(rows [][]report.Text, f figure.Figure, better slo
 	default:
 		row[3] = change(now, then, f.Unit, better)
 	}
-	return append(rows, row)
+	return row
 }
 
 // change words the difference that the bounds prove: in points for a ratio, and

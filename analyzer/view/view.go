@@ -40,6 +40,7 @@ func (r Report) Document() report.Document {
 		{Detail: true, Blocks: []report.Block{r.stats()}},
 		{Title: "Findings", Blocks: r.findingBlocks()},
 		{Title: "Incidents", Blocks: r.incidentBlocks(t)},
+		{Title: "What changed", Blocks: r.changeBlocks()},
 		{Title: r.objectivesTitle(), Blocks: slices.Concat(r.total().objectiveBlocks(), r.total().objectiveBars())},
 		{Title: "Deployments", Blocks: r.modelBlocks()},
 		{Blocks: []report.Block{report.Brief(slices.Concat(
