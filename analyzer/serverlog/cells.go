@@ -94,12 +94,15 @@ type cellStore struct {
 type row struct {
 	store *cellStore
 	cells map[instant]*cell
+	// latest is the cell that was last asked for, which spares most lines a look-up.
+	latest    *cell
+	latestEnd instant
 }
 
 func newCellStore() cellStore { return cellStore{widths: cellWidths} }
 
 func (s *cellStore) newRow() *row {
-	r := &row{s, map[instant]*cell{}}
+	r := &row{store: s, cells: map[instant]*cell{}}
 	s.rows = append(s.rows, r)
 	return r
 }
@@ -123,7 +126,7 @@ func (s *cellStore) makeRoom() {
 	s.widths, s.count = s.widths[1:], 0
 	for _, r := range s.rows {
 		narrow := r.cells
-		r.cells = map[instant]*cell{}
+		r.cells, r.latest = map[instant]*cell{}, nil
 		for end, c := range narrow {
 			r.at(end).add(c, 1)
 		}
@@ -133,12 +136,16 @@ func (s *cellStore) makeRoom() {
 // at returns the cell that holds t.
 func (r *row) at(t instant) *cell {
 	end := r.store.endOf(t)
+	if r.latest != nil && end == r.latestEnd {
+		return r.latest
+	}
 	c := r.cells[end]
 	if c == nil {
 		c = &cell{}
 		r.cells[end] = c
 		r.store.count++
 	}
+	r.latest, r.latestEnd = c, end
 	return c
 }
 

@@ -91,12 +91,14 @@ func (p *lineParser) withoutColours(text []byte) []byte {
 	for ; i >= 0; i = bytes.IndexByte(text, escape) {
 		p.plain, text = append(p.plain, text[:i]...), text[i+1:]
 		// A sequence ends with its first letter.
-		end := slices.IndexFunc(text, func(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' })
+		end := slices.IndexFunc(text, isLetter)
 		text = text[end+1:]
 	}
 	p.plain = append(p.plain, text...)
 	return p.plain
 }
+
+func isLetter(c byte) bool { return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' }
 
 // readPrefix takes the origin, the time and the process from what stands before the level.
 func (l *line) readPrefix(prefix []byte) {

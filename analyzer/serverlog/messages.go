@@ -126,8 +126,9 @@ var inferenceRoutes = []string{"/rerank", "/score", "/pooling", "/classify", "/i
 //
 // if the request was for inference, and 0 otherwise.
 func inferenceStatus(message []byte) int {
-	_, request, isAccess := bytes.Cut(message, []byte(` - "POST `))
-	if !isAccess {
+	_, request, _ := bytes.Cut(message, []byte(`"`))
+	request, isPost := bytes.CutPrefix(request, []byte("POST "))
+	if !isPost {
 		return 0
 	}
 	path, rest, _ := bytes.Cut(request, []byte(" "))
@@ -136,5 +137,7 @@ func inferenceStatus(message []byte) int {
 	if !isVersioned && !slices.Contains(inferenceRoutes, string(path)) {
 		return 0
 	}
-	return int(numberAfter(rest, `" `))
+	_, reply, _ := bytes.Cut(rest, []byte(" "))
+	status, _ := leadingNumber(reply)
+	return int(status)
 }

@@ -113,7 +113,9 @@ func (r *replica) addReading(apiServer int, reading reading) {
 	if r.phase == crashed && (!reading.hasTokens() || reading.at.Sub(r.since) <= 2*r.intervals.usual()) {
 		return
 	}
-	if r.phase != serving {
+	if r.phase == unseen {
+		r.serve(reading.at) // servesSince moves this back once the interval is known.
+	} else if r.phase != serving {
 		r.serve(max(r.since, reading.at.Add(-r.intervals.usual())))
 	}
 	key := streamKey{apiServer, reading.engine}
@@ -203,7 +205,9 @@ var (
 func (r *replica) noticeError(message []byte) {
 	switch {
 	case r.phase == crashed:
-		if latest := &r.failures[len(r.failures)-1]; latest.exception == "" && exceptionLine.Match(message) {
+		// An EngineDeadError says only that there was another error.
+		isCause := exceptionLine.Match(message) && !bytes.Contains(message, []byte("EngineDeadError"))
+		if latest := &r.failures[len(r.failures)-1]; latest.exception == "" && isCause {
 			latest.exception = fitToShow(string(message))
 		}
 	case !r.isStopping && r.clock != 0 && failureLine.Match(message):
