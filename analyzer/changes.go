@@ -43,6 +43,10 @@ func slowerAfterChange(m *measure.Measurement, c changes.Change, comparison chan
 	if worse[0].Figure == figure.ErrorRatio {
 		f.Title = "A rollout made more requests fail."
 	}
+	// While old replicas serve beside the new ones, only those are to blame.
+	if comparison.Design == changes.CanaryStable && comparison.End.Equal(c.Comparisons[0].End) {
+		f.Replicas = c.Replicas
+	}
 	for _, e := range worse {
 		f.Evidence += " " + describeEffect(e, comparison.Design)
 	}

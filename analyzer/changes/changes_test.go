@@ -200,7 +200,7 @@ func TestComparesACanaryWithStable(t *testing.T) {
 	if errors := canary.Effects[2]; canary.Design != changes.CanaryStable || !errors.IsWorse() || math.Abs(errors.Matched.After-0.1) > 1e-6 {
 		t.Errorf("got %+v, want a tenth of the canary's requests to fail", canary)
 	}
-	if f := finding(r); f.Kind != diagnose.Fault || !strings.Contains(f.Title, "fail") {
+	if f := finding(r); f.Kind != diagnose.Fault || !strings.Contains(f.Title, "fail") || !slices.Equal(f.Replicas, []string{green + "bbbbb"}) {
 		t.Errorf("got the finding %+v", f)
 	}
 	for _, format := range []report.Format{"text", "markdown", "html"} {
