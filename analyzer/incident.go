@@ -137,7 +137,11 @@ func (e *episode) refine(m *measure.Measurement) {
 	if i < 0 {
 		return
 	}
-	parts := slices.DeleteFunc(findEpisodes(m, m.Deployments[i], e.objectives), func(part *episode) bool { return part.span.Clip(e.span).Duration() == 0 })
+	seen := e.span
+	if e.whole.M.Recorded {
+		seen = seen.Widen(closeUpMargin) // A recorded window ends some minutes after what it holds.
+	}
+	parts := slices.DeleteFunc(findEpisodes(m, m.Deployments[i], e.objectives), func(part *episode) bool { return part.span.Clip(seen).Duration() == 0 })
 	if len(parts) > 0 {
 		e.span, e.step, e.stalled = timespan.Span{From: parts[0].span.From, To: parts[len(parts)-1].span.To}, m.Grid.Step, 0
 		for _, part := range parts {

@@ -30,6 +30,8 @@ type Level struct {
 	// The level ends at the first of these that is not zero, or with its workload.
 	Requests int
 	Duration time.Duration
+	// RampUp is the time over which the streams of a closed loop start.
+	RampUp time.Duration
 	// Warmup is a number of requests that go first and are not recorded.
 	Warmup int
 }
@@ -163,7 +165,7 @@ func (t *Tester) describe(l Level) *result.Run {
 	w := t.opts.Workload
 	s := result.Scenario{
 		Model: t.model.ID, API: string(t.opts.API), Workload: t.workload.Kind(), Concurrency: l.Concurrency, Rate: l.Rate,
-		BlockTokens: t.workload.BlockTokens(), Seed: w.Seed, GPU: t.opts.GPU, GPUs: t.opts.GPUs,
+		RampUpSeconds: l.RampUp.Seconds(), BlockTokens: t.workload.BlockTokens(), Seed: w.Seed, GPU: t.opts.GPU, GPUs: t.opts.GPUs,
 	}
 	if w.PromptFile == "" && w.TraceFile == "" {
 		s.InputTokens, s.OutputTokens = w.InputTokens, w.OutputTokens

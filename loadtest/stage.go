@@ -115,8 +115,9 @@ func (s *stage) watchSilence(e *client.Exchange) {
 const failureInterval = 100 * time.Millisecond
 
 func (s *stage) closedLoop(ctx context.Context, streams *sync.WaitGroup) {
-	for range s.Concurrency {
+	for i := range s.Concurrency {
 		streams.Go(func() {
+			sleepUntil(ctx, s.origin.Add(s.RampUp/time.Duration(s.Concurrency)*time.Duration(i)))
 			failures := 0
 			for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
 				began := time.Now()

@@ -69,7 +69,12 @@ func kvEvictsPrefixes(s *scene) *lead {
 // A second tier is then the one remedy that costs neither quality nor GPUs.
 func kvMayEvictPrefixes(s *scene) *lead {
 	held := s.kvPressure()
-	if held == nil || !s.couldUseATier() || held.hits() >= lowHits || s.calm() != nil {
+	if held == nil || !s.couldUseATier() || held.hits() >= lowHits {
+		return nil
+	}
+	// A calm time with no hits at all may hold only the first turns of conversations.
+	const noHits = 0.05
+	if calm := s.calm(); calm != nil && (calm.hits() >= noHits || held.promptLength() > 3*calm.promptLength()) {
 		return nil
 	}
 	evidence := " A full cache keeps no prefix, so the data cannot show whether prompts return."

@@ -21,6 +21,7 @@ type loadFlags struct {
 	Arrivals    loadtest.Arrivals `default:"poisson" enum:"constant,poisson,bursty" help:"Spacing at a rate: ${enum}."`
 	BurstSize   int               `default:"8" help:"Requests in each burst."`
 	TraceSpeed  float64           `default:"1" help:"Multiple of a trace's own pace; 0 ignores its times."`
+	RampUp      time.Duration     `help:"Spread the first requests of the streams over this long."`
 	Warmup      int               `placeholder:"N" help:"Requests to send before each level, and not record."`
 	Search      bool              `help:"Find the highest concurrency, or with --rate the highest rate, that meets the service objectives."`
 	Shard       string            `placeholder:"I/N" help:"Send part I, from 0, of a load that N machines share."`
@@ -32,8 +33,8 @@ func (f *loadFlags) check() error {
 	case slices.ContainsFunc(f.Concurrency, func(n int) bool { return n < 1 }), slices.ContainsFunc(f.Requests, func(n int) bool { return n < 1 }),
 		slices.ContainsFunc(f.Rate, func(r float64) bool { return !(r > 0) || math.IsInf(r, 1) }), f.BurstSize < 1:
 		return errors.New("--concurrency, --requests, --rate and --burst-size must be above 0")
-	case f.Duration < 0 || f.Warmup < 0 || !(f.TraceSpeed >= 0):
-		return errors.New("--duration, --warmup and --trace-speed must not be negative")
+	case f.Duration < 0 || f.RampUp < 0 || f.Warmup < 0 || !(f.TraceSpeed >= 0):
+		return errors.New("--duration, --ramp-up, --warmup and --trace-speed must not be negative")
 	case f.Shard == "" && slices.ContainsFunc(f.Concurrency, func(n int) bool { return n > loadtest.MaxStreams }):
 		return fmt.Errorf("one process opens up to %d streams; spread more with --shard", loadtest.MaxStreams)
 	}
@@ -55,7 +56,7 @@ func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
 	for i := range levels {
 		l := &levels[i]
 		l.Concurrency, l.Requests, l.Rate = cmp.Or(at(f.Concurrency, i), l.Concurrency), cmp.Or(at(f.Requests, i), l.Requests), at(f.Rate, i)
-		l.Duration, l.Warmup, l.Arrivals, l.BurstSize = f.Duration, f.Warmup, f.Arrivals, f.BurstSize
+		l.Duration, l.RampUp, l.Warmup, l.Arrivals, l.BurstSize = f.Duration, f.RampUp, f.Warmup, f.Arrivals, f.BurstSize
 		switch {
 		case l.Rate > 0:
 		case trace && f.TraceSpeed > 0 && !f.Search:

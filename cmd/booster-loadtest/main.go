@@ -14,6 +14,7 @@ type grammar struct {
 	Run      runCommand      `cmd:"" help:"Put load on a server and measure what its clients get."`
 	Report   reportCommand   `cmd:"" help:"Show runs, ours or another tool's, against the objectives."`
 	Gate     gateCommand     `cmd:"" help:"Fail on a missed objective or a regression, for CI."`
+	Forecast forecastCommand `cmd:"" help:"Forecast loads, lengths and settings that were not run, from runs that were."`
 	Recipes  recipesCommand  `cmd:"" help:"Turn a TensorRT-LLM recipe database into regression tests."`
 	Policies policiesCommand `cmd:"" help:"Compare the routing policies of a sweep."`
 	Cache    cacheCommand    `cmd:"" help:"Show the hit ratio that a trace would get at each cache size."`

@@ -1,6 +1,10 @@
 package engine
 
-import "strings"
+import (
+	"cmp"
+	"errors"
+	"strings"
+)
 
 // The values of a Change to a switch.
 const (
@@ -46,4 +50,28 @@ func (c Change) Apply(fs Flags) Flags {
 	default:
 		return append(changed, NewFlag(name, c.Proposed))
 	}
+}
+
+// ParseChanges reads texts such as "--max-num-seqs=256", "--no-enable-prefix-caching" and "replicas=2".
+func ParseChanges(texts []string) (changes []Change, err error) {
+	for _, text := range texts {
+		if setting, value, hasValue := strings.Cut(text, "="); hasValue && !IsFlag(text) {
+			changes = append(changes, Change{Setting: setting, Proposed: value})
+			continue
+		}
+		flags, err := ParseFlags([]string{text}, nil)
+		if err != nil {
+			return nil, errors.New("write a change like --max-num-seqs=256, --no-enable-prefix-caching or replicas=2")
+		}
+		changes = append(changes, flags[0].Change())
+	}
+	return changes, nil
+}
+
+// Change returns the change that sets f.
+func (f Flag) Change() Change {
+	if f.Name != f.Setting() {
+		return Change{Setting: dashed(f.Setting()), Proposed: Off}
+	}
+	return Change{Setting: dashed(f.Name), Proposed: cmp.Or(cmp.Or(f.Values...), On)}
 }

@@ -51,7 +51,8 @@ func priorsOf(h Hardware) []prior {
 		{token, step, 1.0 / 250, 1.5},
 		{prefillStep, step, 0.5, 1},
 		{batch, step, 0.05, 1.5},
-		{batchPower, nothing, 0.5, 0.3},
+		// The experts that a batch reads, and so this cost, level off as it grows.
+		{batchPower, nothing, 1.0 / 3, 0.3},
 		{frontend, step, 1, 1.5},
 	}
 }

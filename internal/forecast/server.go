@@ -64,6 +64,27 @@ func (s Server) With(c engine.Change, h Hardware) (Server, error) {
 	return changed, nil
 }
 
+// Had returns the server with a setting that it is known to have had. Unlike a change, that resizes
+// nothing, and one that the model has no term for is part of the fitted costs.
+func (s Server) Had(c engine.Change, h Hardware) (Server, error) {
+	blocks := s.KVBlocks
+	s.KVBlocks = unlimitedBlocks
+	switch c.Setting {
+	case "--tensor-parallel-size":
+		s.TensorParallel = 1
+	case "--gpu-memory-utilization":
+		s.MemoryShare = 0.01
+	}
+	had, err := s.With(c, h)
+	if c.Setting != "--num-gpu-blocks-override" {
+		had.KVBlocks = blocks
+	}
+	if errors.Is(err, ErrNotModelled) {
+		return had, nil
+	}
+	return had, err
+}
+
 func (s Server) with(c engine.Change, h Hardware) (_ Server, err error) {
 	numbers := engine.Numbers{Flags: engine.Flags{engine.NewFlag("value", c.Proposed)}}
 	count := func() int { return numbers.Count("value", 1, 1<<24) }

@@ -9,6 +9,7 @@ import (
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/engine"
+	"gpubooster/internal/gpu"
 	"gpubooster/internal/modelspec"
 	"gpubooster/launcher/plan"
 )
@@ -61,7 +62,7 @@ func checkFit(p *plan.Plan, gpus []GPU) Report {
 		return Report{fitTopic.is(Unchecked, "the weights are not on this host yet, and config.json has a layout or a quantization that we cannot size")}
 	case p.Settings.Quantization != "" && spec.Quantization == "":
 		return Report{fitTopic.is(Unchecked, "--quantization changes the size of the weights as they load")}
-	case smallest.TotalBytes == 0:
+	case smallest.MemoryBytes == 0:
 		weights := size(int64(spec.LoadedWeights(p.Settings.DType).Total()))
 		return Report{fitTopic.is(Unchecked, "the weights take %s, and the GPUs' memory is unknown; \"booster-launch plan\" takes --gpu-type", weights)}
 	}
@@ -127,7 +128,7 @@ func (b budget) whatFits(g GPU) string {
 		ways = append(ways, fmt.Sprintf("--max-model-len %d", tokens))
 	}
 	ways = slices.Concat(ways, b.profilesThatFit(g), b.moreGPUs(g))
-	for _, larger := range gpuTypes {
+	for _, larger := range gpu.DataSheets {
 		if (budget{b.Settings, b.spec, int64(b.shareOf(g) * float64(larger.TotalBytes))}).isAmple() {
 			ways = append(ways, fmt.Sprintf("%d x %s", b.GPUCount(), larger.Name))
 			break

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"gpubooster/internal/config"
+	"gpubooster/internal/gpu"
 )
 
 // A GPU is one device as nvidia-smi lists it.
@@ -67,24 +68,13 @@ func GPUs(ctx context.Context) ([]GPU, error) {
 	return gpus, nil
 }
 
-// gpuTypes holds the memory that nvidia-smi reports for common GPUs, least first.
-var gpuTypes = []GPU{
-	{Name: "L4", TotalBytes: 23034 * mib},
-	{Name: "A100-40GB", TotalBytes: 40960 * mib},
-	{Name: "L40S", TotalBytes: 46068 * mib},
-	{Name: "H100", TotalBytes: 81559 * mib},
-	{Name: "A100-80GB", TotalBytes: 81920 * mib},
-	{Name: "H200", TotalBytes: 143771 * mib},
-	{Name: "B200", TotalBytes: 183359 * mib},
-}
-
 // Imagine returns idle GPUs of a type, which is a name like H100 or a size like 48GiB.
 func Imagine(gpuType string, count int) ([]GPU, error) {
 	var names []string
 	var memory config.Size
-	for _, t := range gpuTypes {
+	for _, t := range gpu.DataSheets {
 		if names = append(names, t.Name); strings.EqualFold(t.Name, gpuType) {
-			gpuType, memory = t.Name, config.Size(t.TotalBytes)
+			gpuType, memory = t.Name, config.Size(t.MemoryBytes)
 		}
 	}
 	if memory == 0 && memory.UnmarshalText([]byte(gpuType)) != nil {

@@ -16,6 +16,9 @@ const Schema = 1
 // Tool is the Tool of our own runs.
 const Tool = "booster-loadtest"
 
+// ForecastTool is the Tool of a forecast, which is no result.
+const ForecastTool = "booster-loadtest forecast"
+
 // A Run is one level of load. What is unknown is nil, and left out of its JSON.
 type Run struct {
 	Name string `json:"name"`
@@ -105,6 +108,8 @@ type Scenario struct {
 	Arrivals     string  `json:"arrivals,omitempty"`
 	InputTokens  int     `json:"input_tokens,omitempty"`
 	OutputTokens int     `json:"output_tokens,omitempty"`
+	// RampUpSeconds is the time over which the streams of a closed loop started.
+	RampUpSeconds float64 `json:"ramp_up_seconds,omitempty"`
 	// LengthsMeasured says that a length was not stated, and is the run's mean.
 	LengthsMeasured bool `json:"lengths_measured,omitempty"`
 	// BlockTokens is the size of the blocks in the records' trace_hash_ids.
@@ -178,6 +183,9 @@ type Server struct {
 
 // Check refuses what no run has, and only an edit of its JSON can give it.
 func (r *Run) Check() error {
+	if r.Tool == ForecastTool {
+		return errors.New("this is a forecast, and only a measurement counts")
+	}
 	for cause, f := range r.Failures {
 		if f == nil {
 			return fmt.Errorf("expected a count for the failure %q", cause)

@@ -51,7 +51,7 @@ func (s *fileSession) Next(reply string) (Request, bool) {
 		return Request{}, false
 	}
 	t := p.turns[s.turn]
-	r := Request{OutputTokens: s.source.options.OutputTokens}
+	r := Request{OutputTokens: s.key().sub(choiceBranch).sub(replyLength).upTo(s.source.options.LeastOutputTokens, s.source.options.OutputTokens)}
 	if t.outputTokens > 0 {
 		r.OutputTokens = t.outputTokens
 	} else if t.replyBytes > 0 {

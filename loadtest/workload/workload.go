@@ -56,6 +56,8 @@ type Options struct {
 	// InputTokens is the length of a synthetic first turn. OutputTokens is that of
 	// a reply, unless a file gives it.
 	InputTokens, OutputTokens int
+	// With a least length above 0, each conversation draws its own from that up to the one above.
+	LeastInputTokens, LeastOutputTokens int
 	// SharedPrefix is the share of a synthetic first turn, from 0 to 1, that is one
 	// of Prefixes common beginnings.
 	SharedPrefix float64

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"gpubooster/internal/cli"
+	"gpubooster/internal/config"
+	"gpubooster/internal/engine"
+	"gpubooster/internal/forecast"
+	"gpubooster/internal/modelspec"
+	"gpubooster/internal/report"
+	"gpubooster/loadtest"
+	"gpubooster/loadtest/projection"
+	"gpubooster/loadtest/resultfile"
+)
+
+type forecastCommand struct {
+	Paths    []string      `arg:"" name:"path" help:"Results of one server, ours or another tool's: files, or folders to search."`
+	Load     loadFlags     `embed:"" group:"Load"`
+	Workload workloadFlags `embed:"" group:"Workload"`
+
+	Set           []string         `group:"Server" sep:"none" placeholder:"FLAG=VALUE" help:"Forecast with this change, as in --set=--max-num-seqs=256 or --set=replicas=2. Repeatable."`
+	Had           []string         `group:"Server" sep:"none" placeholder:"FLAG=VALUE" help:"A flag that the measured server had, where it was not vLLM's default. Repeatable."`
+	KVCacheTokens int              `group:"Server" name:"kv-cache-tokens" placeholder:"N" help:"Size of the measured engine's KV cache, which vLLM logs at start."`
+	ModelConfig   string           `group:"Server" placeholder:"PATH" help:"The model's config.json or its folder. It narrows forecasts of other lengths and of memory."`
+	Hardware      resultfile.Flags `embed:"" group:"Server"`
+
+	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format on standard output: ${enum}."`
+}
+
+func (c *forecastCommand) Run(g *grammar, streams cli.Streams) error {
+	cfg, err := config.Load(g.Config)
+	if err != nil {
+		return err
+	}
+	q, err := c.question(cfg)
+	if err != nil {
+		return err
+	}
+	runs, err := c.Hardware.Load(c.Paths)
+	if err != nil {
+		return err
+	}
+	answer, err := projection.Project(runs, q)
+	if err != nil {
+		return err
+	}
+	return report.Write(streams.Out, c.Format, answer)
+}
+
+func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, err error) {
+	w := c.Workload
+	switch {
+	case c.Load.Search || c.Load.Shard != "" || c.Load.Arrivals != loadtest.Poisson:
+		return q, errors.New("a forecast takes levels of --concurrency, or of --rate with random arrivals, and no --search or --shard")
+	case w.PromptFile != "" || w.Trace != "" || w.Turns > 1:
+		return q, errors.New("a forecast takes lengths and --shared-prefix, and no prompt file, trace or turns")
+	case len(c.Load.Rate) > 0 && len(c.Load.Concurrency) > 0:
+		return q, errors.New("a forecast takes --concurrency or --rate, not both")
+	case !(w.SharedPrefix >= 0 && w.SharedPrefix <= 1) || c.KVCacheTokens < 0:
+		return q, errors.New("--shared-prefix is a share from 0 to 1, and --kv-cache-tokens is above 0")
+	}
+	levels, err := c.Load.levels(false)
+	if err = cmp.Or(c.Load.check(), err); err != nil {
+		return q, err
+	}
+	for _, l := range levels {
+		t := forecast.Traffic{
+			Streams: l.Concurrency, Rate: l.Rate, Requests: sized(l, false, false).Requests, RampUp: l.RampUp, Reuse: w.SharedPrefix,
+			Prompt: forecast.Between(w.InputTokens.least, w.InputTokens.most), Output: forecast.Between(w.OutputTokens.least, w.OutputTokens.most),
+		}
+		t.WorkingSet = float64(w.Prefixes) * t.Reuse * t.Prompt.Mean
+		q.Levels = append(q.Levels, projection.Level{Name: l.String(), Traffic: t})
+	}
+	if c.ModelConfig != "" {
+		spec, err := modelspec.Load(c.ModelConfig, "")
+		if err != nil {
+			return q, fmt.Errorf("--model-config: %w", err)
+		}
+		q.Spec = &spec
+	}
+	var hadErr error
+	q.Objectives = cfg.ForLoadTest
+	q.Changes, err = engine.ParseChanges(c.Set)
+	if q.Settings, hadErr = engine.ParseChanges(c.Had); c.KVCacheTokens > 0 {
+		blocks := max(c.KVCacheTokens/forecast.NewServer().BlockSize, 1)
+		q.Settings = append(q.Settings, engine.Change{Setting: "--num-gpu-blocks-override", Proposed: strconv.Itoa(blocks)})
+	}
+	return q, errors.Join(err, hadErr)
+}
