@@ -41,6 +41,7 @@ VLLM             := .cache/vllm/stand-in/vllm
 VLLM_CPU         := .cache/vllm/cpu/vllm
 OLD_VLLM         := .cache/vllm-0.10/bin/vllm
 OLD_VLLM_PACKAGE := .cache/vllm-0.10/env/lib/python3.11/site-packages/vllm.pth
+VLLM_DOCTOR      := .cache/vllm-doctor/bin/vllm-doctor
 RUFF             := .cache/ruff/bin/ruff
 
 GOLANGCI_LINT_VERSION := 2.16.0
@@ -48,7 +49,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -77,6 +78,9 @@ test-peers: ## Test against real servers and a browser; needs Debian 12 and micr
 
 test-vllm: $(VLLM) $(OLD_VLLM) $(PROMETHEUS) ## Test against vLLM 0.36 and 0.10 with a stand-in for the GPU worker; needs micromamba and 8 GB.
 	go test -tags vllm,peers -p 1 -count=1 -timeout 20m -v -run '^TestVLLM' ./launcher ./cmd/booster
+
+test-diagnosis: $(VLLM) $(VLLM_DOCTOR) ## Plant causes in vLLM 0.36 by its flags, and diagnose its log and series beside vllm-doctor.
+	go test -tags vllm,peers -parallel 1 -count=1 -timeout 40m -v -run '^TestPlanted' ./cmd/booster -doctor '$(CURDIR)/$(VLLM_DOCTOR)'
 
 test-lmcache: $(VLLM_CPU) $(PROMETHEUS) ## Test a real model on vLLM's CPU backend with LMCache; needs AVX2 too.
 	go test -tags vllm,peers -count=1 -timeout 60m -v -run '^TestLMCache' ./cmd/booster -verifications $(VERIFICATIONS)
@@ -209,6 +213,9 @@ $(OPERATOR_KINDS): | $(KUBERNETES)
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'
+
+$(VLLM_DOCTOR):
+	python3 -m venv .cache/vllm-doctor && .cache/vllm-doctor/bin/pip install -q vllm-doctor==0.6.0
 
 $(RUFF):
 	micromamba create -q -y -p '$(CURDIR)/.cache/ruff' -c conda-forge ruff

@@ -16,10 +16,12 @@ import (
 
 	"github.com/prometheus/common/model"
 
+	"gpubooster/internal/config"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/timespan"
 	"gpubooster/loadtest"
+	"gpubooster/stack/loaddiagnosis"
 )
 
 // The files of a recording. The span is written last, so a folder that has one is whole.
@@ -43,6 +45,10 @@ type plantedLoad struct {
 
 // recordPlanted starts vLLM with flags, puts a load on it, and leaves its log and series in dir.
 func recordPlanted(t *testing.T, dir string, flags []string, load plantedLoad) {
+	// An earlier attempt's series would be taken for this one's.
+	if err := os.RemoveAll(filepath.Join(dir, recordedData)); err != nil {
+		t.Fatal(err)
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		t.Fatal(err)
 	}
@@ -60,6 +66,7 @@ func recordPlanted(t *testing.T, dir string, flags []string, load plantedLoad) {
 	for i, name := range models {
 		testers = append(testers, s.tester(s.engine, func(opts *loadtest.Options) {
 			opts.Model, opts.Metrics, opts.OutDir = name, opts.Endpoints, filepath.Join(dir, recordedRuns)
+			opts.Diagnose = loaddiagnosis.With(config.Default())
 			w := &opts.Workload
 			w.InputTokens, w.OutputTokens, w.SharedPrefix, w.Prefixes, w.Seed = load.input, load.output, load.shared, load.prefixes, uint64(i+1)
 		}))
@@ -85,6 +92,18 @@ func recordPlanted(t *testing.T, dir string, flags []string, load plantedLoad) {
 	} else if err := os.WriteFile(filepath.Join(dir, recordedSpan), text, 0o600); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// spanOfRecording returns the time for which the load was on.
+func spanOfRecording(t *testing.T, dir string) (span timespan.Span) {
+	text, err := os.ReadFile(filepath.Join(dir, recordedSpan))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(text, &span); err != nil {
+		t.Fatal(err)
+	}
+	return span
 }
 
 // serveDirectly starts vLLM without the launcher, so that it has no flags but these and no requests but the test's.
