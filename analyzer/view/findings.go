@@ -52,10 +52,8 @@ func (r Report) finding(f diagnose.Finding) report.Finding {
 	if f.Kind == diagnose.Note {
 		shown.Title.Tone = report.Plain
 	}
-	if c := f.Change; c != nil {
-		if shown.Change = strings.TrimSpace(c.Setting + " " + c.Proposed); c.Current != "" {
-			shown.Change += " (now " + c.Current + ")"
-		}
+	if f.Change != nil {
+		shown.Change = f.Change.String()
 	}
 	var when []string
 	for _, p := range f.When {

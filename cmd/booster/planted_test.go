@@ -26,7 +26,7 @@ var plantedInto = flag.String("planted", "", "folder that keeps each cause's log
 var returningPrompts = plantedLoad{level: loadtest.Level{Concurrency: 12}, input: 4000, output: 64, shared: 0.95, prefixes: 16}
 
 // smallKVCache holds 24,576 tokens.
-const smallKVCache = "--num-gpu-blocks-override=1536 --max-model-len=8192"
+const smallKVCache = "--num-gpu-blocks-override=384 --block-size=64 --max-model-len=8192"
 
 // plantedCauses each have one fault, which vLLM's own flags put there.
 var plantedCauses = []struct {
@@ -34,11 +34,11 @@ var plantedCauses = []struct {
 	load              plantedLoad
 }{
 	{"sequence-cap", "sequence_cap", "--max-num-seqs=4", plantedLoad{level: loadtest.Level{Concurrency: 12}, input: 500, output: 100}},
-	{"evicted-prefixes", "EVICT", smallKVCache, returningPrompts},
-	{"small-second-tier", "TIER", smallKVCache + " --kv-offloading-size=2", returningPrompts},
+	{"evicted-prefixes", "kv_evicts_prefixes", smallKVCache, returningPrompts},
+	{"small-second-tier", "second_tier_too_small", smallKVCache + " --kv-offloading-size=2", returningPrompts},
 	{"prefix-caching-off", "prefix_caching_off", "--no-enable-prefix-caching", plantedLoad{level: loadtest.Level{Rate: 2}, input: 4000, output: 64, shared: 0.9, prefixes: 2}},
-	{"load-shedding", "SHED", "--max-num-queued-reqs=4", plantedLoad{level: loadtest.Level{Rate: 4}, input: 500, output: 100}},
-	{"lora-slots", "LORA", "--max-loras=1", plantedLoad{level: loadtest.Level{Rate: 0.7}, input: 500, output: 64, adapters: []string{"a", "b", "c"}}},
+	{"load-shedding", "load_shedding", "--max-num-queued-reqs=4", plantedLoad{level: loadtest.Level{Rate: 4}, input: 500, output: 100}},
+	{"lora-slots", "lora_slots", "--max-loras=1", plantedLoad{level: loadtest.Level{Rate: 0.7}, input: 500, output: 64, adapters: []string{"a", "b", "c"}}},
 	{"token-budget", "prefill_budget_small", "--max-num-batched-tokens=128 --max-num-seqs=128", plantedLoad{level: loadtest.Level{Concurrency: 8}, input: 2000, output: 32}},
 	{"healthy", "", "", plantedLoad{level: loadtest.Level{Rate: 2}, input: 500, output: 64, shared: 0.5}},
 	{"little-memory", "kv_pool_small", "--gpu-memory-utilization=0.22 --max-model-len=4096", plantedLoad{level: loadtest.Level{Concurrency: 12}, input: 1000, output: 300}},

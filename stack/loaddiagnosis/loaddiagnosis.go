@@ -6,7 +6,6 @@ import (
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/config"
-	"gpubooster/internal/engine"
 	"gpubooster/internal/enginepage"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
@@ -23,8 +22,8 @@ func With(cfg *config.Config) loadtest.Diagnoser {
 				continue // The run's own verdicts say what went well.
 			}
 			findings = append(findings, result.Finding{
-				ID: f.ID, Kind: result.FindingKind(f.Kind), Title: f.Title, Evidence: f.Evidence,
-				Change: (*engine.Change)(f.Change), Advice: f.Advice, TradeOff: f.TradeOff, Confirm: f.Confirm,
+				ID: f.ID, Kind: result.FindingKind(f.Kind), Title: f.Title, Replicas: f.Replicas, Evidence: f.Evidence,
+				Change: f.Change, Advice: f.Advice, TradeOff: f.TradeOff, Confirm: f.Confirm,
 			})
 		}
 		return findings
