@@ -1,0 +1,92 @@
+package planning
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/stat"
+
+	"gpubooster/analyzer/measure"
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/forecast"
+	"gpubooster/internal/tally"
+)
+
+// TrafficOf returns what all replicas were asked in a window, with a phase for each step. The window
+// may be of another measurement of the deployment, such as a close-up.
+func (d *Deployment) TrafficOf(w *measure.Window) forecast.Traffic {
+	t := d.mixDuring(&w.Tally)
+	for i := w.First; i < w.End; i++ {
+		t.Phases = append(t.Phases, forecast.Phase{Length: w.M.Grid.At(i).Duration(), Rate: arrivalRate(w.M, w.Group, i)})
+	}
+	return t
+}
+
+// mixDuring returns the lengths and reuse of a tally, or the usual ones if it has too few requests.
+func (d *Deployment) mixDuring(t *tally.Tally) forecast.Traffic {
+	if finished(t) < leastRequests {
+		return d.mix
+	}
+	return mixOf(t, d.mix.Output.Spread)
+}
+
+// arrivalRate returns the requests a second that came in a step: those that finished, were shed or stayed.
+func arrivalRate(m *measure.Measurement, g *measure.Group, i int) float64 {
+	t := &g.Steps[i]
+	arrivals := finished(t) + t.Counters[catalog.Rejections]
+	if t.Has(catalog.Requests) { // A streamed reply is logged when it begins, so replies are arrivals already.
+		arrivals += growth(m, g, i)
+	}
+	known := g.Known(m.Grid.At(i))
+	if known == 0 {
+		return 0
+	}
+	return max(arrivals, 0) / known.Seconds()
+}
+
+// usualMix returns the lengths and reuse of some steps. No engine has a histogram of reply lengths in
+// the catalog, but where nothing queues, a request's time varies as the length of its reply does.
+func usualMix(steps []step) forecast.Traffic {
+	free, _ := partition(steps, func(s step) bool { return !s.isQueued() })
+	all := sumOf(steps)
+	return mixOf(&all.Tally, spreadOf(sumOf(free).Histograms[catalog.E2E]))
+}
+
+// mixOf returns traffic with the lengths and reuse of a tally, and no load.
+func mixOf(t *tally.Tally, outputSpread float64) (mix forecast.Traffic) {
+	requests := finished(t)
+	if requests <= 0 {
+		return mix
+	}
+	mix.Prompt = forecast.Lengths{Mean: max(t.Counters[catalog.PromptTokens]/requests, 1), Spread: spreadOf(t.Histograms[catalog.PromptLength])}
+	mix.Output = forecast.Lengths{Mean: max(t.Counters[catalog.OutputTokens]/requests, 1), Spread: outputSpread}
+	if reuse, isKnown := figure.ReuseOf(t); isKnown {
+		mix.Reuse = reuse.Hit.Value
+	}
+	return mix
+}
+
+// spreadOf returns the standard deviation of the logarithm of a histogram's samples, or 0 if it has none.
+func spreadOf(h tally.Histogram) float64 {
+	if h.Count == 0 || len(h.Edges) == 0 {
+		return 0
+	}
+	var middles, widths, counts []float64
+	lower, below := h.Edges[0]/2, 0.0
+	add := func(upper, through float64) {
+		if lower > 0 && through > below {
+			middles, widths, counts = append(middles, math.Log(lower*upper)/2), append(widths, math.Log(upper/lower)), append(counts, through-below)
+		}
+		lower, below = upper, through
+	}
+	for i, edge := range h.Edges {
+		add(edge, h.Cumulative[i])
+	}
+	add(2*lower, h.Count)
+	if len(counts) < 2 {
+		return 0
+	}
+	// Sheppard's correction takes out what putting each sample in the middle of its bucket adds.
+	width := stat.Mean(widths, counts)
+	return math.Sqrt(max(stat.PopVariance(middles, counts)-width*width/12, 0))
+}
