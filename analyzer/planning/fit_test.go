@@ -80,7 +80,6 @@ func TestFitFindsTheCapAndTheArrivalsBehindAQueue(t *testing.T) {
 	}
 	m := play(t, s)
 	d := mustFit(t, m)
-	t.Logf("%+v %v %q %d bins", d.Server, d.Model.Check, d.Assumptions, len(d.bins))
 	if d.Server.MaxSequences != 12 || d.Server.Engines != 2 || !d.Server.KnowsKVSize() {
 		t.Errorf("the server is %+v, want two engines with a known KV cache and a cap of 12", d.Server)
 	}

@@ -100,7 +100,17 @@ func (d *Deployment) readParallelism(r *measure.Replica, flags engine.Flags) {
 		d.GPUsPerReplica = settings.GPUCount() / settings.Data * d.EnginesPerReplica
 	case len(r.GPUs) > 0:
 		d.Server.TensorParallel, d.GPUsPerReplica = max(len(r.GPUs)/d.EnginesPerReplica, 1), len(r.GPUs)
+	case d.hasAllGPUs():
+		d.Server.TensorParallel = len(d.group.GPUs) / d.Server.Engines
+		d.GPUsPerReplica = d.Server.TensorParallel * d.EnginesPerReplica
+		d.assume("Nothing joins GPUs to replicas, so each is taken to have %d of the %d that were seen.", d.GPUsPerReplica, len(d.group.GPUs))
 	}
+}
+
+// hasAllGPUs reports whether the GPUs that were seen can only be those of the present engines, in equal parts.
+func (d *Deployment) hasAllGPUs() bool {
+	isAlone := len(d.m.Deployments) == 1 && len(d.group.Replicas) == d.Replicas()
+	return isAlone && len(d.group.GPUs) > 0 && len(d.group.GPUs)%d.Server.Engines == 0
 }
 
 func (d *Deployment) readCache(settings model.LabelSet) {
