@@ -29,7 +29,7 @@ func (d *Deployment) describe(latest *measure.Replica, steps []step, cfg *config
 		flags = configuredFlags(cfg.Engine, d.group.Model)
 	}
 	gpuName, gpuMemory := d.gpuOf(latest)
-	hardware := forecast.Hardware{}
+	hardware := forecast.HardwareOf(spec, gpuName, string(latest.Settings()[catalog.KVTypeLabel]))
 	hardware.MemoryBytes = cmp.Or(gpuMemory, hardware.MemoryBytes)
 	all := sumOf(steps)
 
