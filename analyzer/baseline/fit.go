@@ -2,6 +2,7 @@ package baseline
 
 import (
 	"fmt"
+	"slices"
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
@@ -39,7 +40,7 @@ const (
 	// meanMargin is how far a target must be above the mean. Token gaps can be so alike
 	// that all are just under an edge, and all are over it after the least slowdown.
 	meanMargin = 1.2
-	// alertPeriods is how many periods in a row make an alert fire if they miss a target.
+	// alertPeriods is the most periods in a row that a paging alert on TTFT looks at.
 	alertPeriods = 3
 )
 
@@ -114,15 +115,15 @@ func hasMargin(o slo.Objective, total period) bool {
 	return o.Events(&total.Tally).Share().Upper <= budgetShare*o.Budget()
 }
 
-// wouldAlert reports whether a few periods in a row, such as the daily peak, missed o.
+// wouldAlert reports whether one period or a few in a row, such as the daily peak, missed o.
 func wouldAlert(o slo.Objective, normal []period) bool {
 	for end := range normal {
 		var events figure.Events
-		for _, p := range normal[max(end+1-alertPeriods, 0) : end+1] {
+		for _, p := range slices.Backward(normal[max(end+1-alertPeriods, 0) : end+1]) {
 			events = events.Plus(o.Events(&p.Tally))
-		}
-		if events.Bad.Lower >= enoughBadEvents && o.JudgeEvents(events) == slo.Missed {
-			return true
+			if events.Bad.Lower >= enoughBadEvents && o.JudgeEvents(events) == slo.Missed {
+				return true
+			}
 		}
 	}
 	return false

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,9 +17,12 @@ import (
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
+	"gpubooster/internal/embedded"
+	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/fleettest"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/report"
+	"gpubooster/internal/sim"
 )
 
 // chat takes 45 ms to its first token, in the bucket from 40 to 60 ms, and 20 ms to each further one.
@@ -155,5 +159,21 @@ func TestUnfitDefaultsWarnAndIncidentsPage(t *testing.T) {
 	}
 	if got := fired(); !slices.Contains(got, "rag ttft_p95 critical") {
 		t.Errorf("a target that a person chose must page, and only %q fired", got)
+	}
+}
+
+func TestInitOnASimulatedSurge(t *testing.T) {
+	t.Parallel()
+	s := sim.DemoDay(fleettest.Start)
+	s.Duration, s.Load, s.Surges[0].From = 2*hour, sim.ConstantLoad(15), hour
+	url := embeddedtest.Serve(t, func(h *embedded.History) error {
+		_, err := sim.Play(t.Context(), s, func(s sim.Scrape) error { return h.Scrape(s.Time, s.Job, s.Instance, s.Up, s.Gatherer) })
+		return err
+	})
+	// A simulated day without a surge gets these targets too.
+	printed, err := runInit(t, url, "-")
+	isUnmoved := strings.Contains(printed, "ttft_p95: 0.06s") && strings.Contains(printed, "itl_p95: 0.025s")
+	if err != nil || !isUnmoved || !regexp.MustCompile(` 01:0\d, \w+: HighTTFT`).MatchString(printed) {
+		t.Errorf("want the targets of a healthy day and a page for the surge; got %v:\n%s", err, printed)
 	}
 }
