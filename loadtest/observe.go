@@ -15,14 +15,7 @@ import (
 	"gpubooster/loadtest/result"
 )
 
-const (
-	pageTimeout = 5 * time.Second
-	// A page costs an engine some milliseconds on the event loop that streams its tokens, so it is
-	// read at most this often.
-	shortestPagePause = time.Second
-	// In a long run the pause is the time so far over this, so that a day takes under 1,000 readings.
-	pagePauseDivisor = 100
-)
+const pageTimeout = 5 * time.Second
 
 // A Diagnoser returns what a recording of the engines shows, worst first. It never returns nil.
 type Diagnoser func(*enginepage.Recording) []result.Finding
@@ -68,11 +61,22 @@ func (t *Tester) observe(ctx context.Context, run *result.Run) (stop func()) {
 // recordEngines adds readings until ctx ends. The one after a failed reading covers its time too.
 func recordEngines(ctx context.Context, endpoints []enginepage.Endpoint, recording *enginepage.Recording) {
 	start := time.Now()
-	for sleepUntil(ctx, time.Now().Add(max(shortestPagePause, time.Since(start)/pagePauseDivisor))) {
+	for sleepUntil(ctx, time.Now().Add(pagePause(time.Since(start)))) {
 		if pages := readEngines(ctx, endpoints); pages != nil {
 			recording.Add(time.Now(), pages)
 		}
 	}
+}
+
+// pagePause returns the time until the next reading. A page costs an engine some milliseconds on the
+// event loop that streams its tokens, so readings are few: ten in the first two seconds, which a short
+// run needs, then one a second, and under 1,000 in a day.
+func pagePause(elapsed time.Duration) time.Duration {
+	const shortest, usual = 200 * time.Millisecond, time.Second
+	if elapsed < 10*usual {
+		return max(shortest, elapsed/10)
+	}
+	return max(usual, elapsed/100)
 }
 
 // readEngines returns the page of every engine, or nil if one has none: a part
