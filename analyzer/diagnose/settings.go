@@ -80,7 +80,7 @@ func settingsOf(c Case) settings {
 	for label, flag := range settingFlags {
 		var values []string
 		for _, r := range current {
-			if v := r.Settings()[label]; v != "" {
+			if v := r.Settings()[label]; v != "" && v != "None" {
 				values = append(values, flagValue(v))
 			}
 		}

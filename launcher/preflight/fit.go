@@ -129,7 +129,7 @@ func (b budget) whatFits(g GPU) string {
 	}
 	ways = slices.Concat(ways, b.profilesThatFit(g), b.moreGPUs(g))
 	for _, larger := range gpu.DataSheets {
-		if (budget{b.Settings, b.spec, int64(b.shareOf(g) * float64(larger.TotalBytes))}).isAmple() {
+		if (budget{b.Settings, b.spec, int64(b.shareOf(g) * float64(larger.MemoryBytes))}).isAmple() {
 			ways = append(ways, fmt.Sprintf("%d x %s", b.GPUCount(), larger.Name))
 			break
 		}
