@@ -77,7 +77,7 @@ test-peers: ## Test against real servers and a browser; needs Debian 12 and micr
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
 test-vllm: $(VLLM) $(OLD_VLLM) $(PROMETHEUS) ## Test against vLLM 0.36 and 0.10 with a stand-in for the GPU worker; needs micromamba and 8 GB.
-	go test -tags vllm,peers -p 1 -count=1 -timeout 20m -v -run '^TestVLLM' ./launcher ./cmd/booster
+	go test -tags vllm,peers -p 1 -count=1 -timeout 20m -v -run '^TestVLLM' ./launcher ./cmd/booster ./internal/perfmodel
 
 test-diagnosis: $(VLLM) $(VLLM_DOCTOR) ## Plant causes in vLLM 0.36 by its flags, and diagnose its log and series beside vllm-doctor.
 	go test -tags vllm,peers -parallel 1 -count=1 -timeout 40m -v -run '^TestPlanted' ./cmd/booster -doctor '$(CURDIR)/$(VLLM_DOCTOR)'

@@ -17,6 +17,8 @@ type Server struct {
 	perfmodel.Settings
 	// Engines counts those of all replicas, and TensorParallel the GPUs of each. The second is 0 if it is unknown.
 	Engines, TensorParallel int
+	// PrefillEngines, unless 0, are further engines that compute the prompts, and Engines then only decode.
+	PrefillEngines int
 	// MemoryShare is --gpu-memory-utilization, or 0 if it is unknown.
 	MemoryShare float64
 	// HasByteKV says that the KV cache has eight bits a value.
@@ -50,7 +52,7 @@ type Hardware struct {
 // ErrNotModelled says that a setting's effect cannot be forecast.
 var ErrNotModelled = errors.New("the model has no term for it")
 
-// With returns the server after a change to one of vLLM's flags, or to "replicas".
+// With returns the server after a change to one of vLLM's flags, or to "replicas" or "prefill replicas".
 func (s Server) With(c engine.Change, h Hardware) (Server, error) {
 	changed, err := s.with(c, h)
 	switch {
@@ -91,6 +93,8 @@ func (s Server) with(c engine.Change, h Hardware) (_ Server, err error) {
 	switch c.Setting {
 	case "replicas":
 		s.Engines = count()
+	case "prefill replicas":
+		s.PrefillEngines = int(numbers.Real("value", 0, 0, 1<<24))
 	case "--max-num-seqs":
 		s.MaxSequences = count()
 	case "--max-num-batched-tokens":

@@ -28,7 +28,9 @@ type sample struct{ seconds, weight float64 }
 func try(s Server, costs perfmodel.Costs, load perfmodel.Load, isSteady bool) *trial {
 	load.Requests = slices.Clone(load.Requests)
 	t := &trial{judged: load.Requests, engines: s.Engines, samples: map[*catalog.Signal][]sample{}}
-	t.Outcome = perfmodel.Run(perfmodel.Fleet{Settings: s.Settings, Costs: costs, Engines: s.Engines}, load)
+	// A token is taken to go from one pool to the other as fast as it comes from the second tier.
+	fleet := perfmodel.Fleet{Settings: s.Settings, Costs: costs, Engines: s.Engines, PrefillEngines: s.PrefillEngines, Transfer: costs.Load}
+	t.Outcome = perfmodel.Run(fleet, load)
 	if n := len(t.judged); isSteady {
 		// The first requests meet an empty server, and the last ones no newcomers.
 		t.from, t.to, t.judged = t.judged[n/4].ArrivedAt, t.judged[n-1].ArrivedAt, t.judged[n/4:n-n/8]

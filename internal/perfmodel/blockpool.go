@@ -3,21 +3,22 @@ package perfmodel
 import "slices"
 
 // A Span names the blocks [From, To) of a prompt by their content and all that
-// precedes it. It is cached and evicted whole. The server makes a span of every
-// block, as vLLM does; a scenario makes one of a whole shared prefix, so that a
-// request costs the same to simulate whatever its length.
+// precedes it. It is cached and evicted whole. A span for every block gives vLLM's
+// own behaviour. With one for a whole shared prefix, a request costs the same to
+// simulate whatever its length.
 type Span struct {
 	Key      uint64
 	From, To int
 }
 
 // An extent is a run of blocks in a pool: a cached span, or anonymous content
-// that nobody will ask for again but that takes its turn to be evicted.
+// that no other request will ask for but that takes its turn to be evicted.
 type extent struct {
 	key        uint64
 	anonymous  bool
 	blocks     int
 	holders    int
+	duplicate  *extent // The next one that was cached with the same key.
 	prev, next *extent // Neighbours in the eviction order, while holders is 0.
 }
 
@@ -28,6 +29,12 @@ type lease struct {
 	offered int       // Leading spans that are shared or were found to be duplicates.
 }
 
+// The remains of a lease are the blocks that it did not share. They shrink from their end as they are evicted.
+type remains struct {
+	*extent     // Nil if there were none.
+	from    int // The blocks before them.
+}
+
 // A blockPool is one tier of KV blocks. Blocks that nobody holds count as free,
 // but keep their content until they are reused, least recently held first.
 type blockPool struct {
@@ -36,7 +43,9 @@ type blockPool struct {
 	blank    int // Free blocks that have no content.
 	evicted  int // Blocks whose content was dropped so far.
 	cached   map[uint64]*extent
-	idle     extent // Sentinel of the ring of unheld extents; next is the oldest.
+	// cachesDuplicates lets a span that two requests computed be found in the second copy once the first is evicted.
+	cachesDuplicates bool
+	idle             extent // Sentinel of the ring of unheld extents; next is the oldest.
 }
 
 func newBlockPool(capacity int) *blockPool {
@@ -58,19 +67,26 @@ func (p *blockPool) match(spans []Span) []Span {
 	return spans
 }
 
-// acquire fills the empty lease l with the given number of blocks, starting
-// with hits, which match has just returned. If they do not fit it changes
-// nothing and returns false.
-func (p *blockPool) acquire(l *lease, hits []Span, blocks int) bool {
-	need := blocks
+// fits reports whether a lease of so many blocks can be had, starting with hits, which match has just returned.
+func (p *blockPool) fits(hits []Span, blocks int) bool {
 	for _, s := range hits {
 		if e := p.cached[s.Key]; e.holders > 0 {
-			need -= e.blocks
+			blocks -= e.blocks
 		}
 	}
-	if need > p.free {
-		return false
-	}
+	return blocks <= p.free
+}
+
+// hidesDuplicate reports whether evicting one of these spans would uncover another copy of it.
+func (p *blockPool) hidesDuplicate(spans []Span) bool {
+	return slices.ContainsFunc(spans, func(s Span) bool {
+		e := p.cached[s.Key]
+		return e != nil && e.holders == 0 && e.duplicate != nil
+	})
+}
+
+// share starts the empty lease l with hits, which match has just returned.
+func (p *blockPool) share(l *lease, hits []Span) {
 	for _, s := range hits {
 		e := p.cached[s.Key]
 		if e.holders == 0 {
@@ -82,7 +98,20 @@ func (p *blockPool) acquire(l *lease, hits []Span, blocks int) bool {
 		l.blocks += e.blocks
 	}
 	l.offered = len(hits)
-	return p.grow(l, blocks)
+}
+
+// reclaim adds to l what is left of an earlier lease of the same request, if l reaches to where that begins.
+func (p *blockPool) reclaim(l *lease, r remains) {
+	if r.extent == nil || l.blocks < r.from {
+		return
+	}
+	if usable := r.from + r.blocks - l.blocks; r.blocks > 0 && usable > 0 {
+		l.blocks += usable
+		p.free -= usable
+		if r.blocks -= usable; r.blocks == 0 {
+			r.unlink()
+		}
+	}
 }
 
 // grow enlarges l to the given number of blocks, evicting as needed. If they
@@ -102,8 +131,9 @@ func (p *blockPool) grow(l *lease, blocks int) bool {
 		}
 		oldest.unlink()
 		p.blank += oldest.blocks
+		oldest.blocks = 0
 		if !oldest.anonymous {
-			delete(p.cached, oldest.key)
+			p.forget(oldest)
 		}
 	}
 	p.evicted += p.blank - blank
@@ -113,27 +143,55 @@ func (p *blockPool) grow(l *lease, blocks int) bool {
 	return true
 }
 
-// publish lets others find those of l's spans that lie within its first
-// computed blocks. A span that another request published first stays private.
-func (p *blockPool) publish(l *lease, spans []Span, computed int) {
-	for ; l.offered < len(spans) && spans[l.offered].To <= computed; l.offered++ {
-		if s := spans[l.offered]; p.cached[s.Key] == nil {
-			e := &extent{key: s.Key, blocks: s.To - s.From, holders: 1}
-			p.cached[s.Key] = e
-			l.shared = append(l.shared, e)
+// forget keeps e from being found.
+func (p *blockPool) forget(e *extent) {
+	switch before := p.cached[e.key]; {
+	case before != e:
+		for before.duplicate != e {
+			before = before.duplicate
 		}
+		before.duplicate = e.duplicate
+	case e.duplicate != nil:
+		p.cached[e.key] = e.duplicate
+	default:
+		delete(p.cached, e.key)
 	}
 }
 
-// release empties l. Its tail is queued for eviction before its head, since a
-// block is of no use without those before it.
-func (p *blockPool) release(l *lease) {
-	private := l.blocks
-	for _, e := range l.shared {
-		private -= e.blocks
+// publish lets others find those of l's spans that lie within its first
+// computed blocks.
+func (p *blockPool) publish(l *lease, spans []Span, computed int) {
+	for ; l.offered < len(spans) && spans[l.offered].To <= computed; l.offered++ {
+		s := spans[l.offered]
+		last := p.cached[s.Key]
+		if last != nil && !p.cachesDuplicates {
+			continue
+		}
+		e := &extent{key: s.Key, blocks: s.To - s.From, holders: 1}
+		l.shared = append(l.shared, e)
+		if last == nil {
+			p.cached[s.Key] = e
+			continue
+		}
+		for last.duplicate != nil {
+			last = last.duplicate
+		}
+		last.duplicate = e
 	}
-	if private > 0 {
-		p.retire(&extent{anonymous: true, blocks: private})
+}
+
+// release empties l, whose first filled blocks keep their content. Its tail is queued
+// for eviction before its head, since a block is of no use without those before it.
+func (p *blockPool) release(l *lease, filled int) (private remains) {
+	for _, e := range l.shared {
+		private.from += e.blocks
+	}
+	filled = max(filled, private.from)
+	p.free += l.blocks - filled
+	p.blank += l.blocks - filled
+	if filled > private.from {
+		private.extent = &extent{anonymous: true, blocks: filled - private.from}
+		p.retire(private.extent)
 	}
 	for _, e := range slices.Backward(l.shared) {
 		if e.holders--; e.holders == 0 {
@@ -141,18 +199,7 @@ func (p *blockPool) release(l *lease) {
 		}
 	}
 	*l = lease{}
-}
-
-// store caches a prompt of the given number of blocks without holding it. A
-// prompt larger than the pool is left out. It returns how many blocks were new.
-func (p *blockPool) store(spans []Span, blocks int) (written int) {
-	var l lease
-	if hits := p.match(spans); p.acquire(&l, hits, blocks) {
-		p.publish(&l, spans, blocks)
-		p.release(&l)
-		return blocks - blocksIn(hits)
-	}
-	return 0
+	return private
 }
 
 // blocksIn returns the length of consecutive spans.

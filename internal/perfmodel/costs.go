@@ -15,6 +15,7 @@ type Work struct {
 	Context, Loaded int
 }
 
+// computed returns the tokens that count against the step's budget.
 func (w *Work) computed() int { return w.Prefill + w.Decoding }
 
 // Costs give the time of a step from its work. They are in seconds.

@@ -1,7 +1,6 @@
 package perfmodel
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -19,6 +18,11 @@ type Settings struct {
 	// that one of them is right, if those before it were.
 	DraftTokens int
 	Acceptance  float64
+	// IsSimplified departs from vLLM in the ways that the simulator documents. A request takes the blocks of
+	// its whole prompt at once, and obeys LongPrefillThreshold even alone. When it is preempted it finds only
+	// its Spans again. A freed block that is not full waits for its eviction like any other, and
+	// of a span that two requests computed only the first copy can be found.
+	IsSimplified bool
 }
 
 // An Engine is vLLM's V1 scheduler with costs in place of the GPU. It has no clock and is not
@@ -28,16 +32,21 @@ type Engine struct {
 	Costs Costs
 	// Tier is nil without a second tier.
 	Tier Tier
-	// Preemptions counts them since the start.
-	Preemptions int
+	// Delay, unless nil, returns what a step really takes, given what Costs say.
+	Delay func(time.Duration) time.Duration
+	// These count since the start.
+	Preemptions, Drafts, AcceptedTokens int
 
-	settings Settings
-	gpu      *blockPool
-	drafts   *rand.Rand // Decides which draft tokens are right.
+	settings     Settings
+	onlyPrefills bool // It hands each request over when the prompt is computed.
+	gpu          *blockPool
+	fullest      float64    // The highest share of it in use so far.
+	drafts       *rand.Rand // Decides which draft tokens are right.
 	// Requests that arrive during a step are in the inbox, which vLLM counts
 	// neither in its queue length nor in queue time.
 	inbox, waiting, running []*Request
 	batch                   Batch
+	chunkLimit              int // The most tokens of one request in it.
 }
 
 // A Batch is one step, or a run of identical decode steps.
@@ -48,6 +57,10 @@ type Batch struct {
 	Work Work
 	// Outputs is filled by Complete.
 	Outputs []Output
+	// Started are the requests that it admitted for the first time.
+	Started []*Request
+
+	prefilled []*Request // Those that a prefill engine is done with.
 }
 
 // An Output says that a request got one token from each step of a batch, and
@@ -63,14 +76,35 @@ type Output struct {
 // running request, and each request must fit in an empty KV cache.
 func NewEngine(s Settings, c Costs) *Engine {
 	e := &Engine{Costs: c, settings: s, gpu: newBlockPool(s.KVBlocks), drafts: rand.New(rand.NewPCG(0, 0))}
+	e.gpu.cachesDuplicates = !s.IsSimplified
 	if s.TierBlocks > 0 {
-		e.Tier = &offloading{newBlockPool(s.TierBlocks), s.BlockSize}
+		e.Tier = &offloading{NewCache(s.TierBlocks), s.BlockSize}
 	}
 	return e
 }
 
 // Held returns the number of requests that the engine has.
 func (e *Engine) Held() int { return len(e.inbox) + len(e.waiting) + len(e.running) }
+
+// Requests returns those that the engine has.
+func (e *Engine) Requests() []*Request { return slices.Concat(e.running, e.waiting, e.inbox) }
+
+// Occupancy returns what vLLM's gauges show: the requests that run and that wait, and the share of KV blocks in use.
+func (e *Engine) Occupancy() (running, waiting int, kvUsage float64) {
+	return len(e.running), len(e.waiting), e.gpu.usage()
+}
+
+// Batch returns the batch under way, or else the last one.
+func (e *Engine) Batch() *Batch { return &e.batch }
+
+// Abort forgets a request and frees its blocks. It does nothing to one that has finished.
+func (e *Engine) Abort(r *Request) {
+	is := func(other *Request) bool { return other == r }
+	e.inbox = slices.DeleteFunc(e.inbox, is)
+	e.waiting = slices.DeleteFunc(e.waiting, is)
+	e.running = slices.DeleteFunc(e.running, is)
+	e.release(r)
+}
 
 // Add gives the engine a request, which joins the queue at the next step.
 func (e *Engine) Add(r *Request) { e.inbox = append(e.inbox, r) }
@@ -81,24 +115,54 @@ func (e *Engine) Add(r *Request) { e.inbox = append(e.inbox, r) }
 // single steps. The engine must hold a request.
 func (e *Engine) Schedule(now, horizon time.Duration) (end time.Duration) {
 	for _, r := range e.inbox {
-		r.QueuedAt = now
+		if r.stage == handedOver {
+			r.requeuedAt = now
+		} else {
+			r.QueuedAt = now
+		}
 	}
 	e.waiting = append(e.waiting, e.inbox...)
 	e.inbox = e.inbox[:0]
 
 	b, before := &e.batch, len(e.running)
-	b.Work = Work{}
+	b.Work, b.Started, e.chunkLimit = Work{}, b.Started[:0], e.longestChunk()
 	e.continueRunning(&b.Work)
 	// Admitting after a preemption would only cause another.
 	if len(e.running) == before {
 		e.admitWaiting(&b.Work, now)
 	}
 	b.Steps, b.StepTime = 1, e.Costs.StepTime(b.Work)
+	if e.Delay != nil {
+		b.StepTime = e.Delay(b.StepTime)
+	}
 	onlyDecodes := len(e.running) == before && b.Work.Prefill == 0 && b.Work.Drafted == 0
-	if fit := int((horizon - now) / b.StepTime); fit > 1 && onlyDecodes {
-		b.Steps = e.repeatDecode(fit)
+	if onlyDecodes && horizon-now >= 2*b.StepTime {
+		b.Steps = e.repeatDecode(int((horizon - now) / b.StepTime))
 	}
 	return now + time.Duration(b.Steps)*b.StepTime
+}
+
+// interrupt ends the batch under way, which began at start, with the step that
+// reaches the time at, and returns when that is.
+func (e *Engine) interrupt(start, at time.Duration) (end time.Duration) {
+	b := &e.batch
+	b.Steps = min(b.Steps, max(int((at-start+b.StepTime-1)/b.StepTime), 1))
+	return start + time.Duration(b.Steps)*b.StepTime
+}
+
+// longestChunk returns the most tokens that one request may have in the coming step.
+// vLLM waives the threshold for a request that can hold up no other.
+func (e *Engine) longestChunk() int {
+	s := &e.settings
+	if s.LongPrefillThreshold == 0 || e.Held() == 1 && !s.IsSimplified {
+		return s.MaxBatchedTokens
+	}
+	return s.LongPrefillThreshold
+}
+
+// chunk returns how many of r's uncomputed tokens the step has room for.
+func (e *Engine) chunk(r *Request, w *Work) int {
+	return min(r.length()-r.computed, e.settings.MaxBatchedTokens-w.computed(), e.chunkLimit)
 }
 
 // continueRunning gives running requests their next tokens, oldest first, and
@@ -107,7 +171,7 @@ func (e *Engine) Schedule(now, horizon time.Duration) (end time.Duration) {
 func (e *Engine) continueRunning(w *Work) {
 	for i := 0; i < len(e.running); {
 		r := e.running[i]
-		if e.reserve(r, r.length()) {
+		if r.scheduled = e.chunk(r, w); e.reserve(r, r.computed+r.scheduled) {
 			e.assign(r, w)
 			i++
 		} else {
@@ -125,88 +189,102 @@ func (e *Engine) blocksFor(tokens int) int {
 	return (tokens + e.settings.BlockSize - 1) / e.settings.BlockSize
 }
 
+// release frees r's blocks. Those that are full stay in the prefix cache.
+func (e *Engine) release(r *Request) remains {
+	filled := 0
+	if e.settings.IsSimplified {
+		filled = r.lease.blocks
+	} else if e.settings.PrefixCaching {
+		filled = min(r.computed/e.settings.BlockSize, r.lease.blocks)
+	}
+	return e.gpu.release(&r.lease, filled)
+}
+
 // preemptYoungest sends a request back to the head of the queue. It keeps its
-// tokens, but must compute them again.
+// tokens, but must compute again those that the prefix cache loses meanwhile.
 func (e *Engine) preemptYoungest() {
 	last := len(e.running) - 1
 	r := e.running[last]
 	e.running = e.running[:last]
-	e.gpu.release(&r.lease)
+	if left := e.release(r); !e.settings.IsSimplified {
+		r.remains = left
+	}
 	r.Preemptions++
 	e.Preemptions++
 	e.waiting = slices.Insert(e.waiting, 0, r)
 }
 
 // admitWaiting starts requests in order of arrival until slots, budget or
-// blocks run out.
+// blocks run out. A request starts only if all its known tokens would fit.
 func (e *Engine) admitWaiting(w *Work, now time.Duration) {
 	for len(e.waiting) > 0 && len(e.running) < e.settings.MaxSequences && w.computed() < e.settings.MaxBatchedTokens {
 		r := e.waiting[0]
-		gpuHit, externalHit, ok := e.allocate(r)
-		if !ok {
+		// The last token is always computed: its logits give the next one.
+		spans := r.Spans
+		if n := len(spans); n > 0 && spans[n-1].To*e.settings.BlockSize >= r.length() {
+			spans = spans[:n-1]
+		}
+		hits := e.gpu.match(spans)
+		if !e.gpu.fits(hits, e.blocksFor(r.length())) {
 			return
 		}
-		if r.Preemptions == 0 {
-			r.AdmittedAt, r.GPUHits, r.TierHits = now, gpuHit, externalHit
+		e.gpu.share(&r.lease, hits)
+		e.gpu.reclaim(&r.lease, r.remains)
+		e.restore(r, spans, w, now)
+		if r.scheduled = e.chunk(r, w); e.settings.IsSimplified {
+			e.reserve(r, r.length())
+		} else {
+			e.reserve(r, r.computed+r.scheduled)
 		}
-		r.computed = gpuHit + externalHit
-		w.Loaded += externalHit
 		e.assign(r, w)
 		e.waiting = e.waiting[1:]
 		e.running = append(e.running, r)
 	}
 }
 
-// allocate gives r blocks for all its known tokens, if they fit, and returns how
-// many of those tokens each tier supplies.
-func (e *Engine) allocate(r *Request) (gpuHit, externalHit int, ok bool) {
-	// The last token is always computed: its logits give the next one.
-	spans := r.Spans
-	if n := len(spans); n > 0 && spans[n-1].To*e.settings.BlockSize >= r.length() {
-		spans = spans[:n-1]
+// restore settles how many tokens of r, whose lease has only its hits so far, need no computing.
+func (e *Engine) restore(r *Request, spans []Span, w *Work, now time.Duration) {
+	if r.stage == handedOver {
+		r.stage, r.computed = received, r.PromptTokens-1
+		r.AdmittedAt += now - r.requeuedAt
+		return
 	}
-	hits := e.gpu.match(spans)
-	if !e.gpu.acquire(&r.lease, hits, e.blocksFor(r.length())) {
-		return 0, 0, false
-	}
+	onGPU, loaded := r.lease.blocks*e.settings.BlockSize, 0
 	if e.Tier != nil {
-		externalHit = e.Tier.Retrieve(spans, r.length(), e.tokensIn(hits))
+		loaded = e.Tier.Retrieve(spans, r.length(), onGPU)
 	}
-	return e.tokensIn(hits), externalHit, true
+	r.computed = onGPU + loaded
+	w.Loaded += loaded
+	if r.stage == unstarted {
+		r.stage, r.AdmittedAt, r.GPUHits, r.TierHits = started, now, onGPU, loaded
+		e.batch.Started = append(e.batch.Started, r)
+	}
 }
 
-func (e *Engine) tokensIn(spans []Span) int { return blocksIn(spans) * e.settings.BlockSize }
-
-// assign puts as many of r's uncomputed tokens in the step as the budget allows.
-// As in vLLM, their blocks can be hit by the rest of the same step.
+// assign puts r's scheduled tokens in the step. As in vLLM, their blocks can be hit by the rest of the same step.
 func (e *Engine) assign(r *Request, w *Work) {
-	r.scheduled = min(r.length()-r.computed, e.settings.MaxBatchedTokens-w.computed(), cmp.Or(e.settings.LongPrefillThreshold, r.length()))
-	r.accepted = e.speculate(r, w)
-	if w.Context += r.meanContext(); r.isDecoding() {
-		w.Decoding++
-	} else {
+	w.Context += r.meanContext()
+	if r.accepted = 0; !r.isDecoding() {
 		w.Prefill += r.scheduled
 		w.Attended += r.scheduled * (r.computed + r.scheduled/2)
+	} else if w.Decoding++; e.settings.DraftTokens > 0 && r.Generated > 0 {
+		e.speculate(r, w)
 	}
 	if e.settings.PrefixCaching && r.lease.offered < len(r.Spans) {
 		e.gpu.publish(&r.lease, r.Spans, (r.computed+r.scheduled)/e.settings.BlockSize)
 	}
 }
 
-// repeatDecode stretches a step of one token a request to at most limit steps,
-// and returns their number. It stops where a request ends or blocks could run
-// out; until then nothing is freed, so no waiting request can be admitted.
+// repeatDecode returns how often a step of one token a request can be repeated,
+// up to limit. It stops where a request ends or blocks could run out; until
+// then nothing is freed, so no waiting request can be admitted.
 func (e *Engine) repeatDecode(limit int) int {
+	if len(e.waiting) > 0 && e.gpu.hidesDuplicate(e.waiting[0].Spans) {
+		return 1 // A copy that is in use would take no free blocks.
+	}
 	steps := min(limit, 1+e.gpu.free/len(e.running)*e.settings.BlockSize)
 	for _, r := range e.running {
-		if !r.isDecoding() {
-			return 1
-		}
 		steps = min(steps, r.OutputTokens-r.Generated)
-	}
-	for _, r := range e.running {
-		r.scheduled = steps
-		e.reserve(r, r.computed+steps)
 	}
 	return steps
 }
@@ -215,13 +293,26 @@ func (e *Engine) repeatDecode(limit int) int {
 // the next call to Schedule.
 func (e *Engine) Complete(now time.Duration) *Batch {
 	b := &e.batch
-	b.Outputs = b.Outputs[:0]
+	if b.Steps > 1 {
+		for _, r := range e.running {
+			e.reserve(r, r.computed+b.Steps)
+		}
+	}
+	e.fullest = max(e.fullest, e.gpu.usage())
+	b.Outputs, b.prefilled = b.Outputs[:0], b.prefilled[:0]
 	firstStepEnd := now - time.Duration(b.Steps-1)*b.StepTime
 	stillRunning := e.running[:0]
 	for _, r := range e.running {
-		if r.computed += r.scheduled; r.computed >= r.length() {
+		r.computed += r.scheduled * b.Steps
+		switch {
+		case r.computed < r.length():
+		case e.onlyPrefills:
+			e.handOver(r)
+			continue
+		default:
 			if r.Generated == 0 {
-				e.finishPrefill(r, now)
+				r.FirstTokenAt = now
+				e.writeThrough(r)
 			}
 			b.Outputs = append(b.Outputs, Output{r, firstStepEnd - r.LastTokenAt})
 			r.Generated += b.Steps + r.accepted
@@ -229,7 +320,7 @@ func (e *Engine) Complete(now time.Duration) *Batch {
 			r.LastTokenAt = now
 		}
 		if r.IsFinished() {
-			e.gpu.release(&r.lease)
+			e.release(r)
 		} else {
 			stillRunning = append(stillRunning, r)
 		}
@@ -238,24 +329,30 @@ func (e *Engine) Complete(now time.Duration) *Batch {
 	return b
 }
 
-// finishPrefill notes r's first token and writes its prompt through to the second tier.
-func (e *Engine) finishPrefill(r *Request, now time.Duration) {
-	if r.FirstTokenAt = now; e.Tier != nil {
+// handOver ends a prefill engine's work on r.
+func (e *Engine) handOver(r *Request) {
+	e.writeThrough(r)
+	e.release(r)
+	r.stage, r.remains = handedOver, remains{}
+	e.batch.prefilled = append(e.batch.prefilled, r)
+}
+
+// writeThrough copies r's computed prompt to the second tier.
+func (e *Engine) writeThrough(r *Request) {
+	if e.Tier != nil && !r.SkipsTier {
 		e.Tier.Store(r.Spans, r.PromptTokens)
 	}
 }
 
-// speculate adds a draft to the step if r is decoding, and returns how many of
-// its tokens r will keep. Drafts take time, but nothing of the token budget.
-func (e *Engine) speculate(r *Request, w *Work) (accepted int) {
+// speculate adds a draft for r to the step, and settles how many of its tokens r
+// will keep. Drafts take time, but nothing of the token budget.
+func (e *Engine) speculate(r *Request, w *Work) {
 	s := &e.settings
-	if s.DraftTokens == 0 || !r.isDecoding() {
-		return 0
-	}
 	most := min(s.DraftTokens, r.OutputTokens-r.Generated-1)
-	for accepted < most && e.drafts.Float64() < s.Acceptance && e.reserve(r, r.length()+accepted+1) {
-		accepted++
+	for r.accepted < most && e.drafts.Float64() < s.Acceptance && e.reserve(r, r.length()+r.accepted+1) {
+		r.accepted++
 	}
 	w.Drafted += s.DraftTokens
-	return accepted
+	e.Drafts++
+	e.AcceptedTokens += r.accepted
 }

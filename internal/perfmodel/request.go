@@ -13,17 +13,42 @@ type Request struct {
 	Spans []Span
 	// ArrivedAt is the driver's to set.
 	ArrivedAt time.Duration
+	// SkipsTier keeps the prompt from being written to the second tier.
+	SkipsTier bool
+	// IsCutShort is the driver's note that the output ends at a limit, and not at a stop token.
+	IsCutShort bool
 
+	// With prefill and decode pools, AdmittedAt is QueuedAt plus the waits in both.
 	QueuedAt, AdmittedAt, FirstTokenAt, LastTokenAt time.Duration
 	Generated, Preemptions                          int
 	// GPUHits and TierHits are the prompt tokens that each cache supplied at first admission.
 	GPUHits, TierHits int
 
 	computed  int // Tokens whose keys and values are on the GPU.
-	scheduled int // Tokens in the batch under way.
+	scheduled int // Tokens in each step of the batch under way.
 	accepted  int // Draft tokens that the batch under way will accept.
 	lease     lease
+	remains   remains // What its last preemption left in the prefix cache.
+
+	stage      stage
+	requeuedAt time.Duration // When it joined the queue of a decode engine.
 }
+
+// A stage is how far a request has come on its way through the engines.
+type stage uint8
+
+const (
+	unstarted stage = iota
+	started
+	handedOver // A prefill engine has computed its prompt.
+	received   // A decode engine has admitted it, with that KV cache.
+)
+
+// CachedTokens returns the prompt tokens that either cache supplied.
+func (r *Request) CachedTokens() int { return r.GPUHits + r.TierHits }
+
+// Accepted returns how many draft tokens the request kept in its last step.
+func (r *Request) Accepted() int { return r.accepted }
 
 // IsFinished reports whether the request has all of its tokens.
 func (r *Request) IsFinished() bool { return r.Generated == r.OutputTokens }
@@ -32,7 +57,9 @@ func (r *Request) IsFinished() bool { return r.Generated == r.OutputTokens }
 // of them are computed.
 func (r *Request) length() int { return r.PromptTokens + r.Generated }
 
-func (r *Request) isDecoding() bool { return r.Generated > 0 && r.computed+1 >= r.length() }
+func (r *Request) isDecoding() bool {
+	return (r.Generated > 0 || r.stage == received) && r.computed+1 >= r.length()
+}
 
 // meanContext is the request's length averaged over its decoding. Charging it
 // at every step in place of the current length keeps the total, and makes

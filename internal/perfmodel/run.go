@@ -1,17 +1,24 @@
 package perfmodel
 
 import (
-	"container/heap"
+	"cmp"
 	"math"
+	"slices"
 	"time"
 )
 
-// A Fleet is the engines of one deployment. Each request goes to the one that holds the fewest.
+// A Fleet is the engines of one deployment.
 type Fleet struct {
 	Settings
 	Costs Costs
 	// Engines is at least 1.
 	Engines int
+	// PrefillEngines, unless 0, are further engines that compute every prompt. Its KV cache then goes to
+	// one of Engines, which computes the last token again for the first output, and decodes the rest.
+	PrefillEngines int
+	// Transfer is the seconds that a prompt token takes on that way. It holds up no step, and no blocks.
+	Transfer float64
+	Routing  Routing
 }
 
 // A Load is the requests of a run. Run fills in their progress.
@@ -41,45 +48,45 @@ type Outcome struct {
 
 const never = time.Duration(math.MaxInt64)
 
-// A member is an engine with the end of its batch under way, which is never if it is idle.
-type member struct {
-	*Engine
-	busyUntil time.Duration
-}
-
-// arrivals is a heap of the requests that are on their way to an engine.
-type arrivals []*Request
-
-func (a arrivals) Len() int           { return len(a) }
-func (a arrivals) Less(i, j int) bool { return a[i].ArrivedAt < a[j].ArrivedAt }
-func (a arrivals) Swap(i, j int)      { a[i], a[j] = a[j], a[i] }
-func (a *arrivals) Push(r any)        { *a = append(*a, r.(*Request)) }
-
-func (a *arrivals) Pop() any {
-	last := (*a)[len(*a)-1]
-	*a = (*a)[:len(*a)-1]
-	return last
+// A delivery is a request on its way to an engine.
+type delivery struct {
+	*Request
+	at time.Duration
 }
 
 // A run is a fleet at work.
 type run struct {
 	Outcome
-	members  []member
-	coming   arrivals
+	fleet   Fleet
+	members []member
+	// Requests arrive at entry, which is the prefill pool if there is one. Otherwise decoders is unused.
+	entry, decoders pool
+	// coming is in order of time, and then of sending.
+	coming   []delivery
 	unsent   []Request
 	isClosed bool
-	frontend time.Duration
+	// horizon is never, or 0 to take every step singly.
+	horizon time.Duration
 }
 
 // Run serves a load to its end. Every request must fit in an empty KV cache.
-func Run(f Fleet, load Load) Outcome {
-	r := run{unsent: load.Requests, isClosed: load.Streams > 0, frontend: time.Duration(f.Costs.Frontend * float64(time.Second))}
-	for range f.Engines {
-		r.members = append(r.members, member{NewEngine(f.Settings, f.Costs), never})
+func Run(f Fleet, load Load) Outcome { return newRun(f, load).finish() }
+
+func newRun(f Fleet, load Load) *run {
+	r := &run{fleet: f, unsent: load.Requests, isClosed: load.Streams > 0, horizon: never}
+	for i := range f.PrefillEngines + f.Engines {
+		r.members = append(r.members, member{Engine: NewEngine(f.Settings, f.Costs), busyUntil: never})
+		r.members[i].onlyPrefills = i < f.PrefillEngines
 	}
+	r.entry = pool{members: r.members[:cmp.Or(f.PrefillEngines, f.Engines)], routing: f.Routing}
+	r.decoders = pool{members: r.members[f.PrefillEngines:], routing: f.Routing}
 	for range min(max(load.Streams, 1), len(r.unsent)) {
 		r.send(r.unsent[0].ArrivedAt)
 	}
+	return r
+}
+
+func (r *run) finish() Outcome {
 	for {
 		first := &r.members[0]
 		for i := range r.members {
@@ -87,71 +94,68 @@ func Run(f Fleet, load Load) Outcome {
 				first = &r.members[i]
 			}
 		}
-		switch next := r.nextArrival(); {
-		case next == never && first.busyUntil == never:
-			for _, m := range r.members {
-				r.Preemptions += m.Preemptions
-			}
-			return r.Outcome
-		case next <= first.busyUntil:
-			r.arrive(next)
-		default:
-			now := first.busyUntil
+		switch now := first.busyUntil; {
+		case len(r.coming) > 0 && r.coming[0].at <= now:
+			r.deliver()
+		case now < never:
 			r.record(first.Complete(now), now)
 			r.start(first, now)
+		default:
+			for _, m := range r.members {
+				r.Preemptions += m.Preemptions
+				r.Fullest = max(r.Fullest, m.fullest)
+			}
+			return r.Outcome
 		}
 	}
 }
 
 func (r *run) send(at time.Duration) {
 	r.unsent[0].ArrivedAt = at
-	heap.Push(&r.coming, &r.unsent[0])
+	r.dispatch(&r.unsent[0], at, r.fleet.Costs.Frontend)
 	r.unsent = r.unsent[1:]
 }
 
-func (r *run) nextArrival() time.Duration {
-	if len(r.coming) == 0 {
-		return never
+// dispatch has a request reach an engine some seconds from now.
+func (r *run) dispatch(request *Request, now time.Duration, seconds float64) {
+	d := delivery{request, now + time.Duration(seconds*float64(time.Second))}
+	place := len(r.coming)
+	for place > 0 && r.coming[place-1].at > d.at {
+		place--
 	}
-	return r.coming[0].ArrivedAt + r.frontend
+	r.coming = slices.Insert(r.coming, place, d)
 }
 
-func (r *run) arrive(now time.Duration) {
-	request := heap.Pop(&r.coming).(*Request)
-	if !r.isClosed && len(r.unsent) > 0 {
+// deliver gives the first of the coming requests to an engine, for its next step.
+func (r *run) deliver() {
+	d, to := r.coming[0], &r.entry
+	r.coming = r.coming[1:]
+	if d.stage == handedOver {
+		to = &r.decoders
+	} else if !r.isClosed && len(r.unsent) > 0 {
 		r.send(r.unsent[0].ArrivedAt)
 	}
-	least := &r.members[0]
-	for i := range r.members {
-		if r.members[i].Held() < least.Held() {
-			least = &r.members[i]
-		}
-	}
-	if least.Add(request); least.busyUntil == never {
-		r.start(least, now)
+	m := to.choose(d.Request)
+	if m.Add(d.Request); m.busyUntil == never {
+		r.start(m, d.at)
+	} else {
+		m.busyUntil = m.interrupt(m.busySince, d.at)
 	}
 }
 
 // start begins an engine's next batch, if it has work.
 func (r *run) start(m *member, now time.Duration) {
-	horizon := r.nextArrival()
-	if r.isClosed {
-		// A request that ends on another engine brings a new one, which may come here.
-		for i := range r.members {
-			if other := &r.members[i]; other != m {
-				horizon = min(horizon, other.busyUntil)
-			}
-		}
-	}
 	if m.busyUntil = never; m.Held() > 0 {
-		m.busyUntil = m.Schedule(now, horizon)
-		r.Fullest = max(r.Fullest, m.gpu.usage())
+		m.busySince, m.busyUntil = now, m.Schedule(now, r.horizon)
 	}
 }
 
 func (r *run) record(b *Batch, now time.Duration) {
 	if b.Work.Decoding >= r.Heaviest.Decoding {
 		r.Heaviest = b.Work
+	}
+	for _, request := range b.prefilled {
+		r.dispatch(request, now, r.fleet.Transfer*float64(request.PromptTokens))
 	}
 	usual := 0
 	for _, o := range b.Outputs {

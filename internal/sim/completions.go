@@ -32,9 +32,9 @@ func (s *Server) handleGeneration(a api) http.HandlerFunc {
 		}
 		rep := reply{
 			api: a, params: p, config: s.config, number: s.replies.Add(1), created: time.Now(),
-			promptTokens: req.promptTokens, reason: req.reason, digest: req.digest,
+			promptTokens: req.PromptTokens, reason: reasonOf(&req.Request), digest: req.digest,
 		}
-		if tokens := s.engine.generate(r.Context(), req); p.Stream {
+		if tokens := s.engine.generate(r.Context(), &req.Request); p.Stream {
 			rep.stream(w, tokens)
 		} else {
 			rep.send(w, tokens)

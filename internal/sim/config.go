@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"gpubooster/internal/engine"
 )
 
 // KVCacheDType is the number format of the KV cache.
@@ -41,6 +43,26 @@ type Config struct {
 	Speculation               Speculation
 }
 
+// Speculation holds the settings of speculative decoding. The zero value is none.
+type Speculation struct {
+	// Tokens is the length of a draft: num_speculative_tokens.
+	Tokens int
+	// Acceptance is the chance that a draft token is right, if those before it were.
+	Acceptance float64
+}
+
+const maxDraftTokens = 64
+
+func (s Speculation) validate() error {
+	switch {
+	case s.Tokens < 0 || s.Tokens > maxDraftTokens:
+		return fmt.Errorf("--num-speculative-tokens is %d; it must be from 0 to %d", s.Tokens, maxDraftTokens)
+	case !(s.Acceptance >= 0 && s.Acceptance <= 1):
+		return fmt.Errorf("--draft-acceptance is %g; it must be from 0 to 1", s.Acceptance)
+	}
+	return nil
+}
+
 // DefaultConfig returns an engine on one GPU with no external tier.
 func DefaultConfig() Config {
 	return Config{
@@ -49,7 +71,7 @@ func DefaultConfig() Config {
 		MaxNumBatchedTokens:  8192,
 		MaxModelLen:          32768,
 		BlockSize:            16,
-		GPUMemoryUtilization: 0.92,
+		GPUMemoryUtilization: engine.DefaultMemoryShare,
 		EnablePrefixCaching:  true,
 		TensorParallelSize:   1,
 		KVCacheDType:         KVCacheAuto,

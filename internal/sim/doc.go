@@ -1,6 +1,6 @@
 // Package sim is a small, seeded model of a vLLM V1 engine.
 //
-// One scheduler, which has no clock or goroutine of its own, has two drivers.
+// The scheduler is perfmodel's, which has no clock or goroutine. It has two drivers.
 // [Server] runs it in real time behind vLLM's HTTP API. [Play] runs a fleet of
 // them on a virtual clock, shows every scrape to a callback and returns the
 // [Truth] against which an analysis of those scrapes can be checked.

@@ -1,6 +1,10 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"gpubooster/internal/perfmodel"
+)
 
 const (
 	mib = 1 << 20
@@ -58,46 +62,23 @@ func (c Config) blocksIn(bytes float64) int {
 	return int(bytes / c.kvBytesPerToken() / float64(c.BlockSize))
 }
 
-// work is what one step has to do, in tokens.
-type work struct {
-	computed int // Run through the model.
-	context  int // Read from the KV cache.
-	loaded   int // Copied from the external tier.
-	drafted  int // Guessed, and run through the model to be checked.
-}
-
-// costModel gives the time of a step as a linear function of its work. The
-// coefficients are in seconds.
-type costModel struct {
-	fixed, perComputed, perContext, perLoaded float64
-	// drafting is what a step with any drafts spends on making them.
-	drafting float64
-}
-
-func (c Config) costModel() costModel {
+// costs gives the time of a step as a linear function of its work.
+func (c Config) costs() perfmodel.Costs {
 	gpus := float64(c.TensorParallelSize)
-	m := costModel{
-		fixed:       stepOverhead.Seconds() + modelParameters/(gpus*gpuBytesPerSecond),
-		perComputed: 2 * modelParameters / (gpus * gpuFLOPS),
-		perContext:  c.kvBytesPerToken() / (gpus * gpuBytesPerSecond),
-		perLoaded:   c.kvBytesPerToken() / (gpus * hostBytesPerSecond),
-		drafting:    float64(c.Speculation.Tokens) * draftOverhead.Seconds(),
+	costs := perfmodel.Costs{
+		Step:     stepOverhead.Seconds() + modelParameters/(gpus*gpuBytesPerSecond),
+		Token:    2 * modelParameters / (gpus * gpuFLOPS),
+		Context:  c.kvBytesPerToken() / (gpus * gpuBytesPerSecond),
+		Load:     c.kvBytesPerToken() / (gpus * hostBytesPerSecond),
+		Drafting: float64(c.Speculation.Tokens) * draftOverhead.Seconds(),
 	}
 	if c.EnforceEager {
-		m.fixed += eagerOverhead.Seconds()
+		costs.Step += eagerOverhead.Seconds()
 	}
 	if c.LMCache.isOn() {
-		m.perLoaded += c.LMCache.ChunkLatency.Seconds() / float64(c.LMCache.ChunkSize)
+		costs.Load += c.LMCache.ChunkLatency.Seconds() / float64(c.LMCache.ChunkSize)
 	}
-	return m
-}
-
-func (m costModel) stepTime(w work) time.Duration {
-	seconds := m.fixed + m.perComputed*float64(w.computed+w.drafted) + m.perContext*float64(w.context) + m.perLoaded*float64(w.loaded)
-	if w.drafted > 0 {
-		seconds += m.drafting
-	}
-	return fromSeconds(seconds)
+	return costs
 }
 
 // fromSeconds rounds to the microsecond, the simulator's resolution. A finer

@@ -16,7 +16,7 @@ type host struct {
 	Replica
 	ledger *ledger
 	meter  *gpuMeter
-	engine *engine // Nil while down.
+	engine *meteredEngine // Nil while down.
 
 	now      time.Duration
 	stepping bool
@@ -28,7 +28,7 @@ type host struct {
 
 // advance runs the engine until t.
 func (h *host) advance(t time.Duration) {
-	for h.engine != nil && (h.stepping || !h.engine.idle()) {
+	for h.engine != nil && (h.stepping || !h.engine.isIdle()) {
 		if !h.stepping {
 			h.stepping, h.stepEnds = true, h.engine.schedule(h.now, t)
 		}
@@ -40,9 +40,9 @@ func (h *host) advance(t time.Duration) {
 		h.now, h.stepping = h.stepEnds, false
 		b := h.engine.complete(h.now)
 		h.ledger.recordBatch(b)
-		for _, o := range b.outputs {
-			if o.finished() {
-				h.engine.metrics.recordResponse(chatRoute, http.StatusOK, h.now-o.arrivedAt)
+		for _, o := range b.Outputs {
+			if o.IsFinished() {
+				h.engine.metrics.recordResponse(chatRoute, http.StatusOK, h.now-o.ArrivedAt)
 			}
 		}
 	}
@@ -51,7 +51,7 @@ func (h *host) advance(t time.Duration) {
 
 // work books some time of the batch under way.
 func (h *host) work(d time.Duration) {
-	h.busy += d - time.Duration(float64(d)*float64(h.CPUWait)/float64(h.engine.batch.stepTime))
+	h.busy += d - time.Duration(float64(d)*float64(h.CPUWait)/float64(h.engine.scheduler.Batch().StepTime))
 }
 
 // stop ends the engine, if it is up, and returns how many requests it held.
@@ -59,7 +59,7 @@ func (h *host) stop() int {
 	if h.engine == nil {
 		return 0
 	}
-	held := h.engine.unfinished()
+	held := h.engine.scheduler.Requests()
 	h.ledger.settle(held...)
 	h.pastCompute += h.engine.computeTime
 	h.engine, h.stepping = nil, false

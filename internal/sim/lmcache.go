@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"gpubooster/internal/perfmodel"
 )
 
 // DefaultChunkSize is LMCache's default chunk_size.
@@ -46,10 +48,10 @@ func (l LMCache) validate(c Config) error {
 
 var retrieveEdges = []float64{0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10}
 
-// An lmcache is an external tier that deals in whole chunks and keeps counts.
+// An lmcache is a [perfmodel.Tier] that deals in whole chunks and keeps counts.
 type lmcache struct {
 	config      Config
-	pool        *blockPool
+	cache       perfmodel.Cache
 	chunkBlocks int
 
 	lookedUp, found, stored int // Tokens.
@@ -59,7 +61,7 @@ type lmcache struct {
 func newLMCache(c Config) *lmcache {
 	return &lmcache{
 		config:       c,
-		pool:         newBlockPool(c.blocksIn(c.LMCache.MaxLocalCPUSize * gib * float64(c.TensorParallelSize))),
+		cache:        perfmodel.NewCache(c.blocksIn(c.LMCache.MaxLocalCPUSize * gib * float64(c.TensorParallelSize))),
 		chunkBlocks:  c.LMCache.ChunkSize / c.BlockSize,
 		retrieveTime: newHistogram(retrieveEdges),
 	}
@@ -68,31 +70,35 @@ func newLMCache(c Config) *lmcache {
 func (l *lmcache) roundDown(blocks int) int { return blocks - blocks%l.chunkBlocks }
 
 // wholeChunks cuts the leading spans of a prompt at the end of their last whole chunk.
-func (l *lmcache) wholeChunks(spans []span) []span {
-	end := l.roundDown(blocksIn(spans))
-	whole := slices.DeleteFunc(slices.Clone(spans), func(s span) bool { return s.from >= end })
+func (l *lmcache) wholeChunks(spans []perfmodel.Span) []perfmodel.Span {
+	if len(spans) == 0 {
+		return nil
+	}
+	end := l.roundDown(spans[len(spans)-1].To)
+	whole := slices.DeleteFunc(slices.Clone(spans), func(s perfmodel.Span) bool { return s.From >= end })
 	if len(whole) > 0 {
-		whole[len(whole)-1].to = end
+		whole[len(whole)-1].To = end
 	}
 	return whole
 }
 
-// retrieve looks up a whole prompt, and returns how many tokens it supplies
+// Retrieve looks up a whole prompt, and returns how many tokens it supplies
 // beyond those that the GPU has.
-func (l *lmcache) retrieve(spans []span, tokens, onGPU int) int {
+func (l *lmcache) Retrieve(spans []perfmodel.Span, tokens, onGPU int) int {
 	if l.lookedUp += tokens; l.config.LMCache.HashMismatch {
 		return 0
 	}
-	found := l.roundDown(blocksIn(l.pool.match(l.wholeChunks(spans)))) * l.config.BlockSize
+	found := l.roundDown(l.cache.Find(l.wholeChunks(spans))) * l.config.BlockSize
 	if l.found += found; found <= onGPU {
 		return 0
 	}
-	l.retrieveTime.observe(l.config.costModel().perLoaded * float64(found-onGPU))
+	l.retrieveTime.observe(l.config.costs().Load * float64(found-onGPU))
 	return found - onGPU
 }
 
-func (l *lmcache) store(spans []span, tokens int) {
-	l.stored += l.pool.store(l.wholeChunks(spans), l.roundDown(tokens/l.config.BlockSize)) * l.config.BlockSize
+// Store keeps the whole chunks of a prompt.
+func (l *lmcache) Store(spans []perfmodel.Span, tokens int) {
+	l.stored += l.cache.Store(l.wholeChunks(spans), l.roundDown(tokens/l.config.BlockSize)) * l.config.BlockSize
 }
 
 func lmcacheDesc(name, help string) *prometheus.Desc {
@@ -112,7 +118,7 @@ var (
 // its own shard of them.
 func (l *lmcache) collect(ch chan<- prometheus.Metric) {
 	c := l.config
-	shardBytes := float64((l.pool.capacity-l.pool.blank)*c.BlockSize) * c.kvBytesPerToken() / float64(c.TensorParallelSize)
+	shardBytes := float64(l.cache.Filled()*c.BlockSize) * c.kvBytesPerToken() / float64(c.TensorParallelSize)
 	for worker := range c.TensorParallelSize {
 		labels := []string{c.ServedModelName, c.ServedModelName, "worker", strconv.Itoa(worker)}
 		counter := func(desc *prometheus.Desc, v int) {
@@ -121,7 +127,7 @@ func (l *lmcache) collect(ch chan<- prometheus.Metric) {
 		counter(lookupTokensDesc, l.lookedUp)
 		counter(lookupHitsDesc, l.found)
 		counter(storedTokensDesc, l.stored)
-		counter(evictedKeysDesc, l.pool.evicted/l.chunkBlocks)
+		counter(evictedKeysDesc, l.cache.Evicted()/l.chunkBlocks)
 		ch <- prometheus.MustNewConstMetric(cacheUsageDesc, prometheus.GaugeValue, shardBytes, labels...)
 		ch <- l.retrieveTime.metric(retrieveTimeDesc, labels...)
 	}

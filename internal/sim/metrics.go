@@ -1,6 +1,10 @@
 package sim
 
-import "time"
+import (
+	"time"
+
+	"gpubooster/internal/perfmodel"
+)
 
 // vLLM's bucket edges.
 var (
@@ -10,6 +14,21 @@ var (
 	iterationEdges = []float64{1, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384}
 	httpEdges      = []float64{0.1, 0.5, 1}
 )
+
+// finishReason is why a reply ended, as vLLM spells it.
+type finishReason string
+
+const (
+	finishStop   finishReason = "stop"
+	finishLength finishReason = "length"
+)
+
+func reasonOf(r *perfmodel.Request) finishReason {
+	if r.IsCutShort {
+		return finishLength
+	}
+	return finishStop
+}
 
 // sizeEdges returns 1, 2, 5, 10, 20, 50 and so on, up to limit.
 func sizeEdges(limit int) []float64 {
@@ -86,67 +105,67 @@ func newMetrics(c Config, started time.Time) *metrics {
 
 // recordLookup counts r's cache lookups, once, when it is first admitted. The
 // external tier is asked only for what the GPU lacks.
-func (m *metrics) recordLookup(r *request) {
+func (m *metrics) recordLookup(r *perfmodel.Request) {
 	if m.config.EnablePrefixCaching {
-		m.gpuQueries += r.promptTokens
-		m.gpuHits += r.gpuHitTokens
+		m.gpuQueries += r.PromptTokens
+		m.gpuHits += r.GPUHits
 	}
 	if m.config.KVOffloadingSize > 0 || m.config.LMCache.isOn() {
-		m.externalQueries += r.promptTokens - r.gpuHitTokens
-		m.externalHits += r.externalHitTokens
+		m.externalQueries += r.PromptTokens - r.GPUHits
+		m.externalHits += r.TierHits
 	}
 }
 
 // recordBatch counts a completed batch. vLLM learns of work from its outputs
 // alone, so a chunked prompt lands whole in the step that gives its first token.
-func (m *metrics) recordBatch(b *batch) {
-	if len(b.outputs) == 0 {
+func (m *metrics) recordBatch(b *perfmodel.Batch) {
+	if len(b.Outputs) == 0 {
 		return
 	}
-	stepTokens := len(b.outputs)
-	regularGaps := len(b.outputs) * (b.steps - 1)
-	for _, o := range b.outputs {
+	stepTokens := len(b.Outputs)
+	regularGaps := len(b.Outputs) * (b.Steps - 1)
+	for _, o := range b.Outputs {
 		switch {
-		case o.generated == 1:
-			stepTokens += o.promptTokens - o.cachedTokens()
-			m.recordFirstToken(o.request)
-		case o.gap == b.stepTime:
+		case o.Generated == 1:
+			stepTokens += o.PromptTokens - o.CachedTokens()
+			m.recordFirstToken(o.Request)
+		case o.Gap == b.StepTime:
 			regularGaps++
 		default:
-			m.itl.observe(o.gap.Seconds())
+			m.itl.observe(o.Gap.Seconds())
 		}
-		m.generatedTokens += o.accepted
-		stepTokens += o.accepted
-		if o.finished() {
-			m.recordFinish(o.request)
+		m.generatedTokens += o.Accepted()
+		stepTokens += o.Accepted()
+		if o.IsFinished() {
+			m.recordFinish(o.Request)
 		}
 	}
-	m.generatedTokens += len(b.outputs) * b.steps
-	m.itl.observeN(b.stepTime.Seconds(), regularGaps)
-	m.iterationTokens.observeN(float64(stepTokens), b.steps)
+	m.generatedTokens += len(b.Outputs) * b.Steps
+	m.itl.observeN(b.StepTime.Seconds(), regularGaps)
+	m.iterationTokens.observeN(float64(stepTokens), b.Steps)
 }
 
-func (m *metrics) recordFirstToken(r *request) {
-	m.computedTokens += r.promptTokens - r.cachedTokens()
-	m.gpuHitTokens += r.gpuHitTokens
-	m.externalHitTokens += r.externalHitTokens
-	m.ttft.observe((r.firstTokenAt - r.arrivedAt).Seconds())
+func (m *metrics) recordFirstToken(r *perfmodel.Request) {
+	m.computedTokens += r.PromptTokens - r.CachedTokens()
+	m.gpuHitTokens += r.GPUHits
+	m.externalHitTokens += r.TierHits
+	m.ttft.observe((r.FirstTokenAt - r.ArrivedAt).Seconds())
 }
 
 // recordFinish counts all that vLLM records only at a request's end. Time spent
 // preempted belongs to the phase that it interrupted, not to queue time.
-func (m *metrics) recordFinish(r *request) {
-	decode := (r.lastTokenAt - r.firstTokenAt).Seconds()
-	m.finished[r.reason]++
-	m.e2e.observe((r.lastTokenAt - r.arrivedAt).Seconds())
-	m.queue.observe((r.admittedAt - r.queuedAt).Seconds())
-	m.prefill.observe((r.firstTokenAt - r.admittedAt).Seconds())
+func (m *metrics) recordFinish(r *perfmodel.Request) {
+	decode := (r.LastTokenAt - r.FirstTokenAt).Seconds()
+	m.finished[reasonOf(r)]++
+	m.e2e.observe((r.LastTokenAt - r.ArrivedAt).Seconds())
+	m.queue.observe((r.AdmittedAt - r.QueuedAt).Seconds())
+	m.prefill.observe((r.FirstTokenAt - r.AdmittedAt).Seconds())
 	m.decode.observe(decode)
-	m.inference.observe((r.lastTokenAt - r.admittedAt).Seconds())
-	m.tpot.observe(decode / float64(max(1, r.generated-1)))
-	m.promptSize.observe(float64(r.promptTokens))
-	m.computedSize.observe(float64(r.promptTokens - r.cachedTokens()))
-	m.outputSize.observe(float64(r.generated))
+	m.inference.observe((r.LastTokenAt - r.AdmittedAt).Seconds())
+	m.tpot.observe(decode / float64(max(1, r.Generated-1)))
+	m.promptSize.observe(float64(r.PromptTokens))
+	m.computedSize.observe(float64(r.PromptTokens - r.CachedTokens()))
+	m.outputSize.observe(float64(r.Generated))
 }
 
 // recordResponse counts an HTTP response when it has ended.

@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+
+	"gpubooster/internal/perfmodel"
 )
 
 // params is the body of a request to any of the POST routes. Fields that would
@@ -115,9 +117,15 @@ const defaultCompletionTokens = 16
 // naturalLengths is where the simulated model would stop of its own accord.
 var naturalLengths = Lengths{Median: 200, Spread: 0.6}
 
+// A generation is a request for the engine, with a digest of its whole prompt.
+type generation struct {
+	perfmodel.Request
+	digest uint64
+}
+
 // request checks p as vLLM would and settles the reply, whose natural length
 // depends on the seed and the prompt alone.
-func (p params) request(a api, c ServerConfig) (*request, *apiError) {
+func (p params) request(a api, c ServerConfig) (*generation, *apiError) {
 	tokens, field := []uint32(p.Prompt), "prompt"
 	if a == chatAPI {
 		tokens, field = chatTokens(p.Messages), "messages"
@@ -147,11 +155,11 @@ func (p params) request(a api, c ServerConfig) (*request, *apiError) {
 	}
 
 	spans, digest := hashPrompt(tokens, p.CacheSalt, c.BlockSize)
-	r := &request{promptTokens: len(tokens), spans: spans, outputTokens: maxTokens, reason: finishLength, digest: digest}
-	r.skipsOffloading = p.Transfer.MaxOffloadTokens != nil && *p.Transfer.MaxOffloadTokens == 0
+	r := &generation{perfmodel.Request{PromptTokens: len(tokens), Spans: spans, OutputTokens: maxTokens, IsCutShort: true}, digest}
+	r.SkipsTier = p.Transfer.MaxOffloadTokens != nil && *p.Transfer.MaxOffloadTokens == 0
 	natural := max(p.MinTokens, naturalLengths.draw(rand.New(rand.NewPCG(c.Seed, digest)), maxTokens))
 	if !p.IgnoreEOS && natural < maxTokens {
-		r.outputTokens, r.reason = natural, finishStop
+		r.OutputTokens, r.IsCutShort = natural, false
 	}
 	return r, nil
 }

@@ -128,7 +128,7 @@ func (f *fleet) switchEngines(t time.Duration) {
 			h.engine = newEngine(h.Config, f.Start.Add(t))
 		}
 		if h.engine != nil {
-			h.engine.slowdown, h.engine.cpuWait = slices.Max(h.meter.slowdowns(t)), h.CPUWait
+			h.engine.slowDown(slices.Max(h.meter.slowdowns(t)), h.CPUWait)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"gpubooster/internal/perfmodel"
 )
 
 // A liveEngine drives an engine by the wall clock, for concurrent callers. Each
@@ -15,14 +17,14 @@ type liveEngine struct {
 	started time.Time
 
 	mu       sync.Mutex
-	engine   *engine
+	engine   *meteredEngine
 	stepping bool
-	readers  map[*request]chan struct{} // Signalled when the request has new tokens.
+	readers  map[*perfmodel.Request]chan struct{} // Signalled when the request has new tokens.
 }
 
 func newLiveEngine(c Config) *liveEngine {
 	started := time.Now()
-	return &liveEngine{started: started, engine: newEngine(c, started), readers: map[*request]chan struct{}{}}
+	return &liveEngine{started: started, engine: newEngine(c, started), readers: map[*perfmodel.Request]chan struct{}{}}
 }
 
 // progress is how far a request has come.
@@ -34,7 +36,7 @@ type progress struct {
 // generate runs r and yields whenever it has new tokens. A slow reader gets
 // several at once and never holds up the engine. If ctx ends or the loop is left
 // before r has finished, r is aborted.
-func (l *liveEngine) generate(ctx context.Context, r *request) iter.Seq[progress] {
+func (l *liveEngine) generate(ctx context.Context, r *perfmodel.Request) iter.Seq[progress] {
 	return func(yield func(progress) bool) {
 		news := l.submit(r)
 		defer l.withdraw(r)
@@ -51,7 +53,7 @@ func (l *liveEngine) generate(ctx context.Context, r *request) iter.Seq[progress
 	}
 }
 
-func (l *liveEngine) submit(r *request) <-chan struct{} {
+func (l *liveEngine) submit(r *perfmodel.Request) <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.readers[r] = make(chan struct{}, 1)
@@ -64,17 +66,17 @@ func (l *liveEngine) submit(r *request) <-chan struct{} {
 }
 
 // progress also clears r's signal, which may stand for tokens reported here.
-func (l *liveEngine) progress(r *request) progress {
+func (l *liveEngine) progress(r *perfmodel.Request) progress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
 	case <-l.readers[r]:
 	default:
 	}
-	return progress{generated: r.generated, cachedTokens: r.cachedTokens(), finished: r.finished(), usedExternalTier: r.externalHitTokens > 0}
+	return progress{generated: r.Generated, cachedTokens: r.CachedTokens(), finished: r.IsFinished(), usedExternalTier: r.TierHits > 0}
 }
 
-func (l *liveEngine) withdraw(r *request) {
+func (l *liveEngine) withdraw(r *perfmodel.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.readers, r)
@@ -83,7 +85,7 @@ func (l *liveEngine) withdraw(r *request) {
 
 // startStep starts a step if there is work. The caller holds mu.
 func (l *liveEngine) startStep(now time.Duration) {
-	if l.stepping = !l.engine.idle(); l.stepping {
+	if l.stepping = !l.engine.isIdle(); l.stepping {
 		time.AfterFunc(l.engine.schedule(now, now)-now, l.endStep)
 	}
 }
@@ -94,9 +96,9 @@ func (l *liveEngine) endStep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Since(l.started)
-	for _, o := range l.engine.complete(now).outputs {
+	for _, o := range l.engine.complete(now).Outputs {
 		select {
-		case l.readers[o.request] <- struct{}{}:
+		case l.readers[o.Request] <- struct{}{}:
 		default:
 		}
 	}

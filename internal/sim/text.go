@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"strings"
+
+	"gpubooster/internal/perfmodel"
 )
 
 const (
@@ -27,7 +29,7 @@ func tokenize(text string) []uint32 {
 
 // hashPrompt returns a span for each whole block of tokens, and a digest of all
 // of them. Prompts with different salts share nothing.
-func hashPrompt(tokens []uint32, salt string, blockSize int) (spans []span, digest uint64) {
+func hashPrompt(tokens []uint32, salt string, blockSize int) (spans []perfmodel.Span, digest uint64) {
 	h := fnv.New64a()
 	h.Write([]byte(salt))
 	var encoded [4]byte
@@ -35,7 +37,7 @@ func hashPrompt(tokens []uint32, salt string, blockSize int) (spans []span, dige
 		binary.LittleEndian.PutUint32(encoded[:], token)
 		h.Write(encoded[:])
 		if (i+1)%blockSize == 0 {
-			spans = append(spans, span{key: h.Sum64(), from: len(spans), to: len(spans) + 1})
+			spans = append(spans, perfmodel.Span{Key: h.Sum64(), From: len(spans), To: len(spans) + 1})
 		}
 	}
 	return spans, h.Sum64()

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"gpubooster/internal/perfmodel"
 )
 
 // Truth is what happened in a scenario up to its last scrape. It is folded from
@@ -110,38 +112,38 @@ type ledger struct {
 func newLedger() *ledger { return &ledger{ttft: tally{}, itl: tally{}, e2e: tally{}} }
 
 // recordBatch books a batch's token gaps and the requests that it finished.
-func (l *ledger) recordBatch(b *batch) {
+func (l *ledger) recordBatch(b *perfmodel.Batch) {
 	regularGaps := 0
-	for _, o := range b.outputs {
-		regularGaps += b.steps - 1
-		if o.generated > 1 && o.gap == b.stepTime {
+	for _, o := range b.Outputs {
+		regularGaps += b.Steps - 1
+		if o.Generated > 1 && o.Gap == b.StepTime {
 			regularGaps++
-		} else if o.generated > 1 {
-			l.itl[o.gap]++
+		} else if o.Generated > 1 {
+			l.itl[o.Gap]++
 		}
-		if o.finished() {
+		if o.IsFinished() {
 			l.totals.Requests++
-			l.e2e[o.lastTokenAt-o.arrivedAt]++
-			l.settle(o.request)
+			l.e2e[o.LastTokenAt-o.ArrivedAt]++
+			l.settle(o.Request)
 		}
 	}
 	if regularGaps > 0 {
-		l.itl[b.stepTime] += regularGaps
+		l.itl[b.StepTime] += regularGaps
 	}
 }
 
 // settle books what requests received. Each is settled once, finished or not.
-func (l *ledger) settle(requests ...*request) {
+func (l *ledger) settle(requests ...*perfmodel.Request) {
 	for _, r := range requests {
-		l.totals.Preemptions += r.preemptions
-		if r.generated == 0 {
+		l.totals.Preemptions += r.Preemptions
+		if r.Generated == 0 {
 			continue
 		}
-		l.totals.PromptTokens += r.promptTokens
-		l.totals.GPUHitTokens += r.gpuHitTokens
-		l.totals.ExternalHitTokens += r.externalHitTokens
-		l.totals.OutputTokens += r.generated
-		l.ttft[r.firstTokenAt-r.arrivedAt]++
+		l.totals.PromptTokens += r.PromptTokens
+		l.totals.GPUHitTokens += r.GPUHits
+		l.totals.ExternalHitTokens += r.TierHits
+		l.totals.OutputTokens += r.Generated
+		l.ttft[r.FirstTokenAt-r.ArrivedAt]++
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+
+	"gpubooster/internal/perfmodel"
 )
 
 // Lengths is a log-normal distribution of token counts.
@@ -52,20 +54,18 @@ func (w Workload) validate() error {
 // draw returns a request that fits an engine with the given config. Requests
 // share prefixes only within a namespace. It takes the same numbers from rng
 // whatever the config, so that two settings can be compared on equal traffic.
-func (w Workload) draw(rng *rand.Rand, namespace uint32, c Config) *request {
-	r := &request{reason: finishStop}
+func (w Workload) draw(rng *rand.Rand, namespace uint32, c Config) *perfmodel.Request {
+	r := &perfmodel.Request{}
 	if rng.Float64() < w.SharedShare {
 		u := rng.Float64()
 		prefix := uint64(u * u * u * u * float64(w.Prefixes))
-		r.promptTokens = min(w.PrefixTokens, c.MaxModelLen-2)
-		if blocks := r.promptTokens / c.BlockSize; blocks > 0 {
-			r.spans = []span{{key: uint64(namespace)<<32 | prefix, to: blocks}}
+		r.PromptTokens = min(w.PrefixTokens, c.MaxModelLen-2)
+		if blocks := r.PromptTokens / c.BlockSize; blocks > 0 {
+			r.Spans = []perfmodel.Span{{Key: uint64(namespace)<<32 | prefix, To: blocks}}
 		}
 	}
-	r.promptTokens += w.Prompt.draw(rng, c.MaxModelLen-1-r.promptTokens)
-	r.outputTokens = w.Output.draw(rng, c.MaxModelLen-r.promptTokens)
-	if r.promptTokens+r.outputTokens == c.MaxModelLen {
-		r.reason = finishLength
-	}
+	r.PromptTokens += w.Prompt.draw(rng, c.MaxModelLen-1-r.PromptTokens)
+	r.OutputTokens = w.Output.draw(rng, c.MaxModelLen-r.PromptTokens)
+	r.IsCutShort = r.PromptTokens+r.OutputTokens == c.MaxModelLen
 	return r
 }
