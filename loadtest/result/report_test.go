@@ -39,7 +39,7 @@ func TestTheFrontHoldsJustTheRunsThatNoneBeats(t *testing.T) {
 }
 
 func TestAMissingPercentileIsJudgedByItsNeighbours(t *testing.T) {
-	run := &result.Run{Latencies: result.Latencies{TTFT: &result.Latency{Percentiles: map[float64]float64{50: 1, 99: 3}}}}
+	run := &result.Run{TTFT: &result.Latency{Percentiles: map[float64]float64{50: 1, 99: 3}}}
 	for target, want := range map[float64]slo.Verdict{0.5: slo.Missed, 2: slo.Undetermined, 3: slo.Met} {
 		got := result.NewReport([]*result.Run{run}, func(string) []slo.Objective {
 			return []slo.Objective{{Figure: figure.Percentile(catalog.TTFT, 95), Comparison: slo.AtMost, Target: target}}
