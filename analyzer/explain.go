@@ -34,11 +34,12 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 				findings, incident.Findings = append(findings, f), append(incident.Findings, f.ID)
 			}
 		}
-		r.Incidents = append(r.Incidents, incident)
+		r.Incidents, e.findings = append(r.Incidents, incident), slices.Clone(incident.Findings)
 	}
 	slices.SortStableFunc(r.Incidents, func(a, b Incident) int { return a.Start.Compare(b.Start) })
 	findings = append(findings, changeFindings(m, r.Changes, cfg)...)
 	r.Findings = append(r.Findings, diagnose.Rank(findings)...)
+	r.sizeAdvice(m, episodes, cfg)
 	for i, in := range r.Incidents {
 		// Ranking drops a finding whose opposite did more harm.
 		r.Incidents[i].Findings = slices.DeleteFunc(in.Findings, func(id string) bool {

@@ -68,6 +68,8 @@ type episode struct {
 	stalled       time.Duration
 	// sum has the watched signals of the steps in which it was found.
 	sum tally.Tally
+	// findings holds the ids of what explains it.
+	findings []string
 }
 
 // findEpisodes looks for trouble at the finest step that the measurement has.

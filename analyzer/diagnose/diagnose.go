@@ -10,6 +10,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/engine"
+	"gpubooster/internal/forecast"
 	"gpubooster/internal/slo"
 )
 
@@ -51,6 +52,8 @@ type Finding struct {
 	// When lists the times at which it held.
 	When   []Period `json:"when"`
 	Change *Change  `json:"change,omitempty"`
+	// Forecasts are of Change and, if that is not enough, of the cheapest change that is.
+	Forecasts []forecast.Remedy `json:"forecasts,omitempty"`
 	// Advice says what to do, beyond or in place of Change.
 	Advice   string `json:"advice,omitempty"`
 	TradeOff string `json:"trade_off,omitempty"`

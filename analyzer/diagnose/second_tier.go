@@ -138,6 +138,10 @@ func secondTierTooSmall(s *scene) *lead {
 	if held == nil || s.tier == engine.NoSecondTier || !(held.hits() < lowHits) {
 		return nil
 	}
+	// A surge of new prompts lowers the ratio, though the tier supplies as much as ever.
+	if calm := s.calm(); calm != nil && calm.hits() >= lowHits && held.hitRate() >= calm.hitRate()/2 {
+		return nil
+	}
 	return s.blameKV(Finding{
 		ID: idSecondTierTooSmall, Title: "its second tier is too small as well",
 		Evidence: fmt.Sprintf(" With %s behind it, cache hits were about %s.", s.tier, percent(held.hits())),

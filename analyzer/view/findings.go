@@ -11,6 +11,7 @@ import (
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/forecast"
 	"gpubooster/internal/report"
 )
 
@@ -55,6 +56,7 @@ func (r Report) finding(f diagnose.Finding) report.Finding {
 	if f.Change != nil {
 		shown.Change = f.Change.String()
 	}
+	shown.Evidence += describeRemedies(f.Forecasts)
 	var when []string
 	for _, p := range f.When {
 		if p.Start.After(r.Range.Start) || p.End.Before(r.Range.End) {
@@ -67,6 +69,30 @@ func (r Report) finding(f diagnose.Finding) report.Finding {
 		{Label: "When", Value: report.List(when, 3)}, {Label: "Trade-off", Value: f.TradeOff}, {Label: "Confirm", Value: f.Confirm},
 	}, func(f report.Fact) bool { return f.Value == "" })
 	return shown
+}
+
+// describeRemedies words the forecast of an advised change, and of the cheapest that is enough.
+func describeRemedies(remedies []forecast.Remedy) string {
+	if len(remedies) == 0 {
+		return ""
+	}
+	would := func(r forecast.Remedy) string {
+		return report.Bounded(figure.Between(r.Would.Low, r.Would.Value, r.Would.High), r.Figure.Unit)
+	}
+	advised, cheapest := remedies[0], remedies[len(remedies)-1]
+	text := fmt.Sprintf(" Forecast: with %s %s, %s of %s would become %s", advised.Change.Setting, advised.Change.Proposed,
+		advised.Figure.Title, report.Bounded(advised.Measured, advised.Figure.Unit), would(advised))
+	switch {
+	case advised.Meets:
+		text += ", which likely meets the objectives."
+	case !cheapest.Meets:
+		text += ". No single change that was tried meets the objectives."
+	case cheapest.Change.IsFlag():
+		text += fmt.Sprintf(". That is not enough; %s %s likely is, with %s.", cheapest.Change.Setting, cheapest.Change.Proposed, would(cheapest))
+	default:
+		text += fmt.Sprintf(". No flag is enough; %s replicas likely are, with %s.", cheapest.Change.Proposed, would(cheapest))
+	}
+	return text + " The model was off by " + percent(advised.Check.Error) + " on data that it had not seen."
 }
 
 func (r Report) goodBlocks() []report.Block {

@@ -62,7 +62,7 @@ func checkFit(p *plan.Plan, gpus []GPU) Report {
 		return Report{fitTopic.is(Unchecked, "the weights are not on this host yet, and config.json has a layout or a quantization that we cannot size")}
 	case p.Settings.Quantization != "" && spec.Quantization == "":
 		return Report{fitTopic.is(Unchecked, "--quantization changes the size of the weights as they load")}
-	case smallest.MemoryBytes == 0:
+	case smallest.TotalBytes == 0:
 		weights := size(int64(spec.LoadedWeights(p.Settings.DType).Total()))
 		return Report{fitTopic.is(Unchecked, "the weights take %s, and the GPUs' memory is unknown; \"booster-launch plan\" takes --gpu-type", weights)}
 	}

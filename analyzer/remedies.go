@@ -1,0 +1,37 @@
+package analyzer
+
+import (
+	"cmp"
+	"slices"
+
+	"gpubooster/analyzer/diagnose"
+	"gpubooster/analyzer/measure"
+	"gpubooster/analyzer/planning"
+	"gpubooster/internal/config"
+)
+
+// mostSized bounds the fits of one report, each of which takes a good part of a second.
+const mostSized = 3
+
+// sizeAdvice replays the first change that each of the worst deployments is advised, on the traffic of its worst incident.
+func (r *Result) sizeAdvice(m *measure.Measurement, episodes []*episode, cfg *config.Config) {
+	var sized []*measure.Group
+	for i := range r.Findings {
+		f := &r.Findings[i]
+		if f.Kind != diagnose.Fault || f.Change == nil || f.Replicas != nil || len(sized) == mostSized {
+			continue
+		}
+		explained := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool {
+			return !e.whole.Group.Is(f.Deployment) || !slices.Contains(e.findings, f.ID) || slices.Contains(sized, e.whole.Group)
+		})
+		if len(explained) == 0 {
+			continue
+		}
+		worst := slices.MaxFunc(explained, func(a, b *episode) int { return cmp.Compare(a.harm(), b.harm()) })
+		sized = append(sized, worst.whole.Group)
+		// Without a fit that can be trusted, the advice stands without a number.
+		if fitted, err := planning.Fit(m, worst.whole.Group, cfg); err == nil {
+			f.Forecasts = fitted.Remedies(worst.window, *f.Change, worst.objectives)
+		}
+	}
+}
