@@ -15,21 +15,8 @@ import (
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
-	"gpubooster/loadtest/workload"
 	"gpubooster/stack/loaddiagnosis"
 )
-
-type workloadFlags struct {
-	InputTokens  tokenRange `default:"512" help:"Tokens in each prompt, or a range such as 819-1024."`
-	OutputTokens tokenRange `default:"256" help:"Tokens in each reply, or a range."`
-	SharedPrefix float64    `placeholder:"SHARE" help:"Share of each prompt, from 0 to 1, that others have too."`
-	Prefixes     int        `default:"1" help:"Number of different shared prefixes."`
-	Turns        int        `default:"1" help:"Turns in each conversation."`
-	PromptFile   string     `placeholder:"FILE" help:"Take prompts from a JSONL or ShareGPT file."`
-	Trace        string     `placeholder:"FILE" help:"Replay a Mooncake, Bailian, Azure or BurstGPT trace."`
-	Seed         uint64     `default:"1" help:"Seed of the prompts and arrivals."`
-	ReusePrompts bool       `help:"Send the same prompts as any run with this seed, so that a cache may hold them."`
-}
 
 type runCommand struct {
 	Target   targetFlags   `embed:"" group:"Server"`
@@ -42,12 +29,8 @@ type runCommand struct {
 }
 
 func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
-	w := c.Workload
-	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log, ReusePrompts: w.ReusePrompts, Workload: workload.Options{
-		InputTokens: w.InputTokens.most, LeastInputTokens: w.InputTokens.least, OutputTokens: w.OutputTokens.most, LeastOutputTokens: w.OutputTokens.least,
-		SharedPrefix: w.SharedPrefix, Prefixes: w.Prefixes, Turns: w.Turns,
-		PromptFile: w.PromptFile, TraceFile: w.Trace, Seed: w.Seed, Shards: 1,
-	}}
+	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log}
+	c.Workload.apply(&opts)
 	opts.Diagnose = loaddiagnosis.With(cfg)
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
 		opts.Workload.Shard, opts.Workload.Shards = opts.Shard.Index, opts.Shard.Count
