@@ -40,6 +40,11 @@ func (b *bin) rate() float64 { return finished(&b.Tally) / b.engineSeconds }
 
 func binsOf(steps []step) (bins []bin) {
 	free, queued := partition(steps, func(s step) bool { return !s.isQueued() })
+	// A queue's times depend on what came before, and an incident's requests are often of several kinds.
+	calm, _ := partition(free, func(s step) bool { return queueOf(s.Tally).Integral < s.engineSeconds })
+	if requestsIn(calm) >= requestsIn(steps)/4 {
+		free, queued = calm, nil
+	}
 	groups := cluster(queued, mostQueuedBins)
 	for _, group := range append(cluster(free, mostBins-len(groups)), groups...) {
 		bins = append(bins, sumOf(group))
@@ -119,8 +124,8 @@ func cutAtMean(steps []step, coordinate func(step) float64) (c cut) {
 }
 
 // observation describes what one engine did. It has only means, which unlike a histogram's percentiles are exact.
-func (b *bin) observation(s forecast.Server, outputSpread float64) forecast.Observation {
-	o := forecast.Observation{Server: s, Traffic: mixOf(&b.Tally, outputSpread), Seen: map[figure.Figure]float64{}}
+func (b *bin) observation(s forecast.Server, mix forecast.Traffic) forecast.Observation {
+	o := forecast.Observation{Server: s, Traffic: mix, Seen: map[figure.Figure]float64{}}
 	for _, signal := range []*catalog.Signal{catalog.TTFT, catalog.ITL, catalog.TPOT, catalog.PrefillTime, catalog.E2E} {
 		if mean, err := figure.Mean(signal).OfTally(&b.Tally); err == nil {
 			o.Seen[figure.Mean(signal)] = mean.Value

@@ -3,6 +3,7 @@
 package planning
 
 import (
+	"cmp"
 	"slices"
 
 	"gpubooster/analyzer/measure"
@@ -11,6 +12,7 @@ import (
 	"gpubooster/internal/figure"
 	"gpubooster/internal/forecast"
 	"gpubooster/internal/modelspec"
+	"gpubooster/internal/tally"
 )
 
 // A Deployment is a deployment's history with the model that fits it.
@@ -28,6 +30,8 @@ type Deployment struct {
 	// mix has the lengths and the reuse of the fitted steps, and no load.
 	mix  forecast.Traffic
 	bins []bin
+	// usual is the bin with the most requests.
+	usual tally.Tally
 }
 
 // Fit fits a model to one of a measurement's deployments. The error is a *forecast.Refusal if a load test would help.
@@ -52,6 +56,7 @@ func fit(m *measure.Measurement, g *measure.Group, cfg *config.Config, spec *mod
 		}
 	}
 	d.mix = usualMix(steady)
+	d.usual = slices.MaxFunc(d.bins, func(a, b bin) int { return cmp.Compare(finished(&a.Tally), finished(&b.Tally)) }).Tally
 	if known, isKnown := modelspec.Known(g.Model); spec == nil && isKnown {
 		spec = &known
 	}
@@ -59,7 +64,7 @@ func fit(m *measure.Measurement, g *measure.Group, cfg *config.Config, spec *mod
 
 	observations := make([]forecast.Observation, len(d.bins))
 	for i := range d.bins {
-		observations[i] = d.bins[i].observation(oneEngine(d.Server), d.mix.Output.Spread)
+		observations[i] = d.bins[i].observation(oneEngine(d.Server), d.mixDuring(&d.bins[i].Tally))
 	}
 	var err error
 	if d.Model, err = forecast.Fit(observations, hardware); err != nil {

@@ -27,7 +27,23 @@ func (d *Deployment) mixDuring(t *tally.Tally) forecast.Traffic {
 	if finished(t) < leastRequests {
 		return d.mix
 	}
-	return mixOf(t, d.mix.Output.Spread)
+	whole, usual := mixOf(t, d.mix.Output.Spread), mixOf(&d.usual, d.mix.Output.Spread)
+	// Long documents among chats fill a KV cache far sooner than as many requests of the mean lengths would.
+	const leastShare, narrow = 0.01, 0.3
+	long := figure.Percentile(catalog.PromptLength, 99)
+	longest, err := long.OfTally(&d.usual)
+	if err != nil || longest.IsOpen() || !t.Has(catalog.PromptLength) {
+		return whole
+	}
+	share := long.Events(t, longest.Upper).Share().Lower - long.Events(&d.usual, longest.Upper).Share().Lower
+	if !(share >= leastShare) || whole.Prompt.Mean <= usual.Prompt.Mean {
+		return whole
+	}
+	rest := func(all, usual forecast.Lengths) forecast.Lengths {
+		return forecast.Lengths{Mean: max((all.Mean-(1-share)*usual.Mean)/share, 1), Spread: narrow}
+	}
+	usual.Others = forecast.Others{Share: share, Prompt: rest(whole.Prompt, usual.Prompt), Output: rest(whole.Output, usual.Output)}
+	return usual
 }
 
 // arrivalRate returns the requests a second that came in a step: those that finished, were shed or stayed.

@@ -119,7 +119,7 @@ type point struct {
 }
 
 func newPoint(o Observation) (p point, isUsable bool) {
-	seen, t := o.Seen, o.Traffic
+	seen, t := o.Seen, o.Traffic.blended()
 	running, e2e := seen[figure.Mean(catalog.RunningRequests)], seen[figure.Mean(catalog.E2E)]
 	if e2e == 0 && t.Rate > 0 {
 		e2e = running / t.Rate
@@ -134,7 +134,11 @@ func newPoint(o Observation) (p point, isUsable bool) {
 	if t.Requests > max(40*t.Streams, 1000) {
 		p.Traffic.Requests = 0
 	}
-	p.load = p.Traffic.load(o.Server.Settings, max(300, int(8*inFlight)))
+	turnovers := 8.0
+	if o.Traffic.Others.Share > 0 {
+		turnovers = 20 // The longer kind takes longer to settle.
+	}
+	p.load = p.Traffic.load(o.Server.Settings, max(300, int(turnovers*inFlight)))
 	return p, len(p.load.Requests) > 0
 }
 

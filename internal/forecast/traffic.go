@@ -48,6 +48,23 @@ type Traffic struct {
 	// Reuse is the share of prompt tokens that repeat an earlier prompt's beginning. WorkingSet is how many
 	// different tokens those are, or 0 if they are few enough for any cache.
 	Reuse, WorkingSet float64
+	// Others are the requests of another kind among these.
+	Others Others
+}
+
+// Others are a share of the requests that have lengths of their own, and repeat no prompt.
+type Others struct {
+	Share          float64
+	Prompt, Output Lengths
+}
+
+// blended returns traffic of one kind with the same mean lengths.
+func (t Traffic) blended() Traffic {
+	o := t.Others
+	reused := (1 - o.Share) * t.Reuse * t.Prompt.Mean
+	t.Prompt.Mean, t.Output.Mean = t.Prompt.Mean+o.Share*(o.Prompt.Mean-t.Prompt.Mean), t.Output.Mean+o.Share*(o.Output.Mean-t.Output.Mean)
+	t.Reuse, t.Others = reused/t.Prompt.Mean, Others{}
+	return t
 }
 
 // A Phase is a time with one rate of requests.
@@ -106,6 +123,13 @@ func (t Traffic) load(s perfmodel.Settings, steadyCount int) perfmodel.Load {
 		}
 		requests[i] = r
 	}
+	others := rng.Perm(len(requests))[:int(t.Others.Share*float64(len(requests)))]
+	prompts, outputs = stratified(len(others), rng, t.Others.Prompt.quantile), stratified(len(others), rng, t.Others.Output.quantile)
+	for i, at := range others {
+		r := &requests[at]
+		r.Spans, r.PromptTokens = nil, min(max(int(prompts[i]), 1), room-1)
+		r.OutputTokens = min(max(int(outputs[i]), 1), room-r.PromptTokens)
+	}
 	return perfmodel.Load{Requests: requests, Streams: t.Streams}
 }
 
@@ -119,7 +143,10 @@ func (t Traffic) arrivals(rng *rand.Rand, count int) (times []time.Duration) {
 	}
 	phases := t.Phases
 	if phases == nil {
-		phases = []Phase{{time.Duration(float64(count) / t.Rate * float64(time.Second)), t.Rate}}
+		// The judged part of a steady state gets exactly its share of the requests.
+		for _, part := range []int{count / 4, count - count/4 - count/8, count / 8} {
+			phases = append(phases, Phase{time.Duration(float64(part) / t.Rate * float64(time.Second)), t.Rate})
+		}
 	}
 	var start time.Duration
 	for _, p := range phases {
