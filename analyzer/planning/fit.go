@@ -57,6 +57,10 @@ func fit(m *measure.Measurement, g *measure.Group, cfg *config.Config, spec *mod
 	}
 	d.mix = usualMix(steady)
 	d.usual = slices.MaxFunc(d.bins, func(a, b bin) int { return cmp.Compare(finished(&a.Tally), finished(&b.Tally)) }).Tally
+	// A bin with a surge of other requests was on its way to a steady state at best.
+	if plain := slices.DeleteFunc(slices.Clone(d.bins), func(b bin) bool { return d.mixDuring(&b.Tally).Others.Share > 0 }); len(plain) >= 2 {
+		d.bins = plain
+	}
 	if known, isKnown := modelspec.Known(g.Model); spec == nil && isKnown {
 		spec = &known
 	}

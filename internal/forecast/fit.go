@@ -134,11 +134,7 @@ func newPoint(o Observation) (p point, isUsable bool) {
 	if t.Requests > max(40*t.Streams, 1000) {
 		p.Traffic.Requests = 0
 	}
-	turnovers := 8.0
-	if o.Traffic.Others.Share > 0 {
-		turnovers = 20 // The longer kind takes longer to settle.
-	}
-	p.load = p.Traffic.load(o.Server.Settings, max(300, int(turnovers*inFlight)))
+	p.load = p.Traffic.load(o.Server.Settings, max(300, int(8*inFlight)))
 	return p, len(p.load.Requests) > 0
 }
 
