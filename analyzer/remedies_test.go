@@ -21,6 +21,7 @@ func TestAdviceThatIsNotEnoughSaysWhatIs(t *testing.T) {
 		t.Fatalf("%s has the forecasts %+v", first.ID, first.Forecasts)
 	}
 	enough := first.Forecasts[1]
+	t.Logf("%+v", first.Forecasts)
 	tr.apply(t, enough.Change)
 	if incidents := tr.diagnosis(t).Incidents; len(incidents) > 0 {
 		t.Errorf("with %+v there is still %+v", enough, incidents)

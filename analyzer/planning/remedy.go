@@ -18,8 +18,18 @@ import (
 // be trusted there: it must reproduce the trouble from the window's traffic before it is asked to cure it.
 func (d *Deployment) Remedies(w *measure.Window, advised engine.Change, objectives []slo.Objective) []forecast.Remedy {
 	worst, measured, isMissed := worstMiss(w, objectives)
-	replay := replay{d, worst.Figure, measured, objectives, firstPart(d.TrafficOf(w), d.Server.Engines)}
-	if !isMissed || !replay.reproduces(w) {
+	if !isMissed {
+		return nil
+	}
+	mean, traffic := figure.Mean(worst.Figure.Signal), firstPart(d.TrafficOf(w), d.Server.Engines)
+	seen, absent := w.Figure(mean)
+	if absent != "" {
+		return nil
+	}
+	matched := *d
+	matched.Model = d.Model.Matched(oneEngine(d.Server), traffic.Times(1/float64(d.Server.Engines)), mean, seen.Value)
+	replay := replay{&matched, worst.Figure, measured, objectives, traffic}
+	if !replay.reproduces(mean, seen.Value) {
 		return nil
 	}
 	first, isModelled := replay.with(advised)
@@ -76,16 +86,14 @@ func (r replay) on(s forecast.Server) (*forecast.Forecast, error) {
 }
 
 // reproduces reports whether the model misses the objectives too, with about the window's mean latency.
-func (r replay) reproduces(w *measure.Window) bool {
+func (r replay) reproduces(mean figure.Figure, seen float64) bool {
 	const about = 2
 	f, err := r.on(r.Server)
 	if err != nil || f.LikelyMeets(r.objectives) {
 		return false
 	}
-	mean := figure.Mean(r.figure.Signal)
-	seen, absent := w.Figure(mean)
 	got, isGiven := f.Figure(mean)
-	return absent == "" && isGiven && got.Low/about <= seen.Value && seen.Value <= got.High*about
+	return isGiven && got.Low/about <= seen && seen <= got.High*about
 }
 
 func (r replay) with(c engine.Change) (_ forecast.Remedy, isModelled bool) {

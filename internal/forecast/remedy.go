@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"encoding/json"
+	"math"
 
 	"gpubooster/internal/engine"
 	"gpubooster/internal/figure"
@@ -28,4 +29,24 @@ func (r Remedy) MarshalJSON() ([]byte, error) {
 		Meets    bool            `json:"meets_objectives"`
 		Check    Check           `json:"check"`
 	}{r.Change, r.Figure.Name, r.Measured, r.Would, r.Meets, r.Check})
+}
+
+// Matched returns a model that gives about the measured mean of a latency for an incident's traffic. It moves only the
+// cost of reading context, which ordinary traffic tells least about, and no further than is usual among servers.
+func (m *Model) Matched(s Server, t Traffic, mean figure.Figure, seen float64) *Model {
+	const halvings, closeEnough = 4, 0.15
+	load, err := m.draw(s, t)
+	if err != nil {
+		return m
+	}
+	matched, move := *m, priorsOf(m.Hardware)[0].spread
+	for range halvings {
+		miss := math.Log(try(s, m.costsOn(s, matched.parameters), load, t.isSteady()).value(mean) / seen)
+		if !(math.Abs(miss) > closeEnough) {
+			break
+		}
+		matched.parameters[context] -= math.Copysign(move, miss)
+		move /= 1.5
+	}
+	return &matched
 }
