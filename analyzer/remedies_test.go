@@ -8,7 +8,7 @@ import (
 )
 
 // The simulator runs on the model that forecasts, so this proves only the plumbing.
-func TestAdviceThatIsNotEnoughSaysWhatIs(t *testing.T) {
+func TestAdviceGetsASizeThatHolds(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(1, func(tr *trial) {
 		day := sim.DemoDay(simStart)
@@ -17,13 +17,14 @@ func TestAdviceThatIsNotEnoughSaysWhatIs(t *testing.T) {
 		tr.Load = func(at time.Duration) float64 { return 4 + 10*min(at.Hours(), 1) }
 	})
 	first := tr.diagnosis(t).Findings[0]
-	if len(first.Forecasts) != 2 || first.Forecasts[0].Meets {
+	// No change makes the surge's own prefill short enough.
+	if len(first.Forecasts) != 1 || first.Forecasts[0].Meets {
 		t.Fatalf("%s has the forecasts %+v", first.ID, first.Forecasts)
 	}
-	enough := first.Forecasts[1]
-	t.Logf("%+v", first.Forecasts)
-	tr.apply(t, enough.Change)
-	if incidents := tr.diagnosis(t).Incidents; len(incidents) > 0 {
-		t.Errorf("with %+v there is still %+v", enough, incidents)
+	advised := first.Forecasts[0]
+	tr.apply(t, advised.Change)
+	after := tr.diagnosis(t).Incidents[0].Broken[0]
+	if after.Figure != advised.Figure || after.Value.Upper < advised.Would.Low || after.Value.Lower > advised.Would.High {
+		t.Errorf("the forecast was %+v, and %s became %v", advised.Would, after.Name, after.Value)
 	}
 }

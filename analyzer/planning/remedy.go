@@ -40,7 +40,10 @@ func (d *Deployment) Remedies(w *measure.Window, advised engine.Change, objectiv
 		return []forecast.Remedy{first}
 	}
 	for _, c := range d.candidates() {
-		if other, isModelled := replay.with(c); isModelled && other.Meets {
+		if c.Setting == advised.Setting && c.Proposed == advised.Proposed || !replay.isCuredBy(c) {
+			continue
+		}
+		if other, isModelled := replay.with(c); isModelled {
 			return []forecast.Remedy{first, other}
 		}
 	}
@@ -96,13 +99,23 @@ func (r replay) reproduces(mean figure.Figure, seen float64) bool {
 	return isGiven && got.Low/about <= seen && seen <= got.High*about
 }
 
-func (r replay) with(c engine.Change) (_ forecast.Remedy, isModelled bool) {
+func (r replay) changed(c engine.Change) (forecast.Server, error) {
 	s, err := r.Server.With(c, r.Model.Hardware)
-	if err != nil {
-		return forecast.Remedy{}, false
-	}
 	if c.Setting == "replicas" {
 		s.Engines *= r.EnginesPerReplica
+	}
+	return s, err
+}
+
+func (r replay) isCuredBy(c engine.Change) bool {
+	s, err := r.changed(c)
+	return err == nil && r.Model.LikelyMeets(oneEngine(s), r.traffic.Times(1/float64(s.Engines)), r.objectives)
+}
+
+func (r replay) with(c engine.Change) (_ forecast.Remedy, isModelled bool) {
+	s, err := r.changed(c)
+	if err != nil {
+		return forecast.Remedy{}, false
 	}
 	f, err := r.on(s)
 	if err != nil {

@@ -90,6 +90,12 @@ func (m *Model) Forecast(s Server, t Traffic) (*Forecast, error) {
 	return f, nil
 }
 
+// LikelyMeets is Forecast.LikelyMeets at a third of the cost, for a search.
+func (m *Model) LikelyMeets(s Server, t Traffic, objectives []slo.Objective) bool {
+	load, err := m.draw(s, t)
+	return err == nil && try(s, m.costsOn(s, m.parameters), load, t.isSteady()).missed(objectives) == nil
+}
+
 // mostRequests keeps a forecast within some seconds.
 const mostRequests = 1_000_000
 
