@@ -784,6 +784,12 @@ groups:
           sum by (cluster, namespace, model_name) (
             max without (job, service, endpoint) (
               vllm:admission_rejections_total offset 30s - vllm:admission_rejections_total offset 5m30s >= 0 or increase(vllm:admission_rejections_total[5m] offset 30s)))
+      - record: model:booster_failed_transfers:increase5m
+        expr: |-
+          sum by (cluster, namespace, model_name) (
+            max without (job, service, endpoint) (
+              vllm:nixl_num_failed_transfers_total offset 30s - vllm:nixl_num_failed_transfers_total offset 5m30s >= 0
+              or increase(vllm:nixl_num_failed_transfers_total[5m] offset 30s)))
       - record: model:booster_gpu_cached_tokens:increase5m
         expr: |-
           sum by (cluster, namespace, model_name) (

@@ -42,6 +42,8 @@ type Model struct {
 
 	parameters
 	covariance *mat.SymDense
+	// doubt is a further relative error, for traffic whose mix and timing were inferred.
+	doubt float64
 	// fitted is the server whose costs they are.
 	fitted Server
 	seen   []point

@@ -131,7 +131,7 @@ func (m *Model) slack(s Server, t Traffic, likely *trial) (float64, error) {
 		t = t.Times(1 / float64(s.Engines))
 		return 0, &Refusal{fmt.Sprintf("that is %.0f doublings of the batch and the lengths away from the data", distance), t}
 	}
-	return nineInTen * math.Hypot(math.Hypot(m.uncertainty(s, t, likely), perDoubling*distance), max(m.Check.Error, leastError)), nil
+	return nineInTen * math.Hypot(math.Hypot(m.uncertainty(s, t, likely), perDoubling*distance), math.Hypot(max(m.Check.Error, leastError), m.doubt)), nil
 }
 
 // distance counts the doublings that lead from the nearest observation to a forecast. A smaller batch lies
