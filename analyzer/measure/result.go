@@ -33,6 +33,8 @@ type Measurement struct {
 	Silent []*Replica
 	// NotTold, unless empty, is why any signal is missing, for a source that is not Prometheus.
 	NotTold Absence
+	// OmitsCachedPrompts says that prompt tokens are only those that were computed, as in the log of a recent vLLM.
+	OmitsCachedPrompts bool
 	// Notes qualify the figures, as whole sentences.
 	Notes []string
 	// Warnings are the server's. If Partial, data may be missing from its answers.

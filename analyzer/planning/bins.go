@@ -133,7 +133,9 @@ func (b *bin) observation(s forecast.Server, mix forecast.Traffic) forecast.Obse
 	}
 	running := b.Gauges[catalog.RunningRequests].Integral / b.engineSeconds
 	o.Seen[figure.Mean(catalog.RunningRequests)] = running
-	if !b.isQueued {
+	// Random arrivals would make the number vary by its root. Clients that each wait for a reply hold it flat.
+	isFlat := b.Gauges[catalog.RunningRequests].Max-running < math.Sqrt(running)/4
+	if !b.isQueued && !isFlat {
 		o.Traffic.Rate = b.rate()
 		return o
 	}

@@ -52,10 +52,10 @@ func fit(m *measure.Measurement, g *measure.Group, cfg *config.Config, spec *mod
 	if len(d.bins) < 2 {
 		return nil, &forecast.Refusal{
 			Reason:  "too few requests were served at a steady load since the settings last changed",
-			Traffic: mixOf(&whole.Tally, 0),
+			Traffic: d.mixOf(&whole.Tally, 0),
 		}
 	}
-	d.mix = usualMix(steady)
+	d.mix = d.usualMix(steady)
 	d.usual = slices.MaxFunc(d.bins, func(a, b bin) int { return cmp.Compare(finished(&a.Tally), finished(&b.Tally)) }).Tally
 	// A bin with a surge of other requests was on its way to a steady state at best.
 	if plain := slices.DeleteFunc(slices.Clone(d.bins), func(b bin) bool { return d.mixDuring(&b.Tally).Others.Share > 0 }); len(plain) >= 2 {

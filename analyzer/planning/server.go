@@ -46,6 +46,9 @@ func (d *Deployment) describe(latest *measure.Replica, steps []step, cfg *config
 	if !all.Has(catalog.TTFT) {
 		d.assume("No latency was measured, so the fit rests on running requests alone, and its check says nothing of first tokens.")
 	}
+	if all.Has(catalog.LoggedHitRate) {
+		d.assume("The share of prompts that came from a cache is taken from the log's hit rates, which are far off while the KV cache is full.")
+	}
 	if !all.Has(catalog.PromptLength) {
 		d.assume("All prompts are taken to have the mean length, so the slowest first tokens may be later than forecast.")
 	}

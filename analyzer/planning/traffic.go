@@ -1,6 +1,7 @@
 package planning
 
 import (
+	"cmp"
 	"math"
 
 	"gonum.org/v1/gonum/stat"
@@ -27,7 +28,7 @@ func (d *Deployment) mixDuring(t *tally.Tally) forecast.Traffic {
 	if finished(t) < leastRequests {
 		return d.mix
 	}
-	whole, usual := mixOf(t, d.mix.Output.Spread), mixOf(&d.usual, d.mix.Output.Spread)
+	whole, usual := d.mixOf(t, d.mix.Output.Spread), d.mixOf(&d.usual, d.mix.Output.Spread)
 	// Long documents among chats fill a KV cache far sooner than as many requests of the mean lengths would.
 	const leastShare, narrow = 0.01, 0.3
 	long := figure.Percentile(catalog.PromptLength, 99)
@@ -60,16 +61,20 @@ func arrivalRate(m *measure.Measurement, g *measure.Group, i int) float64 {
 	return max(arrivals, 0) / known.Seconds()
 }
 
+// assumedSpread is that of replies where nothing tells it: one in twenty is over twice the mean. Replies
+// of one length would keep a closed loop in step, as real ones never do.
+const assumedSpread = 0.5
+
 // usualMix returns the lengths and reuse of some steps. No engine has a histogram of reply lengths in
 // the catalog, but where nothing queues, a request's time varies as the length of its reply does.
-func usualMix(steps []step) forecast.Traffic {
+func (d *Deployment) usualMix(steps []step) forecast.Traffic {
 	free, _ := partition(steps, func(s step) bool { return !s.isQueued() })
 	all := sumOf(steps)
-	return mixOf(&all.Tally, spreadOf(sumOf(free).Histograms[catalog.E2E]))
+	return d.mixOf(&all.Tally, cmp.Or(spreadOf(sumOf(free).Histograms[catalog.E2E]), assumedSpread))
 }
 
 // mixOf returns traffic with the lengths and reuse of a tally, and no load.
-func mixOf(t *tally.Tally, outputSpread float64) (mix forecast.Traffic) {
+func (d *Deployment) mixOf(t *tally.Tally, outputSpread float64) (mix forecast.Traffic) {
 	requests := finished(t)
 	if requests <= 0 {
 		return mix
@@ -78,8 +83,26 @@ func mixOf(t *tally.Tally, outputSpread float64) (mix forecast.Traffic) {
 	mix.Output = forecast.Lengths{Mean: max(t.Counters[catalog.OutputTokens]/requests, 1), Spread: outputSpread}
 	if reuse, isKnown := figure.ReuseOf(t); isKnown {
 		mix.Reuse = reuse.Hit.Value
+	} else {
+		mix.Reuse = loggedReuse(t)
+	}
+	if d.m.OmitsCachedPrompts {
+		mix.Prompt.Mean /= 1 - mix.Reuse
 	}
 	return mix
+}
+
+// loggedReuse estimates the share of prompt tokens that came from a cache by the hit rates in a log.
+// The second tier is asked for what the GPUs lacked.
+func loggedReuse(t *tally.Tally) float64 {
+	const most = 0.99
+	hitRate := func(signal *catalog.Signal) float64 {
+		if !t.Has(signal) {
+			return 0
+		}
+		return t.Gauges[signal].Mean()
+	}
+	return min(1-(1-hitRate(catalog.LoggedHitRate))*(1-hitRate(catalog.LoggedExternalHitRate)), most)
 }
 
 // spreadOf returns the standard deviation of the logarithm of a histogram's samples, or 0 if it has none.

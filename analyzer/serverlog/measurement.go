@@ -52,6 +52,9 @@ func (r *Reader) Measurement() (*measure.Measurement, error) {
 		byModel[rep.model] = append(byModel[rep.model], rep)
 	}
 	m := &measure.Measurement{NotTold: notTold, Notes: r.notes(replicas, span)}
+	m.OmitsCachedPrompts = slices.ContainsFunc(replicas, func(rep *replica) bool {
+		return rep.release == nil || rep.release.GreaterThanOrEqual(computedPromptsOnly)
+	})
 	m.Grid, m.Fine = measure.Grids(span, interval)
 	for _, name := range slices.Sorted(maps.Keys(byModel)) {
 		m.Deployments = append(m.Deployments, deploymentOf(m, name, byModel[name]))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/measure"
 	"gpubooster/analyzer/serverlog"
 	"gpubooster/internal/config"
 )
@@ -17,21 +18,25 @@ func (c *reportCommand) analyzeLogs(ctx context.Context, g *grammar, cfg *config
 	if c.Compare != "" || g.Selector+g.GPUSelector != "" {
 		return nil, errors.New("--compare, --selector and --gpu-selector ask Prometheus, so they cannot be used with --log")
 	}
-	part, err := c.given()
-	if err != nil {
-		return nil, err
-	}
-	reader := serverlog.NewReader(part, time.Now())
-	for _, path := range c.Log {
-		if err := readLog(ctx, reader, path); err != nil {
-			return nil, err
-		}
-	}
-	m, err := reader.Measurement()
+	m, err := measureLogs(ctx, c.Log, c.rangeFlags)
 	if err != nil {
 		return nil, err
 	}
 	return analyzer.Judge(m, cfg, analyzer.Source{Log: strings.Join(c.Log, ", "), Config: cfg.Path}), nil
+}
+
+func measureLogs(ctx context.Context, paths []string, r rangeFlags) (*measure.Measurement, error) {
+	part, err := r.given()
+	if err != nil {
+		return nil, err
+	}
+	reader := serverlog.NewReader(part, time.Now())
+	for _, path := range paths {
+		if err := readLog(ctx, reader, path); err != nil {
+			return nil, err
+		}
+	}
+	return reader.Measurement()
 }
 
 func readLog(ctx context.Context, reader *serverlog.Reader, path string) error {

@@ -121,7 +121,7 @@ type point struct {
 }
 
 func newPoint(o Observation) (p point, isUsable bool) {
-	seen, t := o.Seen, o.Traffic.blended()
+	seen, t := o.Seen, o.Traffic.Blended()
 	running, e2e := seen[figure.Mean(catalog.RunningRequests)], seen[figure.Mean(catalog.E2E)]
 	if e2e == 0 && t.Rate > 0 {
 		e2e = running / t.Rate

@@ -125,7 +125,7 @@ func (m *Model) draw(s Server, t Traffic) (perfmodel.Load, error) {
 func (m *Model) slack(s Server, t Traffic, likely *trial) (float64, error) {
 	// perDoubling is what the form of the model may miss, each time that a batch or a length doubles.
 	const nineInTen, perDoubling, leastError = 1.645, 0.035, 0.02
-	t = t.blended()
+	t = t.Blended()
 	distance := m.distance(s, t, likely)
 	if distance > farthest {
 		t = t.Times(1 / float64(s.Engines))
@@ -141,7 +141,7 @@ func (m *Model) distance(s Server, t Traffic, likely *trial) float64 {
 	running := likely.value(figure.Mean(catalog.RunningRequests)) / float64(s.Engines)
 	nearest := math.Inf(1)
 	for _, p := range m.seen {
-		seen := p.Traffic.blended()
+		seen := p.Traffic.Blended()
 		// A reply's length matters only through the context that it makes.
 		lengths := max(doublings(t.Prompt.Mean, seen.Prompt.Mean), doublings(t.Prompt.Mean+t.Output.Mean/2, seen.Prompt.Mean+seen.Output.Mean/2))
 		resharding := 2 * doublings(float64(s.TensorParallel), float64(p.Server.TensorParallel))

@@ -58,8 +58,8 @@ type Others struct {
 	Prompt, Output Lengths
 }
 
-// blended returns traffic of one kind with the same mean lengths.
-func (t Traffic) blended() Traffic {
+// Blended returns traffic of one kind with the same mean lengths.
+func (t Traffic) Blended() Traffic {
 	o := t.Others
 	reused := (1 - o.Share) * t.Reuse * t.Prompt.Mean
 	t.Prompt.Mean, t.Output.Mean = t.Prompt.Mean+o.Share*(o.Prompt.Mean-t.Prompt.Mean), t.Output.Mean+o.Share*(o.Output.Mean-t.Output.Mean)

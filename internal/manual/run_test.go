@@ -112,7 +112,7 @@ func (e example) need() string {
 	case e.is("booster", "up") && e.has("--tap.listen-address"):
 		return "a fixed port"
 	case e.is("booster-loadtest", "recipes"), e.is("booster-loadtest", "cache"),
-		e.has("--config", "--log", "--rules", "--trace", "--prompt-file", "--web.config.file", "--slack-webhook-file"),
+		e.has("--config", "--log", "--model-config", "--rules", "--trace", "--prompt-file", "--web.config.file", "--slack-webhook-file"),
 		e.readsRuns() && slices.ContainsFunc(e, func(word string) bool { return path.Ext(word) == ".json" }):
 		return "the reader's files"
 	default:
