@@ -32,9 +32,7 @@ const (
 
 // Capacity searches the rates of some traffic, whose own load is only where it starts. The error is a *Refusal.
 func (m *Model) Capacity(s Server, t Traffic, objectives []slo.Objective) (Capacity, error) {
-	t.Streams, t.Requests, t.Phases = 0, 0, nil
-	heaviest := m.seen[len(m.seen)-1]
-	t.Rate = float64(s.Engines) * heaviest.inFlight / (heaviest.gap * t.Output.Mean)
+	t = m.firstRate(s, t)
 	costs := m.costsOn(s, m.parameters)
 	rate, over := m.highestRate(s, t, costs, objectives)
 
@@ -60,6 +58,20 @@ func (m *Model) Capacity(s Server, t Traffic, objectives []slo.Objective) (Capac
 	high, _ := m.highestRate(s, t, costs.Scaled(math.Exp(-slack)), objectives)
 	c.Rate = rangeOf(rate, low, high)
 	return c, nil
+}
+
+// LikelyCapacity is the value of Capacity without its range, for a search whose results are then measured.
+func (m *Model) LikelyCapacity(s Server, t Traffic, objectives []slo.Objective) float64 {
+	rate, _ := m.highestRate(s, m.firstRate(s, t), m.costsOn(s, m.parameters), objectives)
+	return rate
+}
+
+// firstRate returns steady traffic that keeps an engine as busy as it was ever seen.
+func (m *Model) firstRate(s Server, t Traffic) Traffic {
+	heaviest := m.seen[len(m.seen)-1]
+	t.Streams, t.Requests, t.Phases = 0, 0, nil
+	t.Rate = float64(s.Engines) * heaviest.inFlight / (heaviest.gap * t.Output.Mean)
+	return t
 }
 
 // highestRate returns it to within 2%, with a trial just above it.

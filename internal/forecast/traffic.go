@@ -48,6 +48,8 @@ type Traffic struct {
 	// Reuse is the share of prompt tokens that repeat an earlier prompt's beginning. WorkingSet is how many
 	// different tokens those are, or 0 if they are few enough for any cache.
 	Reuse, WorkingSet float64
+	// Seed chooses the arrivals and the order of the lengths.
+	Seed uint64
 	// Others are the requests of another kind among these.
 	Others Others
 }
@@ -105,7 +107,7 @@ func stratified(n int, rng *rand.Rand, quantile func(p float64) float64) []float
 
 // load draws the requests. steadyCount is how many a steady state gets.
 func (t Traffic) load(s perfmodel.Settings, steadyCount int) perfmodel.Load {
-	rng := rand.New(rand.NewPCG(1, 2))
+	rng := rand.New(rand.NewPCG(1+t.Seed, 2))
 	arrivals := t.arrivals(rng, cmp.Or(t.Requests, steadyCount))
 	prompts, outputs := stratified(len(arrivals), rng, t.Prompt.quantile), stratified(len(arrivals), rng, t.Output.quantile)
 	prefixBlocks := int(t.Reuse * t.Prompt.Mean / float64(s.BlockSize))

@@ -1,0 +1,221 @@
+package tune
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"gpubooster/internal/engine"
+	"gpubooster/internal/forecast"
+)
+
+// leastGain is the least that the model must promise for a restart, and leastEffect the least for one more change.
+const leastGain, leastEffect = 1.03, 1.015
+
+// fit returns the model of all trials, and of one that is under way, or nil if the data supports none.
+func (s *search) fit(more ...*Trial) *forecast.Model {
+	const ratesPerTrial = 2
+	var observations []forecast.Observation
+	trials := slices.Concat(s.trials, more)
+	for _, t := range trials {
+		if slices.ContainsFunc(t.Changes, func(c engine.Change) bool { return slices.Contains(s.Space.Tried, c) }) {
+			continue // Its costs may be other ones.
+		}
+		// The times of a rate that was too high depend on how long it ran, so closed loops and the last rates tell more.
+		var rates []forecast.Observation
+		for _, o := range t.Observations {
+			if o.Traffic.Streams > 0 {
+				observations = append(observations, o)
+			} else if o.Traffic.Rate <= t.Met {
+				rates = append(rates, o)
+			}
+		}
+		observations = append(observations, rates[max(len(rates)-ratesPerTrial, 0):]...)
+	}
+	model, err := forecast.Fit(observations, trials[0].Hardware)
+	if err != nil {
+		s.Logger.Warn("There is no model to search", "err", err)
+	}
+	return model
+}
+
+// traffic returns the workload as it was measured. With the prefix cache off no hit shows its reuse.
+func (s *search) traffic(t *Trial) forecast.Traffic {
+	seen := slices.MaxFunc(t.Observations, func(a, b forecast.Observation) int { return a.Traffic.Requests - b.Traffic.Requests }).Traffic
+	if s.Reuse > 0 {
+		seen.Reuse, seen.WorkingSet = s.Reuse, s.WorkingSet
+	}
+	seen.Streams, seen.Requests, seen.RampUp = 0, 0, 0
+	return seen
+}
+
+// A candidate is settings with the rate that the model gives them.
+type candidate struct {
+	changes    []engine.Change
+	rate, gpus float64
+}
+
+// An explorer searches the model.
+type explorer struct {
+	*search
+	model   *forecast.Model
+	traffic forecast.Traffic
+}
+
+// propose returns the most promising settings, or nil if none promises a gain.
+func (s *search) propose() *Trial {
+	start := s.trials[0]
+	if !start.IsVLLM {
+		return nil
+	}
+	e := explorer{s, s.fit(), s.traffic(start)}
+	if e.model == nil {
+		return nil
+	}
+	held := e.rated(s.best().Changes)
+	found := e.prune(e.climb(held))
+	wasTried := slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Equal(t.Changes, found.changes) })
+	if wasTried || !e.beats(found, held, leastGain) {
+		return nil
+	}
+	t := &Trial{Changes: found.changes, Forecast: found.rate}
+	for _, c := range found.changes {
+		less := e.rated(without(found.changes, c.Setting))
+		t.Reasons = append(t.Reasons, fmt.Sprintf("%s: %s. Without it the model forecast %.3g requests a second on each GPU in place of %.3g.",
+			describe([]engine.Change{c}), e.purpose(c), less.rate/less.gpus, found.rate/found.gpus))
+	}
+	return t
+}
+
+// purpose says in what way a change helps.
+func (e explorer) purpose(c engine.Change) string {
+	start := e.trials[0].Server
+	value, _ := strconv.Atoi(c.Proposed)
+	switch c.Setting {
+	case "--max-num-seqs":
+		if value > start.MaxSequences {
+			return "more requests run at once, so fewer wait"
+		}
+		return "fewer requests run at once, so steps stay short"
+	case "--max-num-batched-tokens":
+		if value > start.MaxBatchedTokens {
+			return "a prompt takes fewer steps"
+		}
+		return "a prompt holds up the other requests' tokens for less long"
+	case "--long-prefill-token-threshold":
+		return "short prompts need not wait for long ones"
+	case "--enable-prefix-caching", "--" + engine.OffloadingSizeFlag:
+		return "repeated beginnings are not computed again"
+	case "--tensor-parallel-size":
+		return "the GPUs are split into replicas of a better size"
+	case "--gpu-memory-utilization", "--kv-cache-dtype":
+		return "more tokens fit in the KV cache"
+	default:
+		return "it was better in a trial"
+	}
+}
+
+// serverWith returns the server after some changes, unless it is known that it would not start.
+func (e explorer) serverWith(changes []engine.Change) (_ forecast.Server, isPossible bool) {
+	start := e.trials[0]
+	server := start.Server
+	for _, c := range changes {
+		changed, err := server.With(c, start.Hardware)
+		if err != nil && !slices.Contains(e.Space.Tried, c) {
+			return server, false
+		}
+		server = changed
+	}
+	// vLLM refuses a budget of fewer tokens than sequences, where both are given.
+	asked, _ := engine.ReadSettings(applied(changes, nil))
+	if asked.MaxSequences > server.MaxBatchedTokens || slices.Contains(e.Space.Pinned, "--max-num-seqs") && server.MaxSequences < start.Server.MaxSequences {
+		return server, false
+	}
+	return server, !slices.ContainsFunc(e.trials, func(t *Trial) bool { return t.Failure != "" && slices.Contains(changes, e.suspect(t)) })
+}
+
+// suspect returns the change that most likely made a trial fail: of those that no working trial had, one that takes memory.
+func (e explorer) suspect(failed *Trial) engine.Change {
+	isProven := func(c engine.Change) bool {
+		return slices.ContainsFunc(e.trials, func(t *Trial) bool { return t.Failure == "" && slices.Contains(t.Changes, c) })
+	}
+	unproven := slices.DeleteFunc(slices.Clone(failed.Changes), isProven)
+	for _, setting := range []string{"--" + engine.OffloadingSizeFlag, "--tensor-parallel-size", "--kv-cache-dtype", "--gpu-memory-utilization"} {
+		if i := slices.IndexFunc(unproven, func(c engine.Change) bool { return c.Setting == setting }); i >= 0 {
+			return unproven[i]
+		}
+	}
+	return cmp.Or(unproven...)
+}
+
+func (e explorer) rated(changes []engine.Change) candidate {
+	server, isPossible := e.serverWith(changes)
+	c := candidate{changes: changes, gpus: float64(max(server.TensorParallel, 1))}
+	if isPossible {
+		c.rate = e.model.LikelyCapacity(server, e.traffic, e.Objectives)
+	}
+	return c
+}
+
+func (e explorer) beats(a, b candidate, by float64) bool {
+	return e.worth(a.rate, a.gpus) > e.worth(b.rate*by, b.gpus)
+}
+
+// better returns the settings if they beat the best so far. One run of the model rules out most.
+func (e explorer) better(best candidate, changes []engine.Change) candidate {
+	server, isPossible := e.serverWith(changes)
+	if !isPossible {
+		return best
+	}
+	t := e.traffic
+	t.Rate = best.rate * leastEffect
+	if hasOtherGPUs := float64(max(server.TensorParallel, 1)) != best.gpus; !hasOtherGPUs && t.Rate > 0 && !e.model.LikelyMeets(server, t, e.Objectives) {
+		return best
+	}
+	if c := e.rated(changes); e.beats(c, best, leastEffect) {
+		return c
+	}
+	return best
+}
+
+// climb changes resources and scheduling in turn, until neither gains.
+func (e explorer) climb(best candidate) candidate {
+	const mostRounds = 3
+	for range mostRounds {
+		before := best
+		for _, k := range e.Space.resources(e.trials[0].Description, e.traffic) {
+			for _, c := range k {
+				best = e.better(best, with(best.changes, c))
+			}
+		}
+		for _, changes := range combinations(best.changes, e.Space.scheduling(e.traffic)) {
+			best = e.better(best, changes)
+		}
+		if slices.Equal(before.changes, best.changes) {
+			break
+		}
+	}
+	return best
+}
+
+// prune takes back each change that makes no difference.
+func (e explorer) prune(best candidate) candidate {
+	whole := best
+	for _, c := range whole.changes {
+		if slices.Contains(e.Space.Tried, c) {
+			continue
+		}
+		if less := e.rated(without(best.changes, c.Setting)); !e.beats(whole, less, leastEffect) {
+			best = less
+		}
+	}
+	return best
+}
+
+func applied(changes []engine.Change, to engine.Flags) engine.Flags {
+	for _, c := range changes {
+		to = c.Apply(to)
+	}
+	return to
+}

@@ -1,0 +1,146 @@
+package tune
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"gpubooster/internal/catalog"
+	"gpubooster/internal/engine"
+	"gpubooster/internal/figure"
+	"gpubooster/internal/report"
+)
+
+// A Result is a finished search. Only its trials' Forecast and Reasons come from the model.
+type Result struct {
+	Schema   int      `json:"schema"`
+	Baseline *Trial   `json:"baseline"`
+	Best     *Trial   `json:"best"`
+	Trials   []*Trial `json:"trials"`
+	// Gain is the ratio of the two rates for each GPU, less 1. Its bounds come from the rates that met and missed.
+	// It is nil if nothing was better, or if the starting point met the objectives at no rate.
+	Gain *figure.Estimate `json:"gain_ratio,omitempty"`
+	// AskedRate is that of --rate, and Replicas how many of the best serve it.
+	AskedRate float64 `json:"asked_requests_per_second,omitempty"`
+	Replicas  int     `json:"replicas,omitempty"`
+	// Stopped says why the search ended early, if it did.
+	Stopped string `json:"stopped,omitempty"`
+	// HourlyPrice is that of one GPU, or 0.
+	HourlyPrice float64 `json:"-"`
+	// AtEqualLoad compares the best with the starting point at the second's rate.
+	AtEqualLoad []report.Section `json:"-"`
+}
+
+func (s *search) result() *Result {
+	r := &Result{Schema: 1, Baseline: s.trials[0], Best: s.best(), Trials: s.trials, AskedRate: s.Rate}
+	if before, after := r.Baseline, r.Best; after != before && before.Met > 0 {
+		gain := func(a, b float64) float64 { return a/after.gpus()/(b/before.gpus()) - 1 }
+		r.Gain = new(figure.Between(gain(after.Met, before.Missed), gain(after.Met, before.Met), gain(cmp.Or(after.Missed, math.Inf(1)), before.Met)))
+	}
+	if s.Rate > 0 && r.Best.Rate > 0 {
+		r.Replicas = int(math.Ceil(s.Rate / r.Best.Rate))
+	}
+	return r
+}
+
+func perSecond(rate float64) string { return report.Number(rate) + " requests/s" }
+
+// Document implements report.Subject.
+func (r *Result) Document() report.Document {
+	d := report.Document{Title: "Tuning", Subtitle: report.Plural(len(r.Trials), "start"), Headline: r.headline()}
+	if r.Baseline.Simulated {
+		d.Warnings = append(d.Warnings, "Simulated data: these figures describe no real server.")
+	}
+	if r.Stopped != "" {
+		d.Warnings = append(d.Warnings, "The search ended early: "+r.Stopped+". The same command goes on with it.")
+	}
+	if r.Best != r.Baseline {
+		d.Sections = append(d.Sections, report.Section{Title: "Settings", Blocks: []report.Block{r.settings(), report.Notes(r.Best.Reasons)}})
+	}
+	d.Sections = append(append(d.Sections, r.AtEqualLoad...), report.Section{Title: "Trials", Blocks: []report.Block{r.table(), r.chart()}})
+	return d
+}
+
+func (r *Result) headline() report.Text {
+	best := r.Best
+	var serves string
+	if r.Replicas > 0 {
+		serves = fmt.Sprintf(" %s take %s.", perSecond(r.AskedRate), report.Plural(r.Replicas, "such replica"))
+	}
+	switch {
+	case best.Rate == 0:
+		return report.Text{Text: "No settings met the objectives at any rate that was tried.", Tone: report.Bad}
+	case best == r.Baseline:
+		return report.Text{Text: "Nothing was better than the starting point, which serves " + perSecond(best.Rate) + " within the objectives." + serves}
+	case r.Gain == nil:
+		return report.Text{Text: "The tuned settings serve " + perSecond(best.Rate) + " within the objectives, which the starting point met at no rate." + serves, Tone: report.Good}
+	default:
+		return report.Text{Tone: report.Good, Text: fmt.Sprintf("The tuned settings serve %s within the objectives, in place of %s: %s more on each GPU.%s",
+			perSecond(best.Rate), report.Number(r.Baseline.Rate), report.Bounded(*r.Gain, catalog.Ratio), serves)}
+	}
+}
+
+func (r *Result) settings() report.Facts {
+	var entries []string
+	for _, f := range applied(r.Best.Changes, nil) {
+		entries = append(entries, fmt.Sprintf("%q", strings.Join(engine.Flags{f}.Words(), "=")))
+	}
+	facts := report.Facts{
+		{Label: "Command", Value: shellescape.QuoteCommand(r.Best.Args)},
+		{Label: "booster.yaml", Value: "engine: {args: [" + strings.Join(entries, ", ") + "]}"},
+	}
+	if r.Gain == nil {
+		return facts
+	}
+	saved := func(gain float64) float64 { return 1 - 1/(1+gain) }
+	cost := report.Bounded(figure.Between(saved(r.Gain.Lower), saved(r.Gain.Value), saved(r.Gain.Upper)), catalog.Ratio) + " less GPU time for a request"
+	if r.HourlyPrice > 0 {
+		perMillion := func(t *Trial) string { return report.Number(r.HourlyPrice * t.gpus() / 3600 / t.Rate * 1e6) }
+		cost += "; " + perMillion(r.Best) + " for a million requests, in place of " + perMillion(r.Baseline)
+	}
+	return append(facts, report.Fact{Label: "Cost", Value: cost})
+}
+
+func (r *Result) table() report.Table {
+	table := report.Table{Columns: []report.Column{{Title: "Trial"}, {Title: "Changes"}, {Title: "Forecast", Numeric: true}, {Title: "Measured requests/s"}}}
+	for _, t := range r.Trials {
+		row := report.Cells(t.Name, describe(t.Changes), "", "")
+		if t.Forecast > 0 {
+			row[2].Text = report.Number(t.Forecast)
+		}
+		switch {
+		case t.Failure != "":
+			row[3] = report.Text{Text: "failed: " + t.Failure, Tone: report.Bad}
+		case t.Met == 0:
+			row[3].Text = "under " + report.Number(t.Missed)
+		default:
+			row[3].Text = report.Bounded(t.limit(), catalog.Count)
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table
+}
+
+// limit returns the rates between which the objectives were last met.
+func (t *Trial) limit() figure.Estimate {
+	return figure.Between(t.Met, t.Met, cmp.Or(t.Missed, math.Inf(1)))
+}
+
+func (r *Result) chart() report.Plot {
+	measured, expected := report.Series{Name: "Measured", Style: report.Dots}, report.Series{Name: "Forecast", Style: report.Dots}
+	for i, t := range r.Trials {
+		if t.Failure == "" {
+			measured.Points = append(measured.Points, report.Point{X: float64(i + 1), Y: new(t.limit().Scaled(1 / t.gpus()))})
+		}
+		if t.Forecast > 0 {
+			expected.Points = append(expected.Points, report.Point{X: float64(i + 1), Y: new(figure.Exactly(t.Forecast / t.gpus()))})
+		}
+	}
+	return report.Plot{
+		Title: "Highest rate of each trial", Series: []report.Series{measured, expected},
+		X: report.Axis{Title: "Trial", Unit: catalog.Count}, Y: report.Axis{Title: "Requests for each GPU", Unit: catalog.PerSecond},
+	}
+}

@@ -1,0 +1,223 @@
+// Package tune finds the settings under which a server takes the most of a workload. It measures, fits a
+// model, searches the model, and restarts the server only for the most promising settings.
+package tune
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+
+	"gpubooster/internal/engine"
+	"gpubooster/internal/forecast"
+	"gpubooster/internal/slo"
+)
+
+// A Bench starts the server under test, one at a time.
+type Bench interface {
+	// Start returns once the server answers. A *StartError says that these settings do not work.
+	Start(ctx context.Context, name string, changes []engine.Change) (Server, error)
+}
+
+// A Server is a running server under test.
+type Server interface {
+	Description() Description
+	// Measure puts one load on it. A *StartError says that it died.
+	Measure(context.Context, Load) (Measurement, error)
+	Stop() error
+}
+
+// A Description is what is known of a server once it runs.
+type Description struct {
+	// Args is its command line, without secrets.
+	Args     []string          `json:"args"`
+	Server   forecast.Server   `json:"server"`
+	Hardware forecast.Hardware `json:"hardware"`
+	// IsVLLM says that it takes vLLM's flags.
+	IsVLLM    bool `json:"is_vllm"`
+	Simulated bool `json:"simulated,omitempty"`
+}
+
+// A StartError says why a server did not start, or died.
+type StartError struct{ Reason string }
+
+func (e *StartError) Error() string { return e.Reason }
+
+// A Load is a closed loop of so many streams, or else an open loop at a rate.
+type Load struct {
+	Streams  int
+	Rate     float64
+	Requests int
+	// Seed decides the arrivals and the lengths. Prompts are always new to the server's caches.
+	Seed uint64
+}
+
+// A Measurement is what one load showed.
+type Measurement struct {
+	forecast.Observation
+	// Met says that every service objective was met.
+	Met bool
+	// Path is the folder of its run.
+	Path string
+}
+
+// Options say what to look for, and within which limits.
+type Options struct {
+	Objectives []slo.Objective
+	// Reuse and WorkingSet describe the prompts as in forecast.Traffic, where the workload states them.
+	Reuse, WorkingSet float64
+	// Rate, unless 0, is to be served with the fewest GPUs. Otherwise each GPU is to serve the most.
+	Rate      float64
+	MaxStarts int
+	// LeastSeconds is the shortest time for which a rate is measured.
+	LeastSeconds float64
+	Space        Space
+	Logger       *slog.Logger
+	// Done, unless nil, is given the trials so far after each of them.
+	Done func([]*Trial) error
+}
+
+// A Trial is one start of the server.
+type Trial struct {
+	Name    string          `json:"name"`
+	Changes []engine.Change `json:"changes"`
+	Description
+	// Rate met the objectives in a run of its own, with other arrivals than the search's. It is 0 if none did,
+	// or if the trial was stopped as hopeless.
+	Rate float64 `json:"requests_per_second"`
+	// Met and Missed are the highest rate of the search that met the objectives and the lowest that did not, or 0.
+	Met    float64 `json:"highest_met_per_second"`
+	Missed float64 `json:"lowest_missed_per_second"`
+	// Forecast is the rate that the model expected, or 0. Reasons say what it expected of each change.
+	Forecast float64  `json:"forecast_per_second,omitempty"`
+	Reasons  []string `json:"reasons,omitempty"`
+	// Failure says why the server did not start, or died.
+	Failure string `json:"failure,omitempty"`
+	// Runs are the folders of its load tests. The last two are at Rate, and at the starting point's rate.
+	Runs []string `json:"runs"`
+
+	// Observations are those of Runs. They are read again from there.
+	Observations []forecast.Observation `json:"-"`
+}
+
+func (t *Trial) gpus() float64 { return float64(max(t.Server.TensorParallel, 1)) }
+
+// A search is the state of a tuning.
+type search struct {
+	Options
+	bench  Bench
+	trials []*Trial
+}
+
+// Search runs trials until no gain is left, the starts are used up or ctx ends. earlier holds those of an
+// interrupted search. With an error it still returns what was found, unless the starting point was not measured.
+func Search(ctx context.Context, bench Bench, opts Options, earlier []*Trial) (*Result, error) {
+	s := &search{opts, bench, earlier}
+	var err error
+	for err == nil && len(s.trials) < s.MaxStarts {
+		next := s.next()
+		if next == nil {
+			break
+		}
+		if err = s.run(ctx, next); err == nil && s.Done != nil {
+			err = s.Done(s.trials)
+		}
+	}
+	if len(s.trials) == 0 {
+		return nil, cmp.Or(err, errors.New("there was no start to use"))
+	}
+	return s.result(), err
+}
+
+// run adds a trial, unless it is cut short.
+func (s *search) run(ctx context.Context, t *Trial) error {
+	t.Name = fmt.Sprintf("trial-%d", len(s.trials)+1)
+	s.Logger.Info("Starting", "trial", t.Name, "starts_left", s.MaxStarts-len(s.trials)-1, "changes", describe(t.Changes))
+	server, err := s.bench.Start(ctx, t.Name, t.Changes)
+	if err == nil {
+		t.Description = server.Description()
+		err = s.measure(ctx, t, server)
+		if stopErr := server.Stop(); err == nil {
+			err = stopErr
+		}
+	}
+	failure, hasFailed := errors.AsType[*StartError](err)
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case hasFailed && len(s.trials) == 0:
+		return fmt.Errorf("the starting point does not work: %w", failure)
+	case hasFailed:
+		t.Failure, t.Rate = failure.Reason, 0
+		s.Logger.Warn("These settings do not work", "trial", t.Name, "err", failure)
+	case err != nil:
+		return err
+	}
+	s.trials = append(s.trials, t)
+	return nil
+}
+
+// worth orders rates on some GPUs: by the fewest GPUs that serve the asked rate, and then by the rate of each.
+func (s *search) worth(rate, gpus float64) float64 {
+	if s.Rate == 0 || rate == 0 {
+		return rate / gpus
+	}
+	const tieBreaker = 0.01
+	return s.Rate/(math.Ceil(s.Rate/rate)*gpus)*(1-tieBreaker) + tieBreaker*rate/gpus
+}
+
+// best returns the trial that is worth most, of those that are proven better than the starting point.
+func (s *search) best() *Trial {
+	best := s.trials[0]
+	for _, t := range s.trials[1:] {
+		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(s.trials[0].Missed, s.trials[0].gpus()) || s.trials[0].Met == 0
+		if t.Rate > 0 && beatsStart && s.worth(t.Met, t.gpus()) > s.worth(best.Met, best.gpus()) {
+			best = t
+		}
+	}
+	return best
+}
+
+// next returns the trial to run, or nil if there is none left: the starting point, then what the
+// model proposes, and then the values that only a real trial can judge.
+func (s *search) next() *Trial {
+	if len(s.trials) == 0 {
+		return &Trial{Changes: []engine.Change{}}
+	}
+	var untried []engine.Change
+	for _, c := range s.Space.Tried {
+		if !slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Contains(t.Changes, c) }) {
+			untried = append(untried, c)
+		}
+	}
+	// The model gets the first further start, and otherwise none that the user's values need.
+	if hasSpareStarts := s.MaxStarts-len(s.trials) > len(untried); hasSpareStarts || len(s.trials) == 1 {
+		if t := s.propose(); t != nil {
+			return t
+		}
+	}
+	if len(untried) == 0 {
+		return nil
+	}
+	return &Trial{Changes: with(s.best().Changes, untried[0])}
+}
+
+// with returns changes with one more, which replaces any to the same setting.
+func with(changes []engine.Change, c engine.Change) []engine.Change {
+	all := append(without(changes, c.Setting), c)
+	slices.SortFunc(all, func(a, b engine.Change) int { return cmp.Compare(a.Setting, b.Setting) })
+	return all
+}
+
+func without(changes []engine.Change, setting string) []engine.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c engine.Change) bool { return c.Setting == setting })
+}
+
+// describe writes changes as they are typed.
+func describe(changes []engine.Change) string {
+	return cmp.Or(strings.Join(applied(changes, nil).Words(), " "), "none")
+}
