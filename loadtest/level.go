@@ -30,8 +30,12 @@ type Level struct {
 	// The level ends at the first of these that is not zero, or with its workload.
 	Requests int
 	Duration time.Duration
-	// RampUp is the time over which the streams of a closed loop start.
+	// SkipsDrain cuts off the requests that are open when the last has been sent and a stream falls idle.
+	SkipsDrain bool
+	// RampUp is the time over which the streams of a closed loop start. Spread has the tester
+	// choose it: see Spreads. With either, the figures are those of the steady part.
 	RampUp time.Duration
+	Spread bool
 	// Warmup is a number of requests that go first and are not recorded.
 	Warmup int
 }
@@ -41,7 +45,12 @@ const MaxStreams = 50_000
 
 // Ladder returns the levels of a run with no load given.
 func Ladder() []Level {
-	return []Level{{Concurrency: 1, Requests: 10}, {Concurrency: 4, Requests: 50}, {Concurrency: 8, Requests: 100}, {Concurrency: 16, Requests: 200}}
+	return []Level{
+		{Concurrency: 1, Requests: 20}, // The fewest that settle a p95.
+		{Concurrency: 4, Requests: 50, Spread: true},
+		{Concurrency: 8, Requests: 100, Spread: true},
+		{Concurrency: 16, Requests: 200, Spread: true},
+	}
 }
 
 func (l Level) isOpenLoop() bool { return l.Rate > 0 || l.TraceSpeed > 0 }
@@ -94,6 +103,7 @@ func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 		}
 	}()
 	run := t.describe(whole)
+	t.identify(run, whole)
 	if level.Warmup > 0 {
 		warmup := Level{Concurrency: min(cmp.Or(level.Concurrency, 16), level.Warmup), Requests: level.Warmup}
 		if err := t.newStage(warmup, clients, rand.Uint64()).drive(ctx, func(*result.Record, []time.Duration) {}); err != nil {
@@ -109,7 +119,7 @@ func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
-	folder, err := result.Create(t.opts.OutDir, t.folderName(run), run)
+	folder, err := result.Create(t.opts.OutDir, folderName(whole, run), run)
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +138,7 @@ func (t *Tester) measure(ctx context.Context, s *stage, run *result.Run, folder 
 	defer stop()
 	var fold result.Fold
 	hung := s.drive(driving, func(r *result.Record, gaps []time.Duration) {
+		s.ramp.tell(&fold)
 		fold.Add(r, gaps)
 		if err == nil {
 			if err = folder.Write(r); err != nil {
@@ -143,9 +154,11 @@ func (t *Tester) measure(ctx context.Context, s *stage, run *result.Run, folder 
 			fold.AddUnsent(wait)
 		}
 	}
+	s.ramp.tell(&fold)
+	run.Scenario.RampUpSeconds, run.Interrupted = s.ramp.length.Seconds(), driving.Err() != nil || hung != nil
 	fold.Into(run)
 	stopObserving()
-	run.Interrupted, run.ClientLimited = driving.Err() != nil || hung != nil, s.strain.verdict(run)
+	run.ClientLimited = s.strain.verdict(run)
 	return cmp.Or(err, hung)
 }
 
@@ -165,7 +178,7 @@ func (t *Tester) describe(l Level) *result.Run {
 	w := t.opts.Workload
 	s := result.Scenario{
 		Model: t.model.ID, API: string(t.opts.API), Workload: t.workload.Kind(), Concurrency: l.Concurrency, Rate: l.Rate,
-		RampUpSeconds: l.RampUp.Seconds(), BlockTokens: t.workload.BlockTokens(), Seed: w.Seed, GPU: t.opts.GPU, GPUs: t.opts.GPUs,
+		BlockTokens: t.workload.BlockTokens(), Seed: w.Seed, GPU: t.opts.GPU, GPUs: t.opts.GPUs,
 	}
 	if w.PromptFile == "" && w.TraceFile == "" {
 		s.InputTokens, s.OutputTokens = w.InputTokens, w.OutputTokens
@@ -182,8 +195,8 @@ func (t *Tester) describe(l Level) *result.Run {
 	return &result.Run{Name: l.String(), Tool: result.Tool, Scenario: s, Shard: t.opts.Shard, Warnings: slices.Clone(t.warnings)}
 }
 
-func (t *Tester) folderName(run *result.Run) string {
-	name := time.Now().UTC().Format("20060102-150405-") + run.Name
+func folderName(l Level, run *result.Run) string {
+	name := time.Now().UTC().Format("20060102-150405-") + l.String()
 	if run.Scenario.Routing != "" {
 		name += "-" + run.Scenario.Routing
 	}
@@ -198,7 +211,8 @@ func (t *Tester) newStage(l Level, clients []*client.Client, salt uint64) *stage
 		Level: l, tester: t, clients: clients, template: t.template,
 		source: t.workload.Start(t.calibration, salt), router: newRouter(t.opts.Routing, len(clients)),
 	}
+	s.ramp.firstReply = make(chan struct{})
 	// Only running counts give the tokens of the requests that the end cuts off.
-	s.template.RunningUsage = l.Duration > 0 && t.model.OwnedBy == openai.VLLM
+	s.template.RunningUsage = (l.Duration > 0 || l.SkipsDrain) && t.model.OwnedBy == openai.VLLM
 	return s
 }

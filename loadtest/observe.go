@@ -25,6 +25,7 @@ type Diagnoser func(*enginepage.Recording) []result.Finding
 func (t *Tester) observe(ctx context.Context, run *result.Run) (stop func()) {
 	ctx = context.WithoutCancel(ctx) // An interrupted run is reported too.
 	before := readEngines(ctx, t.opts.Metrics)
+	run.Settings = t.engineSettings(ctx, before)
 	sampling, stopSampling := context.WithCancel(ctx)
 	var (
 		gpus      gpuLog

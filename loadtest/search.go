@@ -1,12 +1,35 @@
 package loadtest
 
 import (
+	"cmp"
 	"math"
 	"strconv"
 )
 
 // searchPrecision is the share of the load to which a search narrows it down.
 const searchPrecision = 0.05
+
+// SearchStart is the concurrency at which a search begins unless it is told. With fewer streams
+// the samples of a percentile take longest to gather, and few servers need to be tried there.
+const SearchStart = 8
+
+// ForSearch gives a level with no end of its own the least that can settle a p95. A closed loop
+// gets one request a stream for its ramp-up and two for its steady part, and does not wait for the last ones.
+func (l Level) ForSearch() Level {
+	const samples = 20
+	switch {
+	case l.Duration > 0:
+	case l.isOpenLoop():
+		l.Requests = max(l.Requests, 10*l.Concurrency, cmp.Or(l.Requests, max(2*samples, int(30*l.Rate))))
+	case !l.Spread:
+		// The requests at the start must not be most of the samples.
+		l.Requests = max(cmp.Or(l.Requests, 2*samples), 10*l.Concurrency)
+	default:
+		l.Requests = max(l.Requests, l.Concurrency+max(2*l.Concurrency, samples))
+		l.SkipsDrain = true
+	}
+	return l
+}
 
 // Search looks for the highest load that passes, by doubling from start and then
 // halving the gap. It varies the rate if start has one, and else the concurrency.

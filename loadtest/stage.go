@@ -23,6 +23,7 @@ type stage struct {
 	clients  []*client.Client
 	template openai.Template
 	router   *router
+	ramp     ramp
 
 	sourceMu sync.Mutex
 	source   workload.Source
@@ -115,19 +116,32 @@ func (s *stage) watchSilence(e *client.Exchange) {
 const failureInterval = 100 * time.Millisecond
 
 func (s *stage) closedLoop(ctx context.Context, streams *sync.WaitGroup) {
-	for i := range s.Concurrency {
-		streams.Go(func() {
-			sleepUntil(ctx, s.origin.Add(s.RampUp/time.Duration(s.Concurrency)*time.Duration(i)))
-			failures := 0
-			for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
-				began := time.Now()
-				if s.converse(ctx, session, time.Time{}, 0) {
-					failures = 0
-				} else if failures++; failures > 1 {
-					sleepUntil(ctx, began.Add(failureInterval))
-				}
-			}
-		})
+	// A stream that is not yet due when the work runs out need not wait for its turn.
+	starting, stopStarting := context.WithCancel(ctx)
+	stream := func() {
+		s.converseInTurn(ctx)
+		s.ramp.noteIdle(s.now())
+		if stopStarting(); s.SkipsDrain {
+			s.giveUp(nil)
+		}
+	}
+	streams.Go(stream)
+	startOf := s.planRamp(starting)
+	for i := 1; i < s.Concurrency && sleepUntil(starting, startOf(i)); i++ {
+		streams.Go(stream)
+	}
+}
+
+// converseInTurn is one stream: it takes a session whenever its last has ended.
+func (s *stage) converseInTurn(ctx context.Context) {
+	failures := 0
+	for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
+		began := time.Now()
+		if s.converse(ctx, session, time.Time{}, 0) {
+			failures = 0
+		} else if failures++; failures > 1 {
+			sleepUntil(ctx, began.Add(failureInterval))
+		}
 	}
 }
 
@@ -212,6 +226,7 @@ func (s *stage) converse(ctx context.Context, session workload.Session, planned 
 		}
 		s.router.done(a.server)
 		s.watchSilence(&a.Exchange)
+		s.ramp.noteReply(a)
 		failed := a.Cause != ""
 		reply, planned = a.Text, time.Time{}
 		if s.finished <- a; failed {

@@ -24,6 +24,11 @@ import (
 
 // Options say what to test and with what.
 type Options struct {
+	// Name, unless empty, goes before that of each level.
+	Name string
+	// Invocation, unless zero, is a start that the runs share with those of another Tester.
+	Invocation time.Time
+
 	Endpoints []enginepage.Endpoint
 	Routing   Routing
 	APIKey    string
@@ -85,6 +90,10 @@ type Tester struct {
 	calibration workload.Calibration
 	objectives  []slo.Objective
 	warnings    []string
+	invocation  time.Time
+	content     result.Content
+	// pilot is zero until a level has timed a request.
+	pilot pilot
 }
 
 type target struct {
@@ -97,9 +106,12 @@ const setUpTimeout = 2 * time.Minute
 
 // New reads the workload and asks the servers what they serve and accept.
 func New(ctx context.Context, opts Options) (*Tester, error) {
-	t := &Tester{opts: opts}
+	t := &Tester{opts: opts, invocation: invocationOf(opts)}
 	var err error
 	if t.workload, err = workload.Open(opts.Workload); err != nil {
+		return nil, err
+	}
+	if t.content, err = contentOf(opts); err != nil {
 		return nil, err
 	}
 	if n := t.workload.Skipped(); n > 0 {

@@ -68,8 +68,11 @@ func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, e
 		return q, err
 	}
 	for _, l := range levels {
+		if l = sized(l, false, false); l.Spreads() || l.RampUp > 0 && l.Concurrency > 1 {
+			l.Requests = 0 // A run would judge its steady part.
+		}
 		t := forecast.Traffic{
-			Streams: l.Concurrency, Rate: l.Rate, Requests: sized(l, false, false).Requests, RampUp: l.RampUp, Reuse: w.SharedPrefix,
+			Streams: l.Concurrency, Rate: l.Rate, Requests: l.Requests, RampUp: l.RampUp, Reuse: w.SharedPrefix,
 			Prompt: forecast.Between(w.InputTokens.least, w.InputTokens.most), Output: forecast.Between(w.OutputTokens.least, w.OutputTokens.most),
 		}
 		t.WorkingSet = float64(w.Prefixes) * t.Reuse * t.Prompt.Mean

@@ -10,6 +10,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/report"
 	"gpubooster/loadtest/gate"
+	"gpubooster/loadtest/result"
 	"gpubooster/loadtest/resultfile"
 )
 
@@ -18,6 +19,8 @@ type gateCommand struct {
 	Baseline      []string     `sep:"none" placeholder:"PATH" help:"Runs to compare with, matched by scenario. Repeatable."`
 	MaxRegression []gate.Limit `sep:"none" placeholder:"[FIGURE=]PERCENT" help:"How much worse than its baseline a figure may be, as in 10%, ttft_p95=8%, '*_p99=20%' or itl_mean=off. Repeatable. Default: 5%."`
 	AllowNew      bool         `help:"Let a scenario that no baseline matches pass on its objectives alone."`
+	AllowMissing  bool         `help:"Let a scenario of the baseline go without a run."`
+	Repeats       bool         `help:"Take the runs of earlier invocations for repeats, on both sides. Default: only the latest counts."`
 	SkipObjective []string     `placeholder:"NAME" help:"Objectives to leave out, such as one that a tool's files cannot settle."`
 
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
@@ -45,18 +48,23 @@ func (c *gateCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) 
 }
 
 func (c *gateCommand) judge(g *grammar) (*gate.Result, error) {
-	if len(c.Baseline) == 0 && (len(c.MaxRegression) > 0 || c.AllowNew) {
-		return nil, errors.New("--max-regression and --allow-new need a --baseline")
+	if len(c.Baseline) == 0 && (len(c.MaxRegression) > 0 || c.AllowNew || c.AllowMissing) {
+		return nil, errors.New("--max-regression, --allow-new and --allow-missing need a --baseline")
 	}
 	cfg, err := config.Load(g.Config)
 	if err != nil {
 		return nil, err
 	}
+	for _, path := range c.Paths {
+		if dir := result.FindUnfinished(path); dir != "" {
+			return nil, fmt.Errorf("the latest load test into %s failed or is still running, so the runs there are older or incomplete; run it again", dir)
+		}
+	}
 	runs, err := c.Hardware.Load(c.Paths)
 	if err != nil {
 		return nil, err
 	}
-	opts := gate.Options{Objectives: cfg.ForLoadTest, Skip: c.SkipObjective, AllowNew: c.AllowNew, Limits: c.MaxRegression}
+	opts := gate.Options{Objectives: cfg.ForLoadTest, Skip: c.SkipObjective, AllowNew: c.AllowNew, AllowMissing: c.AllowMissing, Repeats: c.Repeats, Limits: c.MaxRegression}
 	if len(c.Baseline) > 0 {
 		if opts.Baselines, err = c.Hardware.Load(c.Baseline); err != nil {
 			return nil, fmt.Errorf("--baseline: %w", err)

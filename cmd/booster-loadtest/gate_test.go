@@ -37,7 +37,7 @@ func gated(t *testing.T, args ...string) (int, string) {
 // gateFile writes a made-up result of vllm bench serve.
 func gateFile(t *testing.T, throughput float64) string {
 	path := filepath.Join(t.TempDir(), "a,b.json")
-	if err := os.WriteFile(path, fmt.Appendf(nil, `{"model_id": "m|<!channel>", "max_concurrency": 8, "num_prompts": 10, "completed": 10,
+	if err := os.WriteFile(path, fmt.Appendf(nil, `{"model_id": "m|<!channel>", "max_concurrency": 8, "num_prompts": 100, "completed": 100,
 		"output_throughput": %g, "p95_ttft_ms": 100, "p95_itl_ms": 10}`, throughput), 0o644); err != nil {
 		t.Fatal(err)
 	}
@@ -91,7 +91,7 @@ func TestGateOnOurOwnRun(t *testing.T) {
 		if err := os.WriteFile(config, []byte("objectives: {ttft_p95: off, itl_p95: off, total_throughput: "+target+"}"), 0o644); err != nil {
 			t.Fatal(err)
 		}
-		if status, out := gated(t, run.Path, "--config", config, "--baseline", run.Path); status != want || !strings.Contains(out, "Simulated") {
+		if status, out := gated(t, run.Path, "--config", config); status != want || !strings.Contains(out, "Simulated") {
 			t.Errorf("status %d, want %d:\n%s", status, want, out)
 		}
 	}

@@ -15,13 +15,13 @@ import (
 // loadFlags say how much load there is.
 type loadFlags struct {
 	Concurrency []int             `placeholder:"N" help:"Open streams at each level, or with --rate their cap. Default: 1,4,8,16."`
-	Requests    []int             `placeholder:"N" help:"Requests at each level, or at all. Default: 10,50,100,200 on the default levels, else ten a stream."`
+	Requests    []int             `placeholder:"N" help:"Requests at each level, or at all. Default: 20,50,100,200 on the default levels, else ten a stream."`
 	Duration    time.Duration     `help:"End each level after this long, such as 90s or 2m."`
 	Rate        []float64         `placeholder:"PER_SECOND" help:"Start requests, or with --turns conversations, at these rates, whether or not the server keeps up."`
 	Arrivals    loadtest.Arrivals `default:"poisson" enum:"constant,poisson,bursty" help:"Spacing at a rate: ${enum}."`
 	BurstSize   int               `default:"8" help:"Requests in each burst."`
 	TraceSpeed  float64           `default:"1" help:"Multiple of a trace's own pace; 0 ignores its times."`
-	RampUp      time.Duration     `help:"Spread the first requests of the streams over this long."`
+	RampUp      *time.Duration    `placeholder:"DURATION" help:"Start the streams over this long, and judge the time in which all are open. 0s starts them together, and judges the whole run. Default: the time that a request takes."`
 	Warmup      int               `placeholder:"N" help:"Requests to send before each level, and not record."`
 	Search      bool              `help:"Find the highest concurrency, or with --rate the highest rate, that meets the service objectives."`
 	Shard       string            `placeholder:"I/N" help:"Send part I, from 0, of a load that N machines share."`
@@ -33,13 +33,15 @@ func (f *loadFlags) check() error {
 	case slices.ContainsFunc(f.Concurrency, func(n int) bool { return n < 1 }), slices.ContainsFunc(f.Requests, func(n int) bool { return n < 1 }),
 		slices.ContainsFunc(f.Rate, func(r float64) bool { return !(r > 0) || math.IsInf(r, 1) }), f.BurstSize < 1:
 		return errors.New("--concurrency, --requests, --rate and --burst-size must be above 0")
-	case f.Duration < 0 || f.RampUp < 0 || f.Warmup < 0 || !(f.TraceSpeed >= 0):
+	case f.Duration < 0 || f.rampUp() < 0 || f.Warmup < 0 || !(f.TraceSpeed >= 0):
 		return errors.New("--duration, --ramp-up, --warmup and --trace-speed must not be negative")
 	case f.Shard == "" && slices.ContainsFunc(f.Concurrency, func(n int) bool { return n > loadtest.MaxStreams }):
 		return fmt.Errorf("one process opens up to %d streams; spread more with --shard", loadtest.MaxStreams)
 	}
 	return nil
 }
+
+func (f *loadFlags) rampUp() time.Duration { return *cmp.Or(f.RampUp, new(time.Duration)) }
 
 // levels lists what to run. trace says that the workload is one.
 func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
@@ -56,11 +58,14 @@ func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
 	for i := range levels {
 		l := &levels[i]
 		l.Concurrency, l.Requests, l.Rate = cmp.Or(at(f.Concurrency, i), l.Concurrency), cmp.Or(at(f.Requests, i), l.Requests), at(f.Rate, i)
-		l.Duration, l.RampUp, l.Warmup, l.Arrivals, l.BurstSize = f.Duration, f.RampUp, f.Warmup, f.Arrivals, f.BurstSize
+		l.Duration, l.RampUp, l.Warmup, l.Arrivals, l.BurstSize = f.Duration, f.rampUp(), f.Warmup, f.Arrivals, f.BurstSize
+		l.Spread = f.RampUp == nil
 		switch {
 		case l.Rate > 0:
 		case trace && f.TraceSpeed > 0 && !f.Search:
 			l.TraceSpeed = f.TraceSpeed
+		case f.Search:
+			l.Concurrency = cmp.Or(l.Concurrency, loadtest.SearchStart)
 		default:
 			l.Concurrency = max(l.Concurrency, 1)
 		}
@@ -84,9 +89,8 @@ func at[T int | float64](values []T, i int) T {
 // sized gives an end to a level that has none.
 func sized(l loadtest.Level, trace, search bool) loadtest.Level {
 	switch {
-	case search && l.Duration == 0:
-		// A percentile needs samples, and the burst at the start must not be most of them.
-		l.Requests = max(l.Requests, 10*l.Concurrency, cmp.Or(l.Requests, max(40, int(30*l.Rate))))
+	case search:
+		return l.ForSearch()
 	case l.Requests > 0 || l.Duration > 0 || trace:
 	case l.Rate > 0:
 		l.Requests = max(10, int(60*l.Rate))

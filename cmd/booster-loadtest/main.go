@@ -13,6 +13,7 @@ type grammar struct {
 
 	Run      runCommand      `cmd:"" help:"Put load on a server and measure what its clients get."`
 	Report   reportCommand   `cmd:"" help:"Show runs, ours or another tool's, against the objectives."`
+	Compare  compareCommand  `cmd:"" help:"Show what differs between two sets of runs, with an interval and a verdict for each figure."`
 	Gate     gateCommand     `cmd:"" help:"Fail on a missed objective or a regression, for CI."`
 	Forecast forecastCommand `cmd:"" help:"Forecast loads, lengths and settings that were not run, from runs that were."`
 	Recipes  recipesCommand  `cmd:"" help:"Turn a TensorRT-LLM recipe database into regression tests."`
@@ -25,6 +26,7 @@ const description = `Load-test an OpenAI-compatible server, and analyze benchmar
   booster-loadtest run --url http://localhost:8000
   booster-loadtest run --url http://localhost:8000 --rate 5,10,20 --duration 2m
   booster-loadtest run --url http://localhost:8000 --search
+  booster-loadtest compare before/ after/
 
 Exit status: 0 done, 1 a check that you asked for failed, 2 the job could not be done.`
 

@@ -57,6 +57,9 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 		return err
 	}
 	c.Price.apply(cfg, runs...)
+	for _, r := range runs {
+		r.RecountGoodput(cfg.ForLoadTest(r.Scenario.Model))
+	}
 
 	output := result.NewReport(runs, cfg.ForLoadTest)
 	if c.Format == formatInferenceMAX {

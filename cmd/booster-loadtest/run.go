@@ -24,12 +24,15 @@ type runCommand struct {
 	Load     loadFlags     `embed:"" group:"Load"`
 	Workload workloadFlags `embed:"" group:"Workload"`
 
+	Versus versusFlags `embed:"" group:"Two servers"`
+
+	Name   string        `placeholder:"NAME" help:"Name of the server or the experiment, for tables and charts. Default: what tells its runs from others, such as their folder."`
 	OutDir string        `default:"results" placeholder:"DIR" help:"Folder in which each level gets a new folder."`
 	Format report.Format `default:"text" enum:"text,json,csv,markdown,html,slack" help:"Format of the results on standard output: ${enum}."`
 }
 
 func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
-	opts = loadtest.Options{OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log}
+	opts = loadtest.Options{Name: report.OneLine(c.Name), OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log}
 	c.Workload.apply(&opts)
 	opts.Diagnose = loaddiagnosis.With(cfg)
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
@@ -38,7 +41,7 @@ func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtes
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		opts.Progress = loadtest.Bar(os.Stderr)
 	}
-	return opts, errors.Join(err, c.Load.check(), c.Target.apply(&opts))
+	return opts, errors.Join(err, c.Load.check(), c.checkVersus(), c.Target.apply(&opts))
 }
 
 // errStop ends a list of levels early, with results to show.
@@ -57,6 +60,31 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 	if err != nil {
 		return err
 	}
+	if err := result.MarkUnfinished(c.OutDir); err != nil {
+		return err
+	}
+	if c.Versus.URL != "" {
+		err = c.alternate(ctx, streams, opts, levels)
+	} else {
+		err = c.test(ctx, streams, cfg, opts, levels)
+	}
+	if _, isVerdict := errors.AsType[cli.CheckError](err); (err == nil || isVerdict) && ctx.Err() == nil {
+		return errors.Join(err, result.MarkFinished(c.OutDir))
+	}
+	return err
+}
+
+// runLevel runs one level, and says where it is stored.
+func (c *runCommand) runLevel(ctx context.Context, streams cli.Streams, tester *loadtest.Tester, l loadtest.Level) (*result.Run, error) {
+	run, err := tester.Run(ctx, sized(l, c.Workload.Trace != "", c.Load.Search))
+	if run != nil {
+		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
+	}
+	return run, err
+}
+
+// test runs the levels, or a search from the first, and prints the runs.
+func (c *runCommand) test(ctx context.Context, streams cli.Streams, cfg *config.Config, opts loadtest.Options, levels []loadtest.Level) error {
 	tester, err := loadtest.New(ctx, opts)
 	if err != nil {
 		return err
@@ -64,13 +92,12 @@ func (c *runCommand) Run(ctx context.Context, g *grammar, streams cli.Streams, l
 
 	var runs []*result.Run
 	try := func(l loadtest.Level) (passed bool, err error) {
-		run, err := tester.Run(ctx, sized(l, c.Workload.Trace != "", c.Load.Search))
+		run, err := c.runLevel(ctx, streams, tester, l)
 		if run == nil {
 			return false, err
 		}
 		runs = append(runs, run)
 		c.Price.apply(cfg, run)
-		fmt.Fprintf(streams.Err, "%s: %d ok, %d failed. Stored in %s\n", run.Name, run.Requests.OK, *run.Requests.Failed, run.Path)
 		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
 			err = errStop
 		}

@@ -109,7 +109,7 @@ func TestDefaultLadder(t *testing.T) {
 	for _, l := range levels {
 		got = append(got, fmt.Sprint(l, "x", sized(l, false, false).Requests))
 	}
-	if err != nil || !slices.Equal(got, []string{"c1x10", "c4x50", "c8x100", "c16x200"}) {
+	if err != nil || !slices.Equal(got, []string{"c1x20", "c4x50", "c8x100", "c16x200"}) {
 		t.Error(got, err)
 	}
 }
@@ -216,7 +216,7 @@ func TestAHungServerLeavesABacklogAndFails(t *testing.T) {
 
 func TestAHungServerIsGivenUpAfterOneTimeout(t *testing.T) {
 	t.Parallel()
-	for args, levels := range map[string]int{"": 1, "--concurrency 3,4": 1, "--search": 1, "--rate 100 --concurrency 2": 1, "--warmup 50": 0} {
+	for args, levels := range map[string]int{"": 1, "--concurrency 3,4": 1, "--search --concurrency 1": 1, "--rate 100 --concurrency 2": 1, "--warmup 50": 0} {
 		var calls atomic.Int64
 		url := mock(t, func(_ http.ResponseWriter, r *http.Request, _ string) {
 			calls.Add(1)

@@ -3,15 +3,11 @@ package gate
 import (
 	"errors"
 	"fmt"
-	"math"
-	"slices"
-
-	"github.com/aclements/go-moremath/stats"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
-	"gpubooster/loadtest/result"
+	"gpubooster/loadtest/compare"
 )
 
 // Finding is what a comparison found.
@@ -22,7 +18,7 @@ const (
 	WithinLimit Finding = "within_limit"
 	WithinNoise Finding = "within_noise" // A little past the limit, and the repeats vary as much.
 	Regressed   Finding = "regressed"
-	TooNoisy    Finding = "too_noisy" // Far past the limit, but the repeats vary as much.
+	TooNoisy    Finding = "too_noisy" // Past the limit, and too noisy to be proven or excused.
 	NoData      Finding = "no_data"
 )
 
@@ -43,7 +39,7 @@ type Comparison struct {
 	Baseline *float64 `json:"baseline,omitempty"`
 	Value    *float64 `json:"value,omitempty"`
 	Change   *float64 `json:"change,omitempty"`
-	// P is the chance that noise alone looks this much worse. It needs repeats.
+	// P is the chance that noise alone looks this much worse. It needs repeats, or the records of both runs.
 	P      *float64 `json:"p,omitempty"`
 	Reason string   `json:"reason,omitempty"`
 
@@ -63,80 +59,47 @@ func (c Comparison) verdict() Verdict {
 	}
 }
 
-// measured returns f from each run that gives it outright, and a run that does not.
-func measured(runs []*result.Run, f figure.Figure) (values []float64, lacking *result.Run) {
-	for _, r := range runs {
-		if e, known := r.Figure(f); known && e.IsExact() {
-			values = append(values, e.Value)
-		} else {
-			lacking = r
-		}
-	}
-	return values, lacking
-}
-
-// compare returns false for an optional figure that neither side gives.
-func (r rule) compare(runs, baselines []*result.Run) (Comparison, bool) {
+// compare returns an error for an optional figure that neither side gives, or that has too few samples.
+func (r rule) compare(now, before *compare.Side) (Comparison, error) {
 	c := Comparison{Name: r.figure.ShortName(), Finding: NoData, Limit: r.share, figure: r.figure}
-	now, lacking := measured(runs, r.figure)
-	before, lackingBaseline := measured(baselines, r.figure)
+	contrast, err := compare.Figure(before, now, r.figure)
+	isOptional := errors.Is(err, compare.ErrAbsent) || errors.Is(err, compare.ErrFewSamples)
 	advice := fmt.Sprintf("Measure it on both sides, or leave it out with --max-regression %s=off.", c.Name)
 	switch {
-	case len(now)+len(before) == 0 && !r.required:
-		return c, false
-	case lacking != nil:
-		c.Reason = fmt.Sprintf("%s does not give it. %s", source(lacking), advice)
-	case lackingBaseline != nil:
-		c.Reason = fmt.Sprintf("The baseline %s does not give it. %s", source(lackingBaseline), advice)
-	case stats.Mean(before) <= 0:
+	case isOptional && !r.required:
+		return c, err
+	case err != nil:
+		c.Reason = fmt.Sprintf("It cannot be compared: %s. %s", err, advice)
+	case contrast.A <= 0:
 		c.Reason = "It is 0 in the baseline. " + advice
 	default:
-		c.weigh(stats.Sample{Xs: now}, stats.Sample{Xs: before})
+		c.weigh(contrast)
 	}
-	return c, true
+	return c, nil
 }
 
-// weigh finds a regression where the change is past the limit and, if there are
-// repeats, is more than their noise.
-func (c *Comparison) weigh(now, before stats.Sample) {
-	c.Value, c.Baseline = new(now.Mean()), new(before.Mean())
-	c.Change = new(*c.Value / *c.Baseline - 1)
-	excusable := max(2*c.Limit, leastExcusable)
-	direction, worse, better := 1.0, stats.LocationGreater, stats.LocationLess
-	if slices.Contains(rates, c.figure) {
-		direction, worse, better = -1, better, worse
+// weigh finds a regression where the change is past the limit and, if the noise is known, more than that.
+func (c *Comparison) weigh(contrast compare.Contrast) {
+	c.Value, c.Baseline, c.Change = &contrast.B, &contrast.A, new(contrast.B/contrast.A-1)
+	loss, excusable := contrast.Loss()/contrast.A, max(2*c.Limit, leastExcusable)
+	if contrast.HasNoise() {
+		c.P = new(contrast.ChanceOfMoreLoss(0))
 	}
-	c.P = tTest(now, before, worse)
-	change, percent := direction**c.Change, func(v float64) string { return report.Quantity(v, catalog.Ratio) }
 	switch {
-	case change <= c.Limit+slack:
+	case loss <= c.Limit+slack:
 		c.Finding = WithinLimit
-		far := stats.Sample{}
-		for _, v := range before.Xs {
-			far.Xs = append(far.Xs, v*(1+direction*excusable))
-		}
-		p := tTest(now, far, better)
-		c.unproven = p != nil && *p >= significance
+		c.unproven = c.P != nil && 1-contrast.ChanceOfMoreLoss(excusable*contrast.A) >= significance
 	case c.P == nil || *c.P < significance:
 		c.Finding = Regressed
-	case change <= excusable+slack:
+	case contrast.Basis == compare.Batches:
+		c.Finding = TooNoisy
+		c.Reason = fmt.Sprintf("It varies as much within the runs (p = %.3f). Lengthen them, or add repeats.", *c.P)
+	case loss <= excusable+slack:
 		c.Finding = WithinNoise
 		c.Reason = fmt.Sprintf("It passes because the repeats vary as much (p = %.3f). More repeats would tell.", *c.P)
 	default:
 		c.Finding = TooNoisy
-		c.Reason = fmt.Sprintf("The repeats vary too much to prove it (p = %.3f), and noise excuses at most %s. Add repeats, or raise its --max-regression.", *c.P, percent(excusable))
+		c.Reason = fmt.Sprintf("The repeats vary too much to prove it (p = %.3f), and noise excuses at most %s. Add repeats, or raise its --max-regression.",
+			*c.P, report.Quantity(excusable, catalog.Ratio))
 	}
-}
-
-// tTest returns the p of Welch's test. Where one side is a single run it takes
-// Student's, which lends it the other's variance. Without any variance there is no test.
-func tTest(a, b stats.Sample, hypothesis stats.LocationHypothesis) *float64 {
-	t, err := stats.TwoSampleWelchTTest(a, b, hypothesis)
-	if errors.Is(err, stats.ErrSampleSize) {
-		t, err = stats.TwoSampleTTest(a, b, hypothesis)
-	}
-	if err != nil || math.IsNaN(t.P) {
-		return nil
-	}
-	return &t.P
 }

@@ -95,6 +95,12 @@ func (s Scenario) section() report.Section {
 	if len(s.Absent) > 0 {
 		facts = append(facts, report.Fact{Label: "Absent on both sides", Value: strings.Join(s.Absent, ", ")})
 	}
+	if len(s.FewSamples) > 0 {
+		facts = append(facts, report.Fact{Label: "Too few samples to compare", Value: strings.Join(s.FewSamples, ", ")})
+	}
+	for _, setting := range s.Settings {
+		facts = append(facts, report.Fact{Label: "Engine's " + setting.Name, Value: cmp.Or(setting.A, "not given") + " to " + cmp.Or(setting.B, "not given")})
+	}
 	return report.Section{Title: s.Name, Blocks: []report.Block{facts, detail}}
 }
 

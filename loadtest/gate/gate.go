@@ -3,7 +3,7 @@
 package gate
 
 import (
-	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +11,7 @@ import (
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
+	"gpubooster/loadtest/compare"
 	"gpubooster/loadtest/result"
 )
 
@@ -42,7 +43,11 @@ type Options struct {
 	// one, unless AllowNew.
 	Baselines []*result.Run
 	AllowNew  bool
-	Limits    []Limit
+	// AllowMissing lets a scenario of the baselines go without a run.
+	AllowMissing bool
+	// Repeats takes the runs of earlier invocations for repeats of the latest.
+	Repeats bool
+	Limits  []Limit
 }
 
 // A Result is the gate's verdict with all its reasons.
@@ -65,6 +70,10 @@ type Scenario struct {
 	Comparisons []Comparison `json:"comparisons,omitempty"`
 	// Absent names the usual figures that neither side gives.
 	Absent []string `json:"not_compared,omitempty"`
+	// FewSamples names the usual percentiles that a run is too short for.
+	FewSamples []string `json:"too_few_samples,omitempty"`
+	// Settings are those of the engine that differ: A is the baseline's.
+	Settings []compare.Setting `json:"settings,omitempty"`
 }
 
 // Refused returns the result of a gate that could not start.
@@ -82,13 +91,12 @@ func Judge(runs []*result.Run, opts Options) *Result {
 	if slices.ContainsFunc(runs, func(r *result.Run) bool { return r.Simulated }) {
 		j.warn("Simulated data: these figures describe no real server.")
 	}
-	unused := slices.Clone(opts.Baselines)
-	for _, repeats := range groupRepeats(runs) {
+	runs, j.opts.Baselines = j.chooseRuns(runs), j.chooseBaselines()
+	for _, repeats := range compare.GroupRepeats(runs) {
 		j.scenario(repeats)
-		unused = slices.DeleteFunc(unused, func(b *result.Run) bool { return isSameScenario(repeats[0], b) })
 	}
-	if len(unused) > 0 {
-		j.warn("No run matches %s: %s.", report.Plural(len(unused), "baseline"), report.List(sources(unused), 3))
+	if len(runs) > 0 {
+		j.checkMissing(runs)
 	}
 	return &j.Result
 }
@@ -127,19 +135,7 @@ func (j *judge) readOptions() {
 	}
 }
 
-// flaw says why a run's figures are not the server's, or gives "".
-func flaw(r *result.Run) string {
-	switch {
-	case r.Interrupted:
-		return "it was stopped before its end, or lacks a shard"
-	case r.ClientLimited != "":
-		return "the load tester was the limit, not the server: " + r.ClientLimited
-	default:
-		return ""
-	}
-}
-
-// baselineFlaw is stricter than flaw, since any run would beat a broken one.
+// baselineFlaw is stricter than compare.Flaw, since any run would beat a broken one.
 func baselineFlaw(r *result.Run) string {
 	switch {
 	case r.StalledSeconds > 0:
@@ -147,21 +143,22 @@ func baselineFlaw(r *result.Run) string {
 	case r.Requests.OK == 0 && r.Requests.Failed != nil:
 		return "no request succeeded in it"
 	default:
-		return flaw(r)
+		return compare.Flaw(r)
 	}
 }
 
 func (j *judge) scenario(repeats []*result.Run) {
-	s, refusals := Scenario{Name: scenarioName(repeats[0]), Verdict: Passed, Runs: sources(repeats)}, len(j.Refusals)
+	s, refusals := Scenario{Name: compare.ScenarioName(repeats[0]), Verdict: Passed, Runs: sources(repeats)}, len(j.Refusals)
+	j.checkOneServer(repeats)
 	var sound []*result.Run
 	for _, r := range repeats {
-		if reason := flaw(r); reason != "" {
-			j.refuse("%s cannot be judged: %s. Run it again.", source(r), reason)
+		if reason := compare.Flaw(r); reason != "" {
+			j.refuse("%s cannot be judged: %s. Run it again.", r.Source(), reason)
 			continue
 		}
 		sound = append(sound, r)
 		for _, note := range r.Caveats() {
-			j.warn("%s: %s", source(r), note)
+			j.warn("%s: %s", r.Source(), note)
 		}
 		for _, o := range j.opts.Objectives(r.Scenario.Model) {
 			if isGated(o) && !slices.Contains(j.skipped, o.Figure) {
@@ -185,21 +182,26 @@ func (j *judge) compare(s *Scenario, runs []*result.Run) (isNew bool) {
 	baselines, matched := j.baselinesOf(runs)
 	switch {
 	case !matched && j.opts.AllowNew:
-		j.warn("No baseline matches %s, so it was not compared (--allow-new). %s", s.Name, nearest(runs[0], j.opts.Baselines))
+		j.warn("No baseline matches %s, so it was not compared (--allow-new). %s", s.Name, compare.Nearest(runs[0], j.opts.Baselines))
 		return true
 	case !matched:
-		j.refuse("No baseline matches %s. %s For a new scenario, pass --allow-new.", s.Name, nearest(runs[0], j.opts.Baselines))
+		j.refuse("No baseline matches %s. %s For a new scenario, pass --allow-new.", s.Name, compare.Nearest(runs[0], j.opts.Baselines))
 		return false
 	case len(baselines) == 0:
 		j.refuse("Every baseline of %s was left out. Measure a new one.", s.Name)
 		return false
 	}
 	s.Baselines = sources(baselines)
+	s.Settings = compare.ChangedSettings(baselines[0], runs[0])
+	now, before := compare.NewSide(runs), compare.NewSide(baselines)
 	var unproven []string
 	for _, rule := range j.rules {
-		c, given := rule.compare(runs, baselines)
-		if !given {
+		c, err := rule.compare(now, before)
+		if errors.Is(err, compare.ErrAbsent) {
 			s.Absent = append(s.Absent, c.Name)
+			continue
+		} else if err != nil {
+			s.FewSamples = append(s.FewSamples, c.Name)
 			continue
 		}
 		if s.Comparisons, s.Verdict = append(s.Comparisons, c), s.Verdict.and(c.verdict()); c.unproven {
@@ -210,7 +212,7 @@ func (j *judge) compare(s *Scenario, runs []*result.Run) (isNew bool) {
 		j.refuse("No figure of %s could be compared with its baseline.", s.Name)
 	}
 	if len(unproven) > 0 {
-		j.warn("The repeats of %s vary enough to hide a large regression in %s. Add repeats.", s.Name, report.List(unproven, 6))
+		j.warn("The figures of %s vary enough to hide a large regression in %s. Add repeats.", s.Name, report.List(unproven, 6))
 	}
 	return false
 }
@@ -218,34 +220,28 @@ func (j *judge) compare(s *Scenario, runs []*result.Run) (isNew bool) {
 // baselinesOf returns the sound baselines of a scenario, and whether it has any at all.
 func (j *judge) baselinesOf(runs []*result.Run) (sound []*result.Run, matched bool) {
 	for _, b := range j.opts.Baselines {
-		if !isSameScenario(runs[0], b) {
+		if !compare.IsSameScenario(runs[0], b) {
 			continue
 		}
 		matched = true
 		if reason := baselineFlaw(b); reason != "" {
-			j.warn("The baseline %s was left out: %s.", source(b), reason)
+			j.warn("The baseline %s was left out: %s.", b.Source(), reason)
 			continue
 		}
-		if slices.ContainsFunc(runs, func(r *result.Run) bool { return source(r) == source(b) }) {
-			j.warn("%s is both a run and a baseline, so it is compared with itself.", source(b))
-		}
 		if b.Tool != runs[0].Tool {
-			j.warn("The baseline %s is from %s and the run from %s. Tools differ in what they measure.", source(b), b.Tool, runs[0].Tool)
+			j.warn("The baseline %s is from %s and the run from %s. Tools differ in what they measure.", b.Source(), b.Tool, runs[0].Tool)
 		}
 		for _, note := range b.Warnings {
-			j.warn("The baseline %s: %s", source(b), note)
+			j.warn("The baseline %s: %s", b.Source(), note)
 		}
 		sound = append(sound, b)
 	}
 	return sound, matched
 }
 
-// source says where a user finds a run.
-func source(r *result.Run) string { return cmp.Or(r.Path, r.Name) }
-
 func sources(runs []*result.Run) (all []string) {
 	for _, r := range runs {
-		all = append(all, source(r))
+		all = append(all, r.Source())
 	}
 	return all
 }

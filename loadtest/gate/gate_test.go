@@ -2,15 +2,18 @@ package gate
 
 import (
 	"bytes"
+	"crypto/rand"
 	"math"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gpubooster/internal/config"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
+	"gpubooster/loadtest/compare"
 	"gpubooster/loadtest/result"
 )
 
@@ -19,7 +22,7 @@ type edit func(*result.Run)
 // run meets the default service objectives, far below the default throughput.
 func run(edits ...edit) *result.Run {
 	r := &result.Run{
-		Name: "run", Scenario: result.Scenario{Model: "m", GPU: "H100", GPUs: 8, InputTokens: 512, OutputTokens: 256, Concurrency: 16},
+		ID: rand.Text(), Name: "run", Scenario: result.Scenario{Model: "m", GPU: "H100", GPUs: 8, InputTokens: 512, OutputTokens: 256, Concurrency: 16},
 		Requests: result.Requests{OK: 100, Failed: new(0)}, OutputRate: new(1000.0), TotalRate: new(3000.0),
 	}
 	r.TTFT = &result.Latency{Percentiles: map[float64]float64{50: 0.1, 95: 0.15, 99: 0.3}}
@@ -117,7 +120,7 @@ func TestVerdicts(t *testing.T) {
 		"all off":               {runs: one(), baselines: one(), limits: "*=off", want: NotJudged},
 		"zero baseline":         {runs: one(), baselines: at(0), want: NotJudged},
 		"unmatched":             {runs: one(), baselines: one(wider), want: NotJudged, says: "concurrency (32 there, 16 here)"},
-		"new":                   {runs: one(), baselines: one(wider), opts: Options{AllowNew: true}, want: Passed, says: "not compared (--allow-new)"},
+		"new":                   {runs: one(), baselines: one(wider), opts: Options{AllowNew: true, AllowMissing: true}, want: Passed, says: "not compared (--allow-new)"},
 		"broken is not new":     {runs: one(), baselines: one(stopped), opts: Options{AllowNew: true}, want: NotJudged, says: "left out"},
 
 		"steady repeats":     {runs: at(939, 940, 941), baselines: at(999, 1000, 1001), want: Failed},
@@ -171,9 +174,10 @@ func TestScenarios(t *testing.T) {
 		func(r *result.Run) { r.Scenario.Engine.Precision = "fp4" },
 		func(r *result.Run) { r.Scenario.Workload = "shared-prefix" },
 		func(r *result.Run) { r.Simulated = true },
+		func(r *result.Run) { r.Steady = &result.Steady{} },
 	}) {
-		if got := isSameScenario(run(), run(e)); got != (i < len(same)) {
-			t.Errorf("%s matches: %t", scenarioName(run(e)), got)
+		if got := compare.IsSameScenario(run(), run(e)); got != (i < len(same)) {
+			t.Errorf("%s matches: %t", compare.ScenarioName(run(e)), got)
 		}
 	}
 }
@@ -194,8 +198,40 @@ func FuzzLimit(f *testing.F) {
 		if l.UnmarshalText([]byte(text)) != nil {
 			return
 		}
-		if rules, off := resolve([]Limit{l}); !(l.share >= 0) || math.IsInf(l.share, 0) || len(rules)+len(off) < len(usualFigures()) {
+		if rules, off := resolve([]Limit{l}); !(l.share >= 0) || math.IsInf(l.share, 0) || len(rules)+len(off) < len(compare.Figures()) {
 			t.Errorf("%+v", l)
 		}
 	})
+}
+
+func TestOnlyNewRunsAreJudged(t *testing.T) {
+	made := func(second int64, throughput float64, streams int) *result.Run {
+		return run(func(r *result.Run) {
+			r.Tool, r.Invocation, r.OutputRate, r.Scenario.Concurrency = result.Tool, time.Unix(second, 0), &throughput, streams
+		})
+	}
+	older, old, wide, slow, fast := made(1, 500, 16), made(2, 1000, 16), made(2, 2000, 32), made(3, 890, 16), made(4, 1000, 16)
+	type runs = []*result.Run
+	for name, c := range map[string]struct {
+		runs, baselines runs
+		opts            Options
+		want            Verdict
+		says            string
+	}{
+		"after a copy":          {runs: runs{old, slow}, baselines: runs{old}, want: Failed, says: "-11"},
+		"repeats after a copy":  {runs: runs{old, slow}, baselines: runs{old}, opts: Options{Repeats: true}, want: Failed, says: "-11"},
+		"an older baseline":     {runs: runs{older, old, slow}, baselines: runs{older, old}, want: Failed, says: "-11"},
+		"an older run":          {runs: runs{slow, fast}, baselines: runs{old}, want: Passed, says: "--repeats"},
+		"asked for repeats":     {runs: runs{slow, fast}, baselines: runs{old}, opts: Options{Repeats: true}, want: Passed, says: "2 runs"},
+		"nothing new":           {runs: runs{older, old}, baselines: runs{old}, opts: Options{Repeats: true}, want: NotJudged, says: "no new run"},
+		"a level is missing":    {runs: runs{old, wide, fast}, baselines: runs{old, wide}, want: NotJudged, says: "--allow-missing"},
+		"it may be missing":     {runs: runs{fast}, baselines: runs{old, wide}, opts: Options{AllowMissing: true}, want: Passed},
+		"no tokens":             {runs: one(func(r *result.Run) { r.OutputTokens = new(int64(0)) }), want: NotJudged, says: "no tokens"},
+		"too few for p95":       {runs: one(func(r *result.Run) { r.Requests.OK = 19 }), want: NotJudged, says: "19 samples, and needs 20"},
+		"too few to match p99s": {runs: one(func(r *result.Run) { r.Requests.OK = 20 }), baselines: one(), want: Passed, says: "Too few samples"},
+	} {
+		if r, out := judged(t, c.runs, c.baselines, c.opts, ""); r.Verdict != c.want || !strings.Contains(out, c.says) {
+			t.Errorf("%s: want %s and %q in\n%s", name, c.want, c.says, out)
+		}
+	}
 }

@@ -7,26 +7,12 @@ import (
 	"strconv"
 	"strings"
 
-	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
+	"gpubooster/loadtest/compare"
 )
 
 // defaultLimit is the share by which a figure may be worse than its baseline.
 const defaultLimit = 0.05
-
-var (
-	rates     = []figure.Figure{figure.Rate(catalog.OutputTokens), figure.TotalThroughput, figure.Rate(catalog.Requests)}
-	latencies = []*catalog.Signal{catalog.TTFT, catalog.TPOT, catalog.ITL, catalog.E2E}
-)
-
-// usualFigures are compared wherever the runs give them.
-func usualFigures() []figure.Figure {
-	all := slices.Clone(rates)
-	for _, s := range latencies {
-		all = append(all, figure.Mean(s), figure.Percentile(s, 50), figure.Percentile(s, 99))
-	}
-	return all
-}
 
 // A Limit sets how far some figures may regress.
 type Limit struct {
@@ -57,10 +43,10 @@ func (l *Limit) UnmarshalText(text []byte) error {
 }
 
 func figuresNamed(name string) (figures []figure.Figure, exact bool) {
-	if f, ok := figure.Named(name); ok && (slices.Contains(rates, f) || slices.Contains(latencies, f.Signal)) {
+	if f, ok := figure.Named(name); ok && compare.IsComparable(f) {
 		return []figure.Figure{f}, true
 	}
-	return slices.DeleteFunc(usualFigures(), func(f figure.Figure) bool {
+	return slices.DeleteFunc(compare.Figures(), func(f figure.Figure) bool {
 		matches, _ := path.Match(name, f.ShortName()) // A bad pattern matches nothing.
 		return !matches
 	}), false
@@ -75,7 +61,7 @@ type rule struct {
 
 // resolve gives each figure the most specific limit, and of equals the last.
 func resolve(limits []Limit) (rules []rule, off []string) {
-	figures := usualFigures()
+	figures := compare.Figures()
 	var general, patterns, named []Limit
 	for _, l := range limits {
 		switch {

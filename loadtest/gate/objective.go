@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"gpubooster/internal/figure"
+	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/result"
 )
@@ -37,12 +38,16 @@ func (c Check) verdict() Verdict {
 func isGated(o slo.Objective) bool { return o.Configured || o.Figure.IsService() }
 
 func check(r *result.Run, o slo.Objective) Check {
-	c := Check{Run: source(r), Name: o.Name(), Comparison: o.Comparison, Target: o.Target, Verdict: r.Judge(o), objective: o}
+	c := Check{Run: r.Source(), Name: o.Name(), Comparison: o.Comparison, Target: o.Target, Verdict: r.Judge(o), objective: o}
 	value, known := r.Figure(o.Figure)
 	if known {
 		c.Figure = &value
 	}
+	count, isFew := r.HasFewSamples(o.Figure)
 	switch {
+	case c.Verdict == slo.Met && isFew:
+		c.Verdict = slo.Undetermined
+		c.Reason = fmt.Sprintf("It rests on %s, and needs %d. Send more requests.", report.Plural(count, "sample"), result.SamplesNeeded(o.Figure))
 	case c.Verdict == slo.Met, known && c.Verdict == slo.Missed && o.Judge(value) == slo.Missed:
 	case c.Verdict == slo.Missed:
 		c.Reason = "Requests that had not finished by the end had already waited too long."

@@ -34,6 +34,19 @@ type Level struct {
 	Traffic forecast.Traffic
 }
 
+// predict forecasts the level. The streams of a steady closed loop that has no ramp-up of its
+// own start over the time that a request takes, as those of a run do.
+func (l Level) predict(model *forecast.Model, server forecast.Server) (*forecast.Forecast, error) {
+	t := l.Traffic
+	f, err := model.Forecast(server, t)
+	if needsSpread := t.Streams > 1 && t.Requests == 0 && t.RampUp == 0; err != nil || !needsSpread {
+		return f, err
+	}
+	request, _ := f.Figure(figure.Mean(catalog.E2E))
+	t.RampUp = time.Duration(request.Value * float64(time.Second))
+	return model.Forecast(server, t)
+}
+
 // An Answer is a forecast for each level. Its JSON has the form of a load test's, and is refused where a measurement is needed.
 type Answer struct {
 	Schema    int             `json:"schema"`
@@ -92,7 +105,7 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 		a.Warnings = append(a.Warnings, "The size of the KV cache is not known, so it is taken never to fill. Give --kv-cache-tokens, which vLLM logs at start.")
 	}
 	for _, level := range q.Levels {
-		f, err := model.Forecast(server, level.Traffic)
+		f, err := level.predict(model, server)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", level.Name, err)
 		}
@@ -155,6 +168,9 @@ func Observe(r *result.Run, server forecast.Server) forecast.Observation {
 	t := forecast.Traffic{
 		Streams: s.Concurrency, RampUp: time.Duration(s.RampUpSeconds * float64(time.Second)), Requests: r.Requests.OK,
 		Prompt: lengthsOf(s.InputTokens, prompt), Output: lengthsOf(s.OutputTokens, output),
+	}
+	if r.Steady != nil {
+		t.Requests = 0
 	}
 	if s.Rate > 0 || s.Concurrency == 0 {
 		t.Streams, t.Rate = 0, cmp.Or(s.Rate, *cmp.Or(r.RequestRate, new(0.0)))

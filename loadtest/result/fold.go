@@ -21,6 +21,8 @@ type Fold struct {
 	askedInput, inputWhereAsked    int64
 
 	ttft, answer, itl, tpot, e2e, connect, delay, sentTTFT, sentE2E, unfinishedTTFT, unfinishedE2E *samples
+
+	steady *period
 }
 
 // Add counts a record. gaps are the times between its chunks, if they are known.
@@ -31,6 +33,9 @@ func (f *Fold) Add(r *Record, gaps []time.Duration) {
 	f.first, f.last = min(f.first, r.Dispatch), max(f.last, r.Finish)
 	if r.DispatchDelay != nil {
 		f.lastSend = max(f.lastSend, r.Dispatch)
+	}
+	if f.steady != nil {
+		f.steady.add(r, gaps)
 	}
 	observe(&f.connect, r.Connect, 0)
 	observe(&f.delay, r.DispatchDelay, 0)
@@ -152,6 +157,7 @@ func (f *Fold) Into(r *Run) {
 	}
 	r.Start, r.End = fromUnix(f.first), fromUnix(f.last)
 	r.setRates()
+	f.steadyInto(r)
 	if f.delay != nil && f.lastSend > f.first {
 		r.SendRate = new(float64(f.delay.counts.TotalCount()-1) / (f.lastSend - f.first))
 	}

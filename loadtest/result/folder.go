@@ -58,7 +58,8 @@ func Create(parent, name string, run *Run) (*Folder, error) {
 	if err := writeJSON(filepath.Join(run.Path, SummaryFile), summary{Schema: Schema, Run: run}); err != nil {
 		return nil, err
 	}
-	records, err := os.Create(filepath.Join(run.Path, RecordsFile))
+	run.recordFiles = []string{filepath.Join(run.Path, RecordsFile)}
+	records, err := os.Create(run.recordFiles[0])
 	return &Folder{run, records, json.NewEncoder(records)}, err
 }
 
@@ -115,6 +116,10 @@ func DecodeSummary(text []byte, dir string) (*Run, error) {
 		return nil, err
 	}
 	if s.Path = dir; s.Finished {
+		records := filepath.Join(dir, RecordsFile)
+		if _, err := os.Stat(records); err == nil {
+			s.recordFiles = []string{records}
+		}
 		s.DivideByGPUs()
 		return s.Run, s.restore(s.Histograms)
 	}
@@ -130,6 +135,7 @@ func (r *Run) SumRecords(path string) error {
 	if err != nil {
 		return err
 	}
+	r.recordFiles = []string{path}
 	if fold.Into(r); skipped.Lines > 0 {
 		r.Warnings = append(r.Warnings, "The last line of "+path+" is cut short, and was left out.")
 	}

@@ -32,7 +32,7 @@ func (r *Run) Figure(f figure.Figure) (figure.Estimate, bool) {
 			return *server.CacheHitRatio, true
 		}
 	}
-	switch l := map[*catalog.Signal]*Latency{catalog.TTFT: r.TTFT, catalog.ITL: r.ITL, catalog.TPOT: r.TPOT, catalog.E2E: r.E2E}[f.Signal]; {
+	switch l := r.latency(f.Signal); {
 	case l != nil && f.Stat == figure.StatMean:
 		return exactly(l.Mean)
 	case l != nil && f.Stat == figure.StatQuantile:

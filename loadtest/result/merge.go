@@ -42,10 +42,12 @@ func mergeShards(shards []*Run) *Run {
 	first := shards[0]
 	whole := &Run{
 		Name: first.Name, Tool: first.Tool, Path: first.Path, Scenario: first.Scenario, Simulated: first.Simulated,
+		ID: first.ID, Invocation: first.Invocation, Label: first.Label, Settings: first.Settings, GoodputLimits: first.GoodputLimits,
 		Failures: map[string]*Failure{}, Server: first.Server, // Each shard saw the whole server.
 	}
 	for _, s := range shards {
 		whole.add(s)
+		whole.ID, whole.recordFiles = min(whole.ID, s.ID), append(whole.recordFiles, s.recordFiles...)
 		if whole.Findings == nil {
 			whole.Findings = s.Findings
 		}
@@ -58,6 +60,7 @@ func mergeShards(shards []*Run) *Run {
 		*place = merge(parts)
 	}
 	whole.setRates()
+	whole.mergeSteady(shards)
 	if missing := first.Shard.Count - len(shards); missing > 0 {
 		whole.Interrupted = true
 		whole.Warnings = append(whole.Warnings, fmt.Sprintf("%d of %d shards are missing, so counts and rates are too low.", missing, first.Shard.Count))

@@ -38,7 +38,7 @@ func compare(runs []*Run) (all []*comparison, onFront map[*Run]*bool) {
 		if i < 0 {
 			i, all = len(all), append(all, &comparison{first: r})
 		}
-		all[i].setups.add(r.Scenario.setup(), &point{run: r, perUser: *perUser, throughput: *throughput})
+		all[i].setups.add(r.setup(), &point{run: r, perUser: *perUser, throughput: *throughput})
 		all[i].count++
 	}
 	all, onFront = slices.DeleteFunc(all, func(c *comparison) bool { return c.count < 2 }), map[*Run]*bool{}
@@ -68,14 +68,18 @@ func isSameWork(a, b *Run) bool {
 		return m == n || (s.LengthsMeasured || t.LengthsMeasured) && math.Abs(float64(m-n)) <= lengthTolerance*float64(max(m, n))
 	}
 	return s.family() == t.family() && s.Engine.Precision == t.Engine.Precision && (a.PerGPU.Total == nil) == (b.PerGPU.Total == nil) &&
-		isNear(s.InputTokens, t.InputTokens) && isNear(s.OutputTokens, t.OutputTokens)
+		s.hasSameContent(t) && isNear(s.InputTokens, t.InputTokens) && isNear(s.OutputTokens, t.OutputTokens)
 }
 
 func (s Scenario) family() string { return cmp.Or(s.Engine.Family, s.Model) }
 
 // setup names a kind of server. Its front runs over loads and numbers of GPUs.
-func (s Scenario) setup() string {
+func (r *Run) setup() string {
+	s := r.Scenario
 	words := []string{s.GPU, s.Engine.Framework, s.Routing}
+	if r.Tool == Tool && r.Label != s.Routing {
+		words = append(words, r.Label)
+	}
 	if s.IsDisaggregated() {
 		words = append(words, "disaggregated")
 	}
@@ -96,6 +100,9 @@ func (c *comparison) plot() report.Plot {
 	}
 	if lengths := s.lengths(); lengths != "" {
 		p.Title = strings.TrimPrefix(p.Title+", "+lengths, ", ")
+	}
+	if cmp.Or(s.Workload, Synthetic) != Synthetic {
+		p.Title += ", " + s.Workload
 	}
 	if p.Title = cmp.Or(p.Title, "Pareto front"); c.first.PerGPU.Total == nil {
 		p.Y.Title = "Total tokens a second"

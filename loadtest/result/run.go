@@ -21,8 +21,16 @@ const ForecastTool = "booster-loadtest forecast"
 
 // A Run is one level of load. What is unknown is nil, and left out of its JSON.
 type Run struct {
-	Name string `json:"name"`
-	Tool string `json:"tool"`
+	// Name is that of its level, after its Label if it has one.
+	Name  string `json:"name"`
+	Label string `json:"label,omitempty"`
+	Tool  string `json:"tool"`
+	// ID is drawn at random, and so shared only with copies. Invocation is when the command
+	// that made the run began. Other tools' runs, and those of earlier releases, have neither.
+	ID         string    `json:"id,omitempty"`
+	Invocation time.Time `json:"invocation,omitzero"`
+	// Settings hold the engine's version and what it told of its settings, by its own names.
+	Settings map[string]string `json:"engine_settings,omitempty"`
 	// Path is the folder or file that holds it.
 	Path     string   `json:"path,omitempty"`
 	Scenario Scenario `json:"scenario"`
@@ -42,6 +50,8 @@ type Run struct {
 	Start           time.Time `json:"start,omitzero"`
 	End             time.Time `json:"end,omitzero"`
 	DurationSeconds *float64  `json:"duration_seconds,omitempty"`
+	// Steady is nil if the rates and latencies are those of the whole run.
+	Steady *Steady `json:"steady,omitempty"`
 
 	// Requests is zero if a file has no counts.
 	Requests Requests            `json:"requests,omitzero"`
@@ -54,9 +64,10 @@ type Run struct {
 
 	RequestRate *float64 `json:"requests_per_second,omitempty"`
 	// Goodput counts the requests that succeeded within every latency objective.
-	Goodput    *float64 `json:"goodput_requests_per_second,omitempty"`
-	OutputRate *float64 `json:"output_tokens_per_second,omitempty"`
-	TotalRate  *float64 `json:"total_tokens_per_second,omitempty"`
+	Goodput       *float64       `json:"goodput_requests_per_second,omitempty"`
+	GoodputLimits *GoodputLimits `json:"goodput_limits,omitempty"`
+	OutputRate    *float64       `json:"output_tokens_per_second,omitempty"`
+	TotalRate     *float64       `json:"total_tokens_per_second,omitempty"`
 	// SendRate is the rate that an open loop achieved. Like the scenario's, it
 	// counts a conversation once.
 	SendRate *float64 `json:"sent_requests_per_second,omitempty"`
@@ -73,6 +84,9 @@ type Run struct {
 	// Findings are the diagnosis of the engines' metrics, worst first. They are nil if there was
 	// no diagnosis, and empty if it found nothing.
 	Findings []Finding `json:"findings,omitzero"`
+
+	// recordFiles are the files of its requests, if it has any: one for each shard.
+	recordFiles []string
 }
 
 // Latencies are those of successful requests. In an open loop TTFT, FirstAnswer
@@ -120,10 +134,12 @@ type Scenario struct {
 	GPU         string   `json:"gpu,omitempty"`
 	// GPUs counts all of them. PrefillGPUs and DecodeGPUs are set only where
 	// those phases run apart.
-	GPUs        int    `json:"gpus,omitempty"`
-	PrefillGPUs int    `json:"prefill_gpus,omitempty"`
-	DecodeGPUs  int    `json:"decode_gpus,omitempty"`
-	Engine      Engine `json:"engine,omitzero"`
+	GPUs        int     `json:"gpus,omitempty"`
+	PrefillGPUs int     `json:"prefill_gpus,omitempty"`
+	DecodeGPUs  int     `json:"decode_gpus,omitempty"`
+	Engine      Engine  `json:"engine,omitzero"`
+	Content     Content `json:"content,omitzero"`
+	Plan        Plan    `json:"plan,omitzero"`
 }
 
 // An Engine says how the model was served. Only InferenceMAX's files tell.

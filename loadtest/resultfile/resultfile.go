@@ -48,7 +48,7 @@ func Load(paths ...string) ([]*result.Run, error) {
 		return nil, err
 	}
 	runs = appendUnseen(runs, printed)
-	rename(runs)
+	result.Distinguish(runs)
 	return runs, nil
 }
 
@@ -164,19 +164,6 @@ func appendUnseen(runs, printed []*result.Run) []*result.Run {
 		seen[identify(r)] = true
 	}
 	return append(runs, slices.DeleteFunc(printed, func(r *result.Run) bool { return seen[identify(r)] })...)
-}
-
-// rename numbers the runs that share a name.
-func rename(runs []*result.Run) {
-	total, seen := map[string]int{}, map[string]int{}
-	for _, r := range runs {
-		total[r.Name]++
-	}
-	for _, r := range runs {
-		if seen[r.Name]++; total[r.Name] > 1 {
-			r.Name = fmt.Sprintf("%s #%d", r.Name, seen[r.Name])
-		}
-	}
 }
 
 func orZero[T int | int64 | float64](v *T) T {
