@@ -21,7 +21,7 @@ import (
 const anyPort = "127.0.0.1:0"
 
 // A world holds what stands in for the reader's servers and files.
-type world struct{ engine, prometheus, slack, results string }
+type world struct{ engine, prometheus, slack, results, baseline string }
 
 func newWorld(t *testing.T) world {
 	t.Helper()
@@ -32,8 +32,13 @@ func newWorld(t *testing.T) world {
 		prometheus: serve(t, ours(t, "booster", "demo", "--serve", "--web.listen-address="+anyPort), "Prometheus API"),
 		slack:      slack.URL,
 		results:    t.TempDir(),
+		baseline:   t.TempDir(),
 	}
-	output(t, ours(t, "booster-loadtest", "run", "--url", w.engine, "--concurrency=1", "--requests=5", "--output-tokens=4", "--out-dir", w.results))
+	// The baseline's server is far faster, so that no gate's verdict is left to noise.
+	faster := serve(t, ours(t, "booster", "sim", "--port=0", "--tensor-parallel-size=8"), "Serving a simulated engine")
+	for dir, url := range map[string]string{w.results: w.engine, w.baseline: faster} {
+		output(t, ours(t, "booster-loadtest", "run", "--url", url, "--concurrency=1", "--requests=20", "--output-tokens=4", "--out-dir", dir))
+	}
 	return w
 }
 
@@ -146,7 +151,7 @@ func (e example) readyMessage() string {
 // command aims an example at the world, gives it free ports, and makes a load test short.
 func (w world) command(t *testing.T, e example) *exec.Cmd {
 	t.Helper()
-	e = e.with("--engine-url", w.engine).with("--url", w.engine).with("--prometheus-url", w.prometheus).with("--tap.listen-address", anyPort)
+	e = e.with("--engine-url", w.engine).with("--url", w.engine).with("--versus", w.engine).with("--prometheus-url", w.prometheus).with("--tap.listen-address", anyPort)
 	// The simulated fleet has none of the reader's labels.
 	e = e.with("--selector", `job!=""`)
 	switch {
@@ -161,8 +166,10 @@ func (w world) command(t *testing.T, e example) *exec.Cmd {
 		e = e.plus("--model=Qwen/Qwen3-8B")
 	case e.is("booster-loadtest", "run"):
 		e = e.with("--duration", "1s").with("--start-at", time.Now().Format(time.RFC3339)).plus("--input-tokens=32", "--output-tokens=2")
+	case e.is("booster-loadtest", "compare"):
+		e[2], e[3] = w.baseline, w.results
 	case e.readsRuns():
-		e = e.with("--baseline", w.results)
+		e = e.with("--baseline", w.baseline)
 		e[2] = w.results
 	}
 	cmd := ours(t, e...)
