@@ -24,7 +24,7 @@ func (t *Tester) identify(run *result.Run, l Level) {
 	run.ID, run.Invocation = rand.Text(), t.invocation
 	run.SetLabel(t.opts.Name)
 	run.GoodputLimits, run.Scenario.Content = result.LimitsOf(t.objectives), t.content
-	run.Scenario.Plan = result.Plan{Requests: l.Requests, DurationSeconds: l.Duration.Seconds(), Warmup: l.Warmup, TraceSpeed: l.TraceSpeed}
+	run.Scenario.Plan = result.Plan{Requests: l.Requests, DurationSeconds: l.Duration.Seconds(), Warmup: l.Warmup, TraceSpeed: l.TraceSpeed, RampTo: l.RampTo}
 	if l.Rate > 0 && l.Arrivals == Bursty {
 		run.Scenario.Plan.BurstSize = l.BurstSize
 	}
@@ -42,8 +42,12 @@ func invocationOf(opts Options) time.Time {
 func contentOf(opts Options) (c result.Content, err error) {
 	w := opts.Workload
 	c = result.Content{
-		InputLengths: lengthsText(w.LeastInputTokens, w.InputTokens), OutputLengths: lengthsText(w.LeastOutputTokens, w.OutputTokens),
+		PromptColumn: w.PromptColumn, ThinkTime: w.ThinkTime.String(),
 		SharedPrefix: w.SharedPrefix, ReusedPrompts: opts.ReusePrompts, NaturalEnd: opts.NaturalEnd,
+	}
+	c.InputLengths, c.OutputLengths = w.VaryingLengths()
+	if w.BatchSize > 1 {
+		c.BatchSize = w.BatchSize
 	}
 	if w.SharedPrefix > 0 {
 		c.Prefixes = max(w.Prefixes, 1)
@@ -63,13 +67,6 @@ func contentOf(opts Options) (c result.Content, err error) {
 		c.FileDigest, err = fileDigest(path)
 	}
 	return c, err
-}
-
-func lengthsText(least, most int) string {
-	if least == 0 || least == most {
-		return ""
-	}
-	return fmt.Sprintf("%d-%d", least, most)
 }
 
 func digest(sum []byte) string { return fmt.Sprintf("%x", sum[:6]) }

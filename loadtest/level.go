@@ -22,6 +22,8 @@ type Level struct {
 	// Rate, if positive, makes an open loop of that many sessions a second.
 	Rate     float64
 	Arrivals Arrivals
+	// RampTo, if positive, is the rate to which Rate changes evenly over Duration.
+	RampTo float64
 	// BurstSize is the sessions in each of Bursty's arrivals.
 	BurstSize int
 	// TraceSpeed, if positive, makes an open loop at that multiple of a trace's pace.
@@ -64,6 +66,9 @@ func (l Level) String() string {
 	if l.Rate > 0 {
 		parts = append(parts, fmt.Sprintf("r%g", l.Rate))
 	}
+	if l.RampTo > 0 {
+		parts = append(parts, fmt.Sprintf("to%g", l.RampTo))
+	}
 	if l.Concurrency > 0 {
 		parts = append(parts, fmt.Sprintf("c%d", l.Concurrency))
 	}
@@ -83,6 +88,7 @@ func (l Level) share(s *result.Shard) (Level, error) {
 		return l, fmt.Errorf("one process opens up to %d streams; spread %d over more shards", MaxStreams, l.Concurrency)
 	}
 	l.Concurrency, l.Requests, l.Warmup, l.Rate = part(l.Concurrency), part(l.Requests), part(l.Warmup), l.Rate/float64(s.Count)
+	l.RampTo /= float64(s.Count)
 	return l, nil
 }
 
@@ -90,7 +96,7 @@ func (l Level) share(s *result.Shard) (Level, error) {
 // what ran until then. So it does, beside an error, if the server hangs or the disk fills.
 func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	level, err := whole.share(t.opts.Shard)
-	if err != nil {
+	if err = cmp.Or(err, t.checkThinkTime(whole)); err != nil {
 		return nil, err
 	}
 	if err := client.ReserveFiles(level.Concurrency); err != nil {
@@ -180,9 +186,7 @@ func (t *Tester) describe(l Level) *result.Run {
 		Model: t.model.ID, API: string(t.opts.API), Workload: t.workload.Kind(), Concurrency: l.Concurrency, Rate: l.Rate,
 		BlockTokens: t.workload.BlockTokens(), Seed: w.Seed, GPU: t.opts.GPU, GPUs: t.opts.GPUs,
 	}
-	if w.PromptFile == "" && w.TraceFile == "" {
-		s.InputTokens, s.OutputTokens = w.InputTokens, w.OutputTokens
-	}
+	s.InputTokens, s.OutputTokens = t.statedLengths()
 	if l.Rate > 0 {
 		s.Arrivals = string(l.Arrivals)
 	}

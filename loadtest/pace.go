@@ -2,6 +2,7 @@ package loadtest
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -41,8 +42,29 @@ func newPacer(l Level, seed uint64, shard, count int) pacer {
 			seconds += rng.ExpFloat64() * float64(burst) / l.Rate
 		}
 		n++
-		return time.Duration(seconds * float64(time.Second))
+		return time.Duration(l.onRamp(seconds) * float64(time.Second))
 	}
+}
+
+// onRamp takes the second at which a session would be due at the level's first rate, and returns
+// when it is due as that rate changes evenly to RampTo. Past the end the last rate holds.
+func (l Level) onRamp(steady float64) float64 {
+	if l.RampTo == 0 {
+		return steady
+	}
+	length, sessions := l.Duration.Seconds(), steady*l.Rate
+	if onRamp := (l.Rate + l.RampTo) / 2 * length; sessions >= onRamp {
+		return length + (sessions-onRamp)/l.RampTo
+	}
+	// The sessions by time t are Rate × t + slope × t²/2.
+	slope := (l.RampTo - l.Rate) / length
+	rateThen := math.Sqrt(max(l.Rate*l.Rate+2*slope*sessions, 0))
+	return 2 * sessions / (l.Rate + rateThen)
+}
+
+// think waits out the pause before a turn, and reports whether that was before ctx ended.
+func think(ctx context.Context, s workload.Session, turn int) bool {
+	return sleepUntil(ctx, time.Now().Add(s.Pause(turn)))
 }
 
 // sleepUntil reports whether the time came before ctx ended.

@@ -96,7 +96,7 @@ func (s *stage) planRamp(ctx context.Context) func(stream int) time.Time {
 	return startOf
 }
 
-// requestTime estimates how long a request will take. Until the tester has timed one, it waits
+// requestTime estimates how long a request will take, with any think time. Until the tester has timed one, it waits
 // for the first stream's. Of a level with a duration, the wait and the estimate each take at most a quarter.
 func (s *stage) requestTime(ctx context.Context, streams int) time.Duration {
 	longest := cmp.Or(s.Duration/4, s.tester.opts.Timeout)
@@ -110,7 +110,7 @@ func (s *stage) requestTime(ctx context.Context, streams int) time.Duration {
 			return longest
 		}
 	}
-	return min(s.tester.pilot.timeAmong(streams), longest)
+	return min(s.tester.pilot.timeAmong(streams)+s.tester.opts.Workload.ThinkTime.Mean(), longest)
 }
 
 // now is the time on the clock of the records.

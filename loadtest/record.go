@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/loadtest/client"
 	"gpubooster/loadtest/result"
 )
@@ -46,9 +47,7 @@ func (s *stage) record(a *attempt) *result.Record {
 	switch a.Cause {
 	case "":
 		r.Latency = since(end)
-		if tpot, ok := a.TPOT(); ok {
-			r.TPOT = new(tpot.Seconds())
-		}
+		s.timeTokens(r, a)
 		r.Good = result.IsGood(r, s.tester.objectives)
 	case client.Cancelled:
 		r.Cause, r.Error = result.Cut, new("cut by the end of the run")
@@ -57,6 +56,25 @@ func (s *stage) record(a *attempt) *result.Record {
 		r.Cause, r.Error = string(a.Cause), new(redact(cmp.Or(a.Message, string(a.Cause)), a))
 	}
 	return r
+}
+
+// timeTokens gives a successful request the figures that its stream supports, and drops the gaps that it does not.
+func (s *stage) timeTokens(r *result.Record, a *attempt) {
+	if s.template.API.IsPooling() {
+		r.TTFT, r.FirstToken = r.Latency, new(r.Finish) // Its reply comes in one piece.
+		return
+	}
+	asked := a.OutputTokens
+	if s.template.SetsLength() {
+		asked = 0
+	}
+	r.Doubt = doubt(&a.Exchange, asked)
+	if tpot, ok := a.TPOT(); ok && !r.Doubt.Hides(catalog.TPOT) {
+		r.TPOT = new(tpot.Seconds())
+	}
+	if r.Doubt.Hides(catalog.ITL) {
+		a.Gaps = a.Gaps[:0]
+	}
 }
 
 func text(s string) *string {
@@ -71,9 +89,19 @@ func text(s string) *string {
 func redact(message string, a *attempt) string {
 	const quoted, longest = 16, 500
 	message = message[:min(len(message), longest)]
+	var texts []string
+	for _, m := range a.Messages {
+		texts = append(texts, m.Content)
+		for _, value := range m.Fields {
+			texts = append(texts, string(value))
+		}
+	}
+	for _, value := range a.Fields {
+		texts = append(texts, string(value))
+	}
 	for i := 0; i+quoted <= len(message); i++ {
-		for _, m := range a.Messages {
-			if strings.Contains(m.Content, message[i:i+quoted]) {
+		for _, text := range texts {
+			if strings.Contains(text, message[i:i+quoted]) {
 				return strings.ToValidUTF8(message[:i], "") + "(prompt)"
 			}
 		}

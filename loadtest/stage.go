@@ -85,7 +85,8 @@ func (s *stage) drive(ctx context.Context, record func(*result.Record, []time.Du
 	}()
 	for a := range s.finished {
 		s.strain.add(a)
-		record(s.record(a), a.Gaps)
+		r := s.record(a) // It may drop the gaps.
+		record(r, a.Gaps)
 		a.Request = workload.Request{}
 		attempts.Put(a)
 		for _, c := range s.clients {
@@ -134,8 +135,12 @@ func (s *stage) closedLoop(ctx context.Context, streams *sync.WaitGroup) {
 
 // converseInTurn is one stream: it takes a session whenever its last has ended.
 func (s *stage) converseInTurn(ctx context.Context) {
-	failures := 0
+	failures, isFirst := 0, true
 	for session, ok := s.next(ctx); ok; session, ok = s.next(ctx) {
+		if !isFirst {
+			think(ctx, session, 0)
+		}
+		isFirst = false
 		began := time.Now()
 		if s.converse(ctx, session, time.Time{}, 0) {
 			failures = 0
@@ -209,13 +214,13 @@ func (s *stage) take(ctx context.Context) bool {
 func (s *stage) converse(ctx context.Context, session workload.Session, planned time.Time, ready time.Duration) bool {
 	for turn, reply := 0, ""; ctx.Err() == nil; turn++ {
 		request, more := session.Next(reply)
-		if !more || turn > 0 && !s.take(ctx) {
+		if !more || turn > 0 && !(s.take(ctx) && think(ctx, session, turn)) {
 			break
 		}
 		a := attempts.Get().(*attempt)
 		a.Request, a.session, a.planned, a.late = request, session.ID(), planned, 0
 		a.server = s.router.pick(a.session)
-		body, err := s.template.Body(request.Messages, request.OutputTokens)
+		body, err := s.template.Body(request.Messages, request.OutputTokens, request.Fields)
 		if a.began = time.Now(); !planned.IsZero() {
 			a.late = a.began.Sub(s.origin) - ready
 		}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,17 +29,23 @@ type Options struct {
 	Invocation time.Time
 
 	Endpoints []enginepage.Endpoint
-	Routing   Routing
-	APIKey    string
-	Header    http.Header
-	TLS       *tls.Config
+	// Routes holds, by an endpoint's name, how a gateway's URLs differ from an engine's.
+	Routes  map[string]openai.Route
+	Routing Routing
+	APIKey  string
+	Header  http.Header
+	TLS     *tls.Config
 
 	// Model is the first that the server lists, if empty.
-	Model     string
+	Model string
+	// API is the one that a prompt file is written for if empty, or else chat.
 	API       openai.API
-	ExtraBody map[string]json.RawMessage
-	// NaturalEnd lets replies end before their limit.
-	NaturalEnd bool
+	ExtraBody openai.Fields
+	// MaxCompletionTokens gives the limit of a reply under that name, and not as max_tokens.
+	MaxCompletionTokens bool
+	// NaturalEnd lets replies end before their limit. EndIsStated makes
+	// it hold where a prompt file says otherwise.
+	NaturalEnd, EndIsStated bool
 
 	Workload workload.Options
 	// ReusePrompts makes the prompts depend on the seed alone, so that a second
@@ -69,8 +74,11 @@ type Options struct {
 // Defaults returns the options of a run with no flags, less its servers.
 func Defaults() Options {
 	return Options{
-		Routing: RoundRobin, API: openai.Chat, IdleTimeout: 5 * time.Minute, Timeout: time.Hour, OutDir: "results",
-		Workload: workload.Options{InputTokens: 512, OutputTokens: 256, Prefixes: 1, Turns: 1, Seed: 1, Shards: 1},
+		Routing: RoundRobin, IdleTimeout: 5 * time.Minute, Timeout: time.Hour, OutDir: "results",
+		Workload: workload.Options{
+			InputTokens: 512, LeastInputTokens: 512, OutputTokens: 256, LeastOutputTokens: 256,
+			Prefixes: 1, Turns: 1, Seed: 1, Shards: 1,
+		},
 	}
 }
 
@@ -107,28 +115,25 @@ const setUpTimeout = 2 * time.Minute
 // New reads the workload and asks the servers what they serve and accept.
 func New(ctx context.Context, opts Options) (*Tester, error) {
 	t := &Tester{opts: opts, invocation: invocationOf(opts)}
-	var err error
-	if t.workload, err = workload.Open(opts.Workload); err != nil {
+	err := t.openWorkload()
+	if err != nil {
 		return nil, err
 	}
 	if t.content, err = contentOf(opts); err != nil {
 		return nil, err
 	}
-	if n := t.workload.Skipped(); n > 0 {
-		t.warnings = append(t.warnings, fmt.Sprintf("%d rows of the file hold no request to send, and are skipped.", n))
-	}
 	for _, e := range opts.Endpoints {
 		server := openai.NewServer(e, opts.APIKey, opts.Header, opts.TLS)
-		t.targets = append(t.targets, target{server, server.Base.String(), server.Base.EscapedPath() + opts.API.Path()})
+		server.Route = opts.Routes[e.Name]
+		t.targets = append(t.targets, target{server, server.Base.String(), server.RequestURI(t.opts.API)})
 		if err := t.findModel(ctx, server); err != nil {
 			return nil, err
 		}
 	}
-	if w := opts.Workload; w.PromptFile == "" && w.TraceFile == "" && t.model.MaxLength > 0 && w.InputTokens+w.OutputTokens > t.model.MaxLength {
-		return nil, fmt.Errorf("%s takes %d tokens in all; lower --input-tokens or --output-tokens", t.model.ID, t.model.MaxLength)
+	if err := t.prepareRequests(); err != nil {
+		return nil, err
 	}
 	t.objectives = opts.Objectives(t.model.ID)
-	t.template = openai.Template{API: opts.API, Model: t.model.ID, IgnoreEOS: !opts.NaturalEnd, Extra: opts.ExtraBody}
 	if t.calibration, err = workload.Calibrate(ctx, t.countTokens); err != nil {
 		if code := openai.StatusOf(err); code == http.StatusUnauthorized || code == http.StatusForbidden || ctx.Err() != nil {
 			return nil, explain(err)
@@ -161,7 +166,7 @@ func (t *Tester) findModel(ctx context.Context, server *openai.Server) error {
 	default: // Other servers take names that they do not list.
 		t.model = openai.Model{ID: wanted, OwnedBy: models[0].OwnedBy}
 	}
-	return nil
+	return t.checkAdapters(models)
 }
 
 func explain(err error) error {
@@ -177,60 +182,13 @@ func explain(err error) error {
 	return fmt.Errorf("%w; check --url, and that the model has finished loading", err)
 }
 
-// countTokens asks the first server's tokenizer. Only where that cannot be
-// asked does it generate a token, which also shows what a request may hold.
-func (t *Tester) countTokens(ctx context.Context, messages []openai.Message) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, setUpTimeout)
-	defer cancel()
-	server := t.targets[0].Server
-	if t.model.OwnedBy == openai.VLLM || t.model.OwnedBy == openai.LlamaCpp {
-		if n, err := server.Tokenize(ctx, t.model, t.opts.API, messages); err == nil {
-			return n, nil
-		}
-	}
-	reply, err := t.probe(ctx, messages)
-	if err != nil {
-		return 0, err
-	}
-	if reply.Usage == nil {
-		return 0, errors.New("the server sends no token counts")
-	}
-	return reply.Usage.Prompt, nil
-}
-
-// probe generates one token. If the server refuses the request, it leaves out the
-// fewest optional fields with which it is accepted, from then on.
-func (t *Tester) probe(ctx context.Context, messages []openai.Message) (openai.Reply, error) {
-	server := t.targets[0].Server
-	reply, refusal := server.OneToken(ctx, &t.template, messages)
-	if code := openai.StatusOf(refusal); code != http.StatusBadRequest && code != http.StatusUnprocessableEntity {
-		return reply, refusal
-	}
-	for _, without := range []struct{ eos, usage bool }{{eos: true}, {usage: true}, {eos: true, usage: true}} {
-		if without.eos && !t.template.IgnoreEOS || without.usage && t.template.NoUsage {
-			continue
-		}
-		plain := t.template
-		plain.IgnoreEOS, plain.NoUsage = plain.IgnoreEOS && !without.eos, plain.NoUsage || without.usage
-		reply, err := server.OneToken(ctx, &plain, messages)
-		if err != nil {
-			continue
-		}
-		if t.template = plain; without.eos {
-			t.warnings = append(t.warnings, "The server refuses ignore_eos, so replies may end early.")
-		}
-		if without.usage {
-			t.warnings = append(t.warnings, "The server refuses stream_options, so it is not asked for token counts.")
-		}
-		return reply, nil
-	}
-	return reply, refusal
-}
-
 func (t *Tester) newClients() []*client.Client {
 	clients := make([]*client.Client, len(t.targets))
 	for i, target := range t.targets {
-		clients[i] = client.New(client.Options{URL: target.Base, Header: target.Header, TLS: t.opts.TLS, IdleTimeout: t.opts.IdleTimeout, Timeout: t.opts.Timeout})
+		clients[i] = client.New(client.Options{
+			URL: target.Base, Header: target.Header, Query: target.Route.Query, Pooling: t.opts.API.IsPooling(),
+			TLS: t.opts.TLS, IdleTimeout: t.opts.IdleTimeout, Timeout: t.opts.Timeout,
+		})
 	}
 	return clients
 }

@@ -58,13 +58,17 @@ func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, e
 		return q, errors.New("a forecast takes levels of --concurrency, or of --rate with random arrivals, and no --search or --shard")
 	case w.PromptFile != "" || w.Trace != "" || w.Turns > 1:
 		return q, errors.New("a forecast takes lengths and --shared-prefix, and no prompt file, trace or turns")
+	case w.PromptColumn != "" || w.BatchSize != 0 || w.ThinkTime.Most > 0 || c.Load.RampTo != 0:
+		return q, errors.New("a forecast takes no --prompt-column, --batch-size, --think-time or --ramp-to")
 	case len(c.Load.Rate) > 0 && len(c.Load.Concurrency) > 0:
 		return q, errors.New("a forecast takes --concurrency or --rate, not both")
 	case !(w.SharedPrefix >= 0 && w.SharedPrefix <= 1) || c.KVCacheTokens < 0:
 		return q, errors.New("--shared-prefix is a share from 0 to 1, and --kv-cache-tokens is above 0")
 	}
 	levels, err := c.Load.levels(false)
-	if err = cmp.Or(c.Load.check(), err); err != nil {
+	prompt, promptErr := w.input().forecastLengths()
+	output, outputErr := w.output().forecastLengths()
+	if err = cmp.Or(c.Load.check(), err, promptErr, outputErr); err != nil {
 		return q, err
 	}
 	for _, l := range levels {
@@ -73,7 +77,7 @@ func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, e
 		}
 		t := forecast.Traffic{
 			Streams: l.Concurrency, Rate: l.Rate, Requests: l.Requests, RampUp: l.RampUp, Reuse: w.SharedPrefix,
-			Prompt: forecast.Between(w.InputTokens.least, w.InputTokens.most), Output: forecast.Between(w.OutputTokens.least, w.OutputTokens.most),
+			Prompt: prompt, Output: output,
 		}
 		t.WorkingSet = float64(w.Prefixes) * t.Reuse * t.Prompt.Mean
 		q.Levels = append(q.Levels, projection.Level{Name: l.String(), Traffic: t})

@@ -18,6 +18,7 @@ type loadFlags struct {
 	Requests    []int             `placeholder:"N" help:"Requests at each level, or at all. Default: 20,50,100,200 on the default levels, else ten a stream."`
 	Duration    time.Duration     `help:"End each level after this long, such as 90s or 2m."`
 	Rate        []float64         `placeholder:"PER_SECOND" help:"Start requests, or with --turns conversations, at these rates, whether or not the server keeps up."`
+	RampTo      float64           `placeholder:"PER_SECOND" help:"Change the rate evenly from --rate to this one, over --duration."`
 	Arrivals    loadtest.Arrivals `default:"poisson" enum:"constant,poisson,bursty" help:"Spacing at a rate: ${enum}."`
 	BurstSize   int               `default:"8" help:"Requests in each burst."`
 	TraceSpeed  float64           `default:"1" help:"Multiple of a trace's own pace; 0 ignores its times."`
@@ -35,6 +36,8 @@ func (f *loadFlags) check() error {
 		return errors.New("--concurrency, --requests, --rate and --burst-size must be above 0")
 	case f.Duration < 0 || f.rampUp() < 0 || f.Warmup < 0 || !(f.TraceSpeed >= 0):
 		return errors.New("--duration, --ramp-up, --warmup and --trace-speed must not be negative")
+	case f.RampTo != 0 && !f.isWholeRamp():
+		return errors.New("--ramp-to takes a rate above 0, with --rate and --duration, and without --search")
 	case f.Shard == "" && slices.ContainsFunc(f.Concurrency, func(n int) bool { return n > loadtest.MaxStreams }):
 		return fmt.Errorf("one process opens up to %d streams; spread more with --shard", loadtest.MaxStreams)
 	}
@@ -42,6 +45,11 @@ func (f *loadFlags) check() error {
 }
 
 func (f *loadFlags) rampUp() time.Duration { return *cmp.Or(f.RampUp, new(time.Duration)) }
+
+func (f *loadFlags) isWholeRamp() bool {
+	isRate := f.RampTo > 0 && !math.IsInf(f.RampTo, 1)
+	return isRate && len(f.Rate) > 0 && f.Duration > 0 && !f.Search
+}
 
 // levels lists what to run. trace says that the workload is one.
 func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
@@ -62,6 +70,7 @@ func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
 		l.Spread = f.RampUp == nil
 		switch {
 		case l.Rate > 0:
+			l.RampTo = f.RampTo
 		case trace && f.TraceSpeed > 0 && !f.Search:
 			l.TraceSpeed = f.TraceSpeed
 		case f.Search:

@@ -28,6 +28,7 @@ type Server struct {
 	// Base holds no credentials. Header does.
 	Base   *url.URL
 	Header http.Header
+	Route  Route
 	client *http.Client
 }
 
@@ -70,7 +71,12 @@ func StatusOf(err error) int {
 
 // Call sends a GET, or with a body a POST, and returns the answer.
 func (s *Server) Call(ctx context.Context, path string, body []byte) ([]byte, error) {
-	method, address := http.MethodGet, s.Base.JoinPath(path).String()
+	return s.call(ctx, s.Route.of(path), body)
+}
+
+// call takes the path as the gateway has it. Its errors leave out the query.
+func (s *Server) call(ctx context.Context, path string, body []byte) ([]byte, error) {
+	method, address := http.MethodGet, s.Base.String()+path
 	if body != nil {
 		method = http.MethodPost
 	}
@@ -80,7 +86,11 @@ func (s *Server) Call(ctx context.Context, path string, body []byte) ([]byte, er
 	}
 	req.Header, req.Host = s.Header.Clone(), cmp.Or(s.Header.Get("Host"), req.Host)
 	req.Header.Set("Content-Type", "application/json")
+	req.URL.RawQuery = s.Route.Query
 	resp, err := s.client.Do(req)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		failed.URL = address
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -171,23 +181,25 @@ func (s *Server) Embed(ctx context.Context, model, text string) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	answer, err := s.Call(ctx, "/v1/embeddings", body)
+	answer, err := s.Call(ctx, Embeddings.Path(), body)
 	return Usage{Prompt: int(gjson.GetBytes(answer, "usage.prompt_tokens").Int())}, err
 }
 
-// OneToken has the model generate a single token.
+// OneToken has the model generate a single token or, for a pooling API, read the messages.
 func (s *Server) OneToken(ctx context.Context, t *Template, messages []Message) (Reply, error) {
-	body, err := t.Body(messages, 1)
+	body, err := t.Body(messages, 1, nil)
 	if err != nil {
 		return Reply{}, err
 	}
-	answer, err := s.Call(ctx, t.API.Path(), body)
+	answer, err := s.call(ctx, s.Route.to(t.API), body)
 	if err != nil {
 		return Reply{}, err
 	}
-	var stream Stream
-	if stream.Feed(answer, time.Now()); stream.Error != "" || stream.FinishReason == "" {
-		return stream.Reply, fmt.Errorf("%s did not finish a reply of one token", s.Base.JoinPath(t.API.Path()))
+	stream := Stream{Pooling: t.API.IsPooling()}
+	stream.Feed(answer, time.Now())
+	stream.End()
+	if isFinished := stream.FinishReason != "" || stream.Results > 0; stream.Error != "" || !isFinished {
+		return stream.Reply, fmt.Errorf("%s did not finish a reply of one token", s.Base.JoinPath(s.Route.to(t.API)))
 	}
 	return stream.Reply, nil
 }

@@ -17,6 +17,8 @@ type Usage struct {
 	Prompt, Completion int
 	// Cached is the part of Prompt that came from a cache, if the server says.
 	Cached *int
+	// Reasoning is the part of Completion that was reasoning, or 0 if the server does not say.
+	Reasoning int
 }
 
 // A Reply is what a server has sent for one request. A chunk is an event that
@@ -28,6 +30,10 @@ type Reply struct {
 	First, FirstAnswer, Last time.Time
 	// Chunks is no count of tokens, since a chunk may hold several.
 	Chunks int
+	// TextBytes is the size of their text and tool calls, as JSON has them.
+	TextBytes int
+	// Results counts the embeddings or the ranked documents of a pooling API's reply.
+	Results int
 	// Gaps holds the time between each chunk and the next, of the first choice.
 	Gaps []time.Duration
 	// ExtraChoices counts the choices after the first, as n over 1 or several prompts give.
@@ -44,14 +50,26 @@ type Reply struct {
 	Text string
 }
 
-// TPOT returns the mean time per output token after the first. It needs the
+// HiddenReasoning returns the number of reasoning tokens that the server counted, if it sent none of them.
+func (r *Reply) HiddenReasoning() int {
+	if r.Usage == nil || !r.First.Equal(r.FirstAnswer) {
+		return 0
+	}
+	return min(r.Usage.Reasoning, r.Usage.Completion)
+}
+
+// TPOT returns the mean time per streamed token after the first. It needs the
 // server's count of tokens, at least two chunks, and no more than one choice, since
 // the count is of all.
 func (r *Reply) TPOT() (time.Duration, bool) {
-	if r.Usage == nil || r.Usage.Completion < 2 || r.Chunks < 2 || r.ExtraChoices > 0 {
+	if r.Usage == nil || r.Chunks < 2 || r.ExtraChoices > 0 {
 		return 0, false
 	}
-	return r.Last.Sub(r.First) / time.Duration(r.Usage.Completion-1), true
+	streamed := r.Usage.Completion - r.HiddenReasoning()
+	if streamed < 2 {
+		return 0, false
+	}
+	return r.Last.Sub(r.First) / time.Duration(streamed-1), true
 }
 
 // A Stream reads the body of one chat, completions, Responses or Messages reply as it arrives. The
@@ -64,6 +82,8 @@ type Stream struct {
 	Reply
 	// KeepText asks for Reply.Text.
 	KeepText bool
+	// Pooling says that the reply is one of embeddings or reranking.
+	Pooling bool
 
 	format   format
 	afterCR  bool      // The last byte was a CR, so an LF now ends no second line.
@@ -92,13 +112,14 @@ const (
 	whole
 )
 
-// Reset readies s for another reply. It keeps KeepText and reuses its memory,
+// Reset readies s for another reply. It keeps KeepText and Pooling, and reuses its memory,
 // that of Gaps included.
 func (s *Stream) Reset() {
 	clear(s.finished)
 	*s = Stream{
 		Reply:    Reply{Gaps: s.Gaps[:0]},
 		KeepText: s.KeepText,
+		Pooling:  s.Pooling,
 		finished: s.finished,
 		line:     s.line[:0],
 		data:     s.data[:0],
@@ -256,6 +277,7 @@ func (s *Stream) addChunk(k kind, extra bool, at time.Time) {
 
 // addText takes the inside of a JSON string.
 func (s *Stream) addText(k kind, text []byte) {
+	s.TextBytes += len(text)
 	if s.KeepText && k == answer && len(s.text) < maxTextBytes {
 		s.text = appendUnescaped(s.text, text)
 	}

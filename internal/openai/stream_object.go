@@ -57,6 +57,10 @@ func (s *Stream) readObject(data []byte, at time.Time) bool {
 					s.readChoice(&o, choice)
 				}
 			}
+		case "data", "results":
+			if s.Pooling && value.IsArray() {
+				s.Results = int(value.Get("#").Int())
+			}
 		case "usage":
 			o.usage = value
 		case "timings":
@@ -136,6 +140,7 @@ func (s *Stream) readDelta(o *object, delta gjson.Result) {
 			if value.Type == gjson.JSON && strings.TrimSpace(value.Raw[1:len(value.Raw)-1]) != "" {
 				o.kind = max(o.kind, toolCall)
 				o.parts++
+				s.TextBytes += len(value.Raw)
 			}
 		}
 	}
@@ -153,6 +158,12 @@ func (s *Stream) readTokens(o *object, k kind, value gjson.Result) {
 func (s *Stream) readUsage(usage, timings gjson.Result) {
 	prompt, hasPrompt := count(usage.Get("prompt_tokens"))
 	completion, hasCompletion := count(usage.Get("completion_tokens"))
+	if s.Pooling {
+		if !hasPrompt {
+			prompt, hasPrompt = count(usage.Get("total_tokens"))
+		}
+		completion, hasCompletion = 0, true
+	}
 	if !hasPrompt || !hasCompletion {
 		return
 	}
@@ -160,6 +171,7 @@ func (s *Stream) readUsage(usage, timings gjson.Result) {
 		s.Usage = new(Usage)
 	}
 	s.Usage.Prompt, s.Usage.Completion = prompt, completion
+	s.Usage.Reasoning, _ = count(usage.Get("completion_tokens_details.reasoning_tokens"))
 	cached, ok := count(usage.Get("prompt_tokens_details.cached_tokens"))
 	if !ok {
 		cached, ok = count(timings.Get("cache_n"))

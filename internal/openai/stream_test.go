@@ -95,11 +95,11 @@ func TestStreamReadsWhatServersSend(t *testing.T) {
 				{1, `data: {"choices":[{"text":"a","finish_reason":null}],"id":"x"}` + "\n\n"},
 				{2, `data: {"choices":[{"text":"","finish_reason":"length"}],"usage":{"completion_tokens":1,"prompt_tokens":9},"timings":{"cache_n":4}}` + "\n\n"},
 			},
-			one(Reply{ID: "x", Text: "a", FinishReason: "length", Usage: &Usage{9, 1, new(4)}}),
+			one(Reply{ID: "x", Text: "a", FinishReason: "length", Usage: &Usage{Prompt: 9, Completion: 1, Cached: new(4)}}),
 		},
 		"the last running total holds, and no cached tokens is not unknown": {
 			[]piece{{1, usageEvent(1) + `data: {"usage":{"prompt_tokens":7,"completion_tokens":5,"prompt_tokens_details":{"cached_tokens":0}}}` + "\n\n"}},
-			Reply{ID: "c1", Usage: &Usage{7, 5, new(0)}},
+			Reply{ID: "c1", Usage: &Usage{Prompt: 7, Completion: 5, Cached: new(0)}},
 		},
 		"a usage without counts is none": {[]piece{{1, `data: {"usage":{"prompt_tokens":7,"completion_tokens":null}}` + "\n\n"}}, Reply{}},
 		"malformed events": {
@@ -117,7 +117,7 @@ func TestStreamReadsWhatServersSend(t *testing.T) {
 		"deep nesting":                  {[]piece{{1, `data: {"a":` + strings.Repeat("[", 1<<20) + "\n\n"}}, Reply{Malformed: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(c.want, readPieces(c.pieces...)); diff != "" {
+			if diff := cmp.Diff(c.want, readPieces(c.pieces...), cmpopts.IgnoreFields(Reply{}, "TextBytes")); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -132,6 +132,11 @@ func TestTPOTCountsTokensNotChunks(t *testing.T) {
 	r := readPieces(append(pieces, piece{2000, usageEvent(100)})...)
 	if got, ok := r.TPOT(); !ok || got != 24*40*time.Millisecond/99 || r.Gaps[0] != 40*time.Millisecond {
 		t.Errorf("TPOT is %v, %v with a gap of %v", got, ok, r.Gaps[0])
+	}
+	const hidden = `data: {"usage":{"prompt_tokens":7,"completion_tokens":100,"completion_tokens_details":{"reasoning_tokens":75}}}` + "\n\n"
+	r = readPieces(append(pieces, piece{2000, hidden})...)
+	if got, _ := r.TPOT(); got != 40*time.Millisecond {
+		t.Errorf("TPOT is %v after hidden reasoning", got)
 	}
 	for _, r := range []Reply{readPieces(pieces...), readPieces(pieces[0], piece{600, usageEvent(4)})} {
 		if got, ok := r.TPOT(); ok {
@@ -168,6 +173,8 @@ func TestStreamAgreesWithItsWriterForAnySplit(t *testing.T) {
 			if text == "" || field == "role" {
 				continue
 			}
+			quoted, _ := json.Marshal(text)
+			want.TextBytes += len(quoted) - len(`""`)
 			if want.Chunks++; want.Chunks == 1 {
 				want.First = at
 			} else {

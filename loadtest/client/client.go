@@ -30,6 +30,10 @@ type Options struct {
 	URL *url.URL
 	// Header goes with every request. Its values are kept out of messages.
 	Header http.Header
+	// Query is that of the paths. Its values are kept out of messages too.
+	Query string
+	// Pooling says that the requests are for embeddings or reranking.
+	Pooling bool
 	// TLS may be nil for the defaults.
 	TLS *tls.Config
 	// IdleTimeout limits connection set-up, and each wait for a byte of the
@@ -45,6 +49,7 @@ type Client struct {
 	secrets *strings.Replacer
 	dialer  *dialer
 	pool    *pool
+	pooling bool
 }
 
 // New returns a Client, which must be closed.
@@ -67,7 +72,8 @@ func New(o Options) *Client {
 	return &Client{
 		limits:  limits{idle: o.IdleTimeout, total: o.Timeout},
 		header:  lines.Bytes(),
-		secrets: redactor(o.Header),
+		secrets: redactor(o.Header, o.Query),
+		pooling: o.Pooling,
 		dialer:  newDialer(o.URL, o.TLS),
 		pool:    newPool(lines.Bytes()),
 	}
@@ -105,6 +111,7 @@ func (c *Client) Stream(ctx context.Context, path string, body []byte, keepText 
 	*request = c.appendRequest((*request)[:0], path, body)
 	into.Sent = conn.send(*request)
 	requests.Put(request)
+	conn.stream.Pooling = c.pooling
 	reusable := conn.receive(keepText, into)
 	reusable = conn.watchdog.stop() && reusable
 	into.Message, into.Error = c.redact(into.Message), c.redact(into.Error)
@@ -149,9 +156,9 @@ func (c *Client) redact(message string) string {
 	return c.secrets.Replace(message)
 }
 
-// redactor hides the header values that could be keys, since some servers quote
+// redactor hides the header and query values that could be keys, since some servers quote
 // a key when they refuse it.
-func redactor(header http.Header) *strings.Replacer {
+func redactor(header http.Header, query string) *strings.Replacer {
 	const shortestKey = 8
 	var secrets []string
 	for name, values := range header {
@@ -160,6 +167,12 @@ func redactor(header http.Header) *strings.Replacer {
 			if len(secret) >= shortestKey || secret != "" && strings.EqualFold(name, "Authorization") {
 				secrets = append(secrets, secret)
 			}
+		}
+	}
+	for parameter := range strings.SplitSeq(query, "&") {
+		if _, value, _ := strings.Cut(parameter, "="); len(value) >= shortestKey {
+			plain, _ := url.QueryUnescape(value) // It is empty if the value is not well escaped.
+			secrets = append(secrets, value, cmp.Or(plain, value))
 		}
 	}
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })

@@ -115,7 +115,7 @@ func replyFailure(r *openai.Reply) (Cause, string) {
 	switch {
 	case r.Malformed > 0:
 		return Malformed, "the reply holds data that is not a JSON object"
-	case r.FinishReason != "":
+	case r.FinishReason != "", r.Results > 0:
 		return "", ""
 	case r.Chunks == 0 && r.ID == "" && !r.Done:
 		return Malformed, "the reply holds no completion: check the URL"

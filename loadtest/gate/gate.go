@@ -160,7 +160,7 @@ func (j *judge) scenario(repeats []*result.Run) {
 		for _, note := range r.Caveats() {
 			j.warn("%s: %s", r.Source(), note)
 		}
-		for _, o := range j.opts.Objectives(r.Scenario.Model) {
+		for _, o := range r.Applicable(j.opts.Objectives(r.Scenario.Model)) {
 			if isGated(o) && !slices.Contains(j.skipped, o.Figure) {
 				c := check(r, o)
 				s.Checks, s.Verdict = append(s.Checks, c), s.Verdict.and(c.verdict())

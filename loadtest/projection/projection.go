@@ -90,6 +90,10 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 			a.Warnings = append(a.Warnings, r.Name+" is left out of the fit, since it had failures, was cut short or was limited by its client.")
 			continue
 		}
+		if s := r.Scenario; s.IsPooling() || s.Content.ThinkTime != "" || s.Plan.RampTo > 0 || r.Doubts[result.Buffered] > r.Requests.OK/20 {
+			a.Warnings = append(a.Warnings, r.Name+" is left out of the fit, which cannot model embeddings, reranking, think time, a ramp or buffered replies.")
+			continue
+		}
 		a.measured = append(a.measured, Observe(r, server))
 	}
 	model, err := forecast.Fit(a.measured, hardware)

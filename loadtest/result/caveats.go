@@ -29,6 +29,7 @@ func (r *Run) Caveats() (notes []string) {
 		f := r.Failures[cause]
 		notes = append(notes, fmt.Sprintf("%s failed (%s), such as: %s", report.Plural(f.Count, "request"), cause, f.Example))
 	}
+	notes = append(notes, r.doubtCaveats()...)
 	if n := r.Requests.Short; n > 0 {
 		notes = append(notes, fmt.Sprintf("%d of %d replies were shorter than asked.", n, r.Requests.OK))
 	}

@@ -51,6 +51,8 @@ func (j Judged) advice(o slo.Objective) (text string, isFromFinding bool) {
 	switch {
 	case j.ClientLimited != "":
 		return "The load tester was the limit. Split the load over machines with --shard, and run again.", false
+	case o.Figure.Signal == catalog.TTFT && j.isInDoubt(catalog.ITL):
+		return "Replies were buffered on the way, which delays the first token. Turn off response buffering in the gateway, and run again.", false
 	case o.Figure.Signal == catalog.ITL && j.sendsBursts():
 		return "Chunks hold several tokens each, as with speculative decoding, so ITL overstates the wait for a token. Judge this server by TPOT.", false
 	case fault >= 0:

@@ -15,6 +15,7 @@ type Fold struct {
 	requests                       Requests
 	failed                         int
 	failures                       map[string]*Failure
+	doubts                         map[Doubt]int
 	first, lastSend, last, silence float64
 	input, output, cached          int64
 	sawCached                      bool
@@ -102,6 +103,9 @@ func (f *Fold) addSuccess(r *Record, gaps []time.Duration) {
 	if r.ActualOutputTokens < r.RequestedOutputTokens && !r.Estimated {
 		f.requests.Short++
 	}
+	if r.Doubt != "" {
+		f.doubts = addDoubts(f.doubts, r.Doubt, 1)
+	}
 	var delay float64
 	if r.DispatchDelay != nil {
 		delay = *r.DispatchDelay
@@ -139,7 +143,7 @@ const stallSeconds, stallFactor = 1, 3
 
 // Into sets the figures of r, and adds the warnings that they call for.
 func (f *Fold) Into(r *Run) {
-	r.Requests, r.Failures = f.requests, f.failures
+	r.Requests, r.Failures, r.Doubts = f.requests, f.failures, f.doubts
 	r.Requests.Failed, r.InputTokens, r.OutputTokens = new(f.failed), new(f.input), new(f.output)
 	if f.sawCached {
 		r.CachedTokens = new(f.cached)

@@ -73,6 +73,8 @@ func (r *Run) Judge(o slo.Objective) slo.Verdict {
 		return slo.Missed
 	case verdict == slo.Met && (r.StalledSeconds > 0 && o.Figure.IsService() || r.mayHideAMiss(o)):
 		return slo.Undetermined
+	case verdict == slo.Met && r.isInDoubt(o.Figure.Signal):
+		return slo.Undetermined
 	default:
 		return verdict
 	}
@@ -118,7 +120,7 @@ func IsGood(r *Record, objectives []slo.Objective) bool {
 		case catalog.E2E:
 			value, limit = r.Latency, limit-delay
 		case catalog.ITL, catalog.TPOT:
-			value = r.TPOT
+			value = r.worstTPOT()
 		}
 		if value != nil && o.Comparison == slo.AtMost && *value > limit {
 			return false
@@ -135,7 +137,7 @@ func Measurable(o slo.Objective) bool {
 // ServiceVerdict sums up the latency and error objectives.
 func (r *Run) ServiceVerdict(objectives []slo.Objective) slo.Verdict {
 	all := slo.Met
-	for _, o := range objectives {
+	for _, o := range r.Applicable(objectives) {
 		switch verdict := r.Judge(o); {
 		case !o.Figure.IsService() || !Measurable(o) || verdict == slo.Met:
 		case verdict == slo.Missed:

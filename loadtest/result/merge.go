@@ -86,6 +86,9 @@ func (r *Run) add(s *Run) {
 	r.Requests = Requests{a.OK + b.OK, plus(a.Failed, b.Failed), a.Cut + b.Cut, a.Unsent + b.Unsent, a.Good + b.Good, a.Short + b.Short, a.Estimated + b.Estimated}
 	r.InputTokens, r.OutputTokens = plus(r.InputTokens, s.InputTokens), plus(r.OutputTokens, s.OutputTokens)
 	r.CachedTokens, r.SendRate = plus(r.CachedTokens, s.CachedTokens), plus(r.SendRate, s.SendRate)
+	for d, n := range s.Doubts {
+		r.Doubts = addDoubts(r.Doubts, d, n)
+	}
 	for cause, f := range s.Failures {
 		if r.Failures[cause] == nil {
 			r.Failures[cause] = &Failure{Example: f.Example}

@@ -48,6 +48,8 @@ type Record struct {
 	Silence *float64 `json:"silence_s,omitempty"`
 	// Estimated says that the server sent no token counts.
 	Estimated bool `json:"tokens_estimated,omitempty"`
+	// Doubt says why a success's stream cannot be taken at face value.
+	Doubt Doubt `json:"stream_doubt,omitempty"`
 	// Good says that it succeeded within every latency objective.
 	Good bool `json:"good,omitempty"`
 }

@@ -167,6 +167,8 @@ func (p *recordParser) set(key string, v gjson.Result) bool {
 		p.Silence = p.optional(8, v)
 	case "tokens_estimated":
 		p.Estimated = v.Type == gjson.True
+	case "stream_doubt":
+		p.Doubt = Doubt(textOf(v))
 	case "good":
 		p.Good = v.Type == gjson.True
 	default:

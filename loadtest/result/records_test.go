@@ -35,7 +35,7 @@ var full = result.Record{
 	EffectiveInputLength: new(5), CachedTokens: new(6), Latency: new(7.5), TTFT: new(8.5), TPOT: new(9.5), ActualOutputTokens: 10, RequestedOutputTokens: 11,
 	FinishReason: new("d"), Error: new("e\n"), Dispatch: 12.5, FirstToken: new(13.5), Finish: 14.5, ProxyID: new("f"), EndpointURL: "g",
 	BlockIDs: []int64{-1 << 63, 1<<63 - 1}, Cause: "h", RequestedInputTokens: 15, FirstAnswer: new(16.5), Connect: new(17.5), DispatchDelay: new(18.5),
-	Silence: new(1e-9), Estimated: true, Good: true,
+	Silence: new(1e-9), Estimated: true, Doubt: result.Buffered, Good: true,
 }
 
 // Whatever is read is read again the same from what encoding/json makes of it.

@@ -53,7 +53,7 @@ func NewReport(runs []*Run, objectivesOf func(model string) []slo.Objective) *Re
 	var fronts map[*Run]*bool
 	rep.comparisons, fronts = compare(runs)
 	for _, r := range runs {
-		j := Judged{Run: r, PerUser: r.Interactivity(), OnFront: fronts[r], objectives: objectivesOf(r.Scenario.Model)}
+		j := Judged{Run: r, PerUser: r.Interactivity(), OnFront: fronts[r], objectives: r.Applicable(objectivesOf(r.Scenario.Model))}
 		for _, o := range j.objectives {
 			j.Outcomes = append(j.Outcomes, j.outcome(o))
 		}

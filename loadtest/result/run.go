@@ -56,6 +56,8 @@ type Run struct {
 	// Requests is zero if a file has no counts.
 	Requests Requests            `json:"requests,omitzero"`
 	Failures map[string]*Failure `json:"failures,omitempty"`
+	// Doubts counts the successful replies whose stream cannot be taken at face value.
+	Doubts map[Doubt]int `json:"stream_doubts,omitempty"`
 
 	// Token counts cover successful requests and those cut by the end of the run.
 	InputTokens  *int64 `json:"input_tokens,omitempty"`

@@ -11,6 +11,13 @@ type Content struct {
 	SharedPrefix  float64 `json:"shared_prefix,omitempty"`
 	Prefixes      int     `json:"prefixes,omitempty"`
 	Turns         int     `json:"turns,omitempty"`
+	// BatchSize is the number of inputs or documents in a request, if over one.
+	BatchSize    int    `json:"batch_size,omitempty"`
+	PromptColumn string `json:"prompt_column,omitempty"`
+	// ThinkTime is a duration or a range of them, as its flag has it.
+	ThinkTime string `json:"think_time,omitempty"`
+	// Overrides names the fields of a prompt file that flags replaced, where nothing else here tells.
+	Overrides string `json:"overrides,omitempty"`
 	// FileDigest stands for the content of a prompt file or a trace, and ExtraBodyDigest for --extra-body.
 	FileDigest      string `json:"file_digest,omitempty"`
 	ExtraBodyDigest string `json:"extra_body_digest,omitempty"`
@@ -26,6 +33,8 @@ type Plan struct {
 	Warmup          int     `json:"warmup,omitempty"`
 	BurstSize       int     `json:"burst_size,omitempty"`
 	TraceSpeed      float64 `json:"trace_speed,omitempty"`
+	// RampTo is the rate to which an open loop's changed evenly.
+	RampTo float64 `json:"ramp_to_rate,omitempty"`
 }
 
 // Synthetic is the Workload of made-up prompts that share nothing, which is what other tools send by default.

@@ -1,8 +1,11 @@
 package result
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpubooster/internal/catalog"
@@ -82,8 +85,20 @@ func throughputTable(runs []*Run) report.Table {
 func latencyTable(runs []*Run) report.Table {
 	return table(runs,
 		figureColumn("TTFT p50", figure.Percentile(catalog.TTFT, 50)), figureColumn("TTFT p95", figure.Percentile(catalog.TTFT, 95)), figureColumn("TTFT p99", figure.Percentile(catalog.TTFT, 99)),
+		answerColumn(50), answerColumn(95),
 		figureColumn("ITL p50", figure.Percentile(catalog.ITL, 50)), figureColumn("ITL p95", figure.Percentile(catalog.ITL, 95)),
 		figureColumn("TPOT p50", figure.Percentile(catalog.TPOT, 50)), number("Tok/s/user", (*Run).Interactivity), figureColumn("E2E p50", figure.Percentile(catalog.E2E, 50)))
+}
+
+// answerColumn gives the time to the first answer, for runs in which reasoning came before it.
+func answerColumn(percentile float64) column {
+	return column{fmt.Sprintf("Answer p%g", percentile), func(r *Run) string {
+		answer, known := r.FirstAnswer.Percentile(percentile)
+		if !known || r.TTFT != nil && maps.Equal(r.FirstAnswer.Percentiles, r.TTFT.Percentiles) {
+			return ""
+		}
+		return report.Bounded(answer, catalog.Seconds)
+	}}
 }
 
 func perGPUTable(runs []*Run) report.Table {
@@ -125,6 +140,10 @@ func (s Scenario) lengths() string {
 	switch {
 	case s.InputTokens == 0:
 		return ""
+	case s.IsPooling():
+		return cmp.Or(s.Content.InputLengths, strconv.Itoa(s.InputTokens)) + " tokens in each input"
+	case s.Content.InputLengths+s.Content.OutputLengths != "":
+		return cmp.Or(s.Content.InputLengths, strconv.Itoa(s.InputTokens)) + " tokens in and " + cmp.Or(s.Content.OutputLengths, strconv.Itoa(s.OutputTokens)) + " out"
 	case s.LengthsMeasured:
 		return fmt.Sprintf("%d tokens in and %d out on average", s.InputTokens, s.OutputTokens)
 	default:

@@ -24,7 +24,8 @@ const (
 
 const bufferSize = 64 << 10
 
-var errTooLarge = fmt.Errorf("the file is larger than %d GiB; use a part of it", MaxSize>>30)
+// ErrTooLarge says that a file holds more than MaxSize.
+var ErrTooLarge = fmt.Errorf("the file is larger than %d GiB; use a part of it", MaxSize>>30)
 
 // Read gives parse the text of the file at path, which may be a pipe.
 func Read[T any](path string, parse func(*bufio.Reader) (T, error)) (result T, err error) {
@@ -38,7 +39,7 @@ func Read[T any](path string, parse func(*bufio.Reader) (T, error)) (result T, e
 		return result, err
 	}
 	if info.Size() > MaxSize {
-		return result, fmt.Errorf("%s: %w", path, errTooLarge)
+		return result, fmt.Errorf("%s: %w", path, ErrTooLarge)
 	}
 	if result, err = Parse(f, parse); err != nil {
 		return result, fmt.Errorf("%s: %w", path, err)
@@ -59,7 +60,7 @@ func Parse[T any](r io.Reader, parse func(*bufio.Reader) (T, error)) (result T, 
 	}
 	result, err = parse(text)
 	if limited.N == 0 {
-		return result, errTooLarge
+		return result, ErrTooLarge
 	}
 	return result, err
 }

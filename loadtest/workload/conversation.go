@@ -25,6 +25,19 @@ func (c *conversation) ID() string { return strconv.Itoa(c.number) }
 
 func (*conversation) At() time.Duration { return 0 }
 
+func (c *conversation) Pause(turn int) time.Duration {
+	return c.source.options.ThinkTime.draw(c.choice(thinkTime).sub(uint64(turn)))
+}
+
+// The choices that a conversation makes at random.
+const (
+	promptLength = iota
+	replyLength
+	thinkTime
+)
+
+func (c *conversation) choice(which uint64) key { return c.key().sub(choiceBranch).sub(which) }
+
 func (c *conversation) key() key { return c.source.root.at(ownBranch, c.number) }
 
 // followUp returns the last request's messages with the reply and a new question.

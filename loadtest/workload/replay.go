@@ -37,6 +37,8 @@ func (s *traceSession) ID() string { return strconv.Itoa(s.row.Session) }
 
 func (s *traceSession) At() time.Duration { return s.row.At }
 
+func (*traceSession) Pause(int) time.Duration { return 0 }
+
 func (*traceSession) NeedsReply() bool { return false }
 
 func (s *traceSession) Next(string) (Request, bool) {
@@ -55,10 +57,14 @@ func (s *traceSession) Next(string) (Request, bool) {
 		t.fill(block, min(words, c.words(float64((i+1)*s.source.trace.BlockTokens))))
 	}
 	t.fill(s.source.root.at(ownBranch, row.Session).at(ownBranch, row.Turn), words)
+	outputTokens := max(1, row.OutputTokens)
+	if o := s.source.options; o.OutputIsStated {
+		outputTokens = o.outputLengths().draw(s.source.root.at(choiceBranch, row.Session).at(replyBranch, row.Turn))
+	}
 	return Request{
 		Messages:     []openai.Message{user(t.String())},
 		InputTokens:  row.InputTokens,
-		OutputTokens: max(1, row.OutputTokens),
+		OutputTokens: outputTokens,
 		Turn:         row.Turn,
 		Blocks:       row.Blocks,
 	}, true

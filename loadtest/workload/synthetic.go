@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"math"
 
 	"gpubooster/internal/openai"
@@ -22,9 +21,8 @@ func (s *syntheticSession) Next(reply string) (Request, bool) {
 		return Request{}, false
 	}
 	// The shared beginning has one length, whatever that of a prompt.
-	shared := int(math.Round(o.SharedPrefix * float64(cmp.Or(o.LeastInputTokens, o.InputTokens)+o.InputTokens) / 2))
-	lengths := s.key().sub(choiceBranch)
-	o.InputTokens, o.OutputTokens = lengths.sub(promptLength).upTo(o.LeastInputTokens, o.InputTokens), lengths.sub(replyLength).upTo(o.LeastOutputTokens, o.OutputTokens)
+	shared := int(math.Round(o.SharedPrefix * o.inputLengths().mean()))
+	o.InputTokens, o.OutputTokens = o.inputLengths().draw(s.choice(promptLength)), o.outputLengths().draw(s.choice(replyLength))
 	shared = min(shared, o.InputTokens)
 	// Prefixes taken in turn would fall in step with shards and round-robin routing.
 	prefix := s.source.root.at(prefixBranch, int(s.key().sub(choiceBranch)%key(o.Prefixes)))
@@ -46,15 +44,6 @@ func (s *syntheticSession) Next(reply string) (Request, bool) {
 	}
 	return s.send(r)
 }
-
-// The branches of a conversation's choices.
-const (
-	promptLength = iota
-	replyLength
-)
-
-// upTo draws a length evenly from a range. A least of 0 stands for most.
-func (k key) upTo(least, most int) int { return most - int(k%key(most-cmp.Or(least, most)+1)) }
 
 // blocks names each block after where it ends, and whose text is there.
 func (s *syntheticSession) blocks(prefix key, shared, tokens int) []int64 {

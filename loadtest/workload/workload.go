@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"gpubooster/internal/openai"
@@ -18,6 +19,8 @@ import (
 // A Request is one call to the server. Its slices must not be changed.
 type Request struct {
 	Messages []openai.Message
+	// Fields are those that a prompt file gives this request, such as tools.
+	Fields openai.Fields
 	// InputTokens is the length asked for, template included, or 0 if unknown.
 	InputTokens  int
 	OutputTokens int
@@ -37,6 +40,9 @@ type Session interface {
 	ID() string
 	// At returns the time from the start of a trace, and otherwise 0.
 	At() time.Duration
+	// Pause returns the think time before a turn, counted from 0. That before the
+	// first applies where the session follows another on one stream.
+	Pause(turn int) time.Duration
 	// Next returns the next request, given the reply to the last one, or false at
 	// the end. An empty reply is replaced with text of the length asked for.
 	Next(reply string) (Request, bool)
@@ -51,13 +57,24 @@ type Source interface {
 	Next() (Session, bool)
 }
 
-// Options choose a workload. For Prefixes, Turns and Shards, 0 means 1.
+// Options choose a workload. For Prefixes, Turns, BatchSize and Shards, 0 means 1.
 type Options struct {
 	// InputTokens is the length of a synthetic first turn. OutputTokens is that of
 	// a reply, unless a file gives it.
 	InputTokens, OutputTokens int
 	// With a least length above 0, each conversation draws its own from that up to the one above.
 	LeastInputTokens, LeastOutputTokens int
+	// The distributions say how it is drawn.
+	InputDistribution, OutputDistribution Distribution
+	// OutputIsStated makes OutputTokens hold where a file gives a length too.
+	OutputIsStated bool
+	// API is the one that a prompt file is written for if empty, or else chat.
+	API openai.API
+	// BatchSize is the number of inputs or documents in a synthetic request to a pooling API.
+	BatchSize int
+	ThinkTime ThinkTime
+	// PromptColumn, unless empty, names where a prompt file has its prompts.
+	PromptColumn string
 	// SharedPrefix is the share of a synthetic first turn, from 0 to 1, that is one
 	// of Prefixes common beginnings.
 	SharedPrefix float64
@@ -82,13 +99,25 @@ func (o Options) check() error {
 		return fmt.Errorf("the shared prefix is %v; give a share from 0 to 1", o.SharedPrefix)
 	case o.Prefixes < 1 || o.Turns < 1:
 		return fmt.Errorf("prefixes are %d and turns %d; each must be at least 1", o.Prefixes, o.Turns)
+	case o.PromptColumn != "" && o.PromptFile == "":
+		return errors.New("a prompt column needs a prompt file")
+	case o.ThinkTime.Most > 0 && o.TraceFile != "":
+		return errors.New("a trace brings its own times; leave out the think time")
+	case o.BatchSize < 1 || o.BatchSize > MaxBatchSize:
+		return fmt.Errorf("the batch size is %d; give 1 to %d", o.BatchSize, MaxBatchSize)
+	case o.BatchSize > 1 && !(synthetic && o.API.IsPooling()):
+		return errors.New("a batch size is for synthetic requests to the embeddings or rerank API")
+	case o.BatchSize > 1 && o.InputTokens > trace.MaxTokens/o.BatchSize:
+		return fmt.Errorf("a batch could have over %d tokens; give fewer or shorter inputs", trace.MaxTokens)
+	case o.API.IsPooling() && (o.Turns > 1 || o.SharedPrefix > 0 || o.TraceFile != ""):
+		return fmt.Errorf("the %s API takes lengths or a prompt file, and no turns, shared prefix or trace", o.API)
 	case o.SharedPrefix > 0 && !synthetic:
 		return errors.New("a shared prefix is for synthetic prompts; a file brings its own prefixes")
 	case o.Turns > 1 && o.TraceFile != "":
 		return errors.New("a trace brings its own turns; leave out the number of turns")
 	case synthetic && (o.InputTokens < 1 || o.InputTokens > trace.MaxTokens):
 		return fmt.Errorf("input tokens are %d; give 1 to %d", o.InputTokens, trace.MaxTokens)
-	case o.TraceFile == "" && (o.OutputTokens < 1 || o.OutputTokens > trace.MaxTokens):
+	case (o.TraceFile == "" || o.OutputIsStated) && (o.OutputTokens < 1 || o.OutputTokens > trace.MaxTokens):
 		return fmt.Errorf("output tokens are %d; give 1 to %d", o.OutputTokens, trace.MaxTokens)
 	case synthetic && o.Turns-1 > (trace.MaxTokens-o.InputTokens)/(o.InputTokens+o.OutputTokens):
 		return fmt.Errorf("%d turns could make a prompt of over %d tokens; give fewer or shorter turns", o.Turns, trace.MaxTokens)
@@ -102,11 +131,14 @@ type Workload struct {
 	prompts []prompt     // From a prompt file.
 	trace   *trace.Trace // With this shard's requests only.
 	skipped int
+
+	models, unsentColumns []string
 }
 
 // Open checks the options and reads the file that they name, if any.
 func Open(o Options) (*Workload, error) {
 	o.Prefixes, o.Turns, o.Shards = cmp.Or(o.Prefixes, 1), cmp.Or(o.Turns, 1), cmp.Or(o.Shards, 1)
+	o.BatchSize = cmp.Or(o.BatchSize, 1)
 	err := o.check()
 	w := &Workload{options: o}
 	switch {
@@ -158,6 +190,20 @@ func (w *Workload) Len() int {
 // trace's failures, and ShareGPT conversations in which the user says nothing.
 func (w *Workload) Skipped() int { return w.skipped }
 
+// API returns the API that the requests are for.
+func (w *Workload) API() openai.API { return cmp.Or(w.options.API, openai.Chat) }
+
+// Models returns the models and adapters that a prompt file's entries name.
+func (w *Workload) Models() []string { return w.models }
+
+// HasField reports whether any entry of a prompt file sends a field of that name.
+func (w *Workload) HasField(name string) bool {
+	return slices.ContainsFunc(w.prompts, func(p prompt) bool { return p.fields[name] != nil })
+}
+
+// UnsentColumns returns those of a data set that are no part of a request.
+func (w *Workload) UnsentColumns() []string { return w.unsentColumns }
+
 // Start returns the sessions from the first on. The same salt gives the same
 // prompts. Under different salts, prompts differ from their first words.
 func (w *Workload) Start(c Calibration, salt uint64) Source {
@@ -179,6 +225,8 @@ func (s *source) Next() (Session, bool) {
 	switch {
 	case s.prompts != nil:
 		return &fileSession{conversation: conversation{source: s, number: number}}, true
+	case s.options.API.IsPooling():
+		return &poolingSession{conversation: conversation{source: s, number: number}}, true
 	case s.trace == nil:
 		return &syntheticSession{conversation: conversation{source: s, number: number}}, true
 	case i < len(s.trace.Requests):
