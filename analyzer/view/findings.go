@@ -53,9 +53,7 @@ func (r Report) finding(f diagnose.Finding) report.Finding {
 	if f.Kind == diagnose.Note {
 		shown.Title.Tone = report.Plain
 	}
-	if f.Change != nil {
-		shown.Change = f.Change.String()
-	}
+	shown.Advise(f.Change)
 	shown.Evidence += describeRemedies(f.Forecasts)
 	var when []string
 	for _, p := range f.When {

@@ -84,7 +84,7 @@ func TestModelNamesStayText(t *testing.T) {
 	r := troubledFleet(24, "<script>", "<!channel>", `a|b"c`)
 	for format, c := range map[report.Format]struct{ want, never []string }{
 		report.FormatText:     {[]string{"<script>: The KV", "<!channel>", `a|b"c`}, []string{"&lt;"}},
-		report.FormatHTML:     {[]string{"&lt;script&gt;: The KV", "a|b&#34;c"}, []string{"<script", "<!channel"}},
+		report.FormatHTML:     {[]string{"&lt;script&gt;: The KV", "a|b&#34;c"}, []string{"<script>", "<!channel"}},
 		report.FormatMarkdown: {[]string{`&lt;script\>: The KV`, `a\|b"c`}, []string{"<", "a|b"}},
 		report.FormatSlack:    {[]string{"&lt;!channel&gt;: The KV", `a|b\"c`}, []string{"<", ">"}},
 	} {
@@ -106,7 +106,7 @@ func TestTextKeepsTheWorstAndCountsTheRest(t *testing.T) {
 	r := troubledFleet(40, "a", "b", "c", "d", "e")
 	text := rendered(t, r, report.FormatText)
 	for _, want := range []string{
-		"c: The KV cache is full", "Change --kv-cache-dtype fp8 (now auto)", "2 more findings",
+		"c: The KV cache is full", "Change (now auto) --kv-cache-dtype fp8\n", "2 more findings",
 		"e: 2026-03-01 15:03 to 15:23: down for 5m. Cause: The KV cache is full.", "3 lesser incidents", "200 Wh and 1.5 in GPU time",
 	} {
 		if !strings.Contains(text, want) {

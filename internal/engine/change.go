@@ -20,13 +20,21 @@ type Change struct {
 	Proposed string `json:"proposed"`
 }
 
-// String gives the change as it would be typed, as in "--max-num-seqs 64 (now 4)".
+// String gives the change with any present value, as in "--max-num-seqs 64 (now 4)".
 func (c Change) String() string {
 	text := strings.TrimSpace(c.Setting + " " + c.Proposed)
 	if c.Current != "" {
 		text += " (now " + c.Current + ")"
 	}
 	return text
+}
+
+// Typed gives the change with nothing around it, as in "--max-num-seqs 64" or "--no-enable-prefix-caching".
+func (c Change) Typed() string {
+	if words := c.Apply(nil).Words(); len(words) > 0 && (c.Proposed == On || c.Proposed == Off) {
+		return strings.Join(words, " ")
+	}
+	return strings.TrimSpace(c.Setting + " " + c.Proposed)
 }
 
 // IsFlag reports whether the setting is a flag of "vllm serve".

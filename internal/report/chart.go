@@ -23,14 +23,17 @@ type Plot struct {
 	// Targets are horizontal lines, and Spans shaded stretches of X.
 	Targets []Mark
 	Spans   []Span
+	// Changes are vertical lines on an axis of time. A page shows their labels on hover.
+	Changes []Mark
 }
 
 // An Axis says how to place and write values. It fits itself to them.
 type Axis struct {
 	Title string
 	Unit  catalog.Unit
-	// Time says that values come from At.
+	// Time says that values come from At. They are written in Zone, or in UTC if that is nil.
 	Time bool
+	Zone *time.Location
 	// Log spaces values by their logarithm. Those not above 0 lie on its lower end.
 	Log bool
 }
@@ -60,8 +63,10 @@ type Series struct {
 type Point struct {
 	X float64
 	Y *figure.Estimate
-	// Label is written beside a dot.
+	// Label is written beside a dot, if there is room.
 	Label string
+	// Name, if any, takes the place of Label when a page shows the point's values on hover.
+	Name string
 }
 
 // A Mark is a named value.
@@ -100,7 +105,9 @@ type HeatMap struct {
 	Title, Note string
 	// Edges are the times that bound the columns: one more than a row has values.
 	Edges []time.Time
-	Rows  []HeatRow
+	// Zone is that in which times are written, or nil for UTC.
+	Zone *time.Location
+	Rows []HeatRow
 }
 
 // A HeatRow has a value from 0 to 1, or nil, for each column.

@@ -2,6 +2,7 @@ package report_test
 
 import (
 	"math"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -22,15 +23,18 @@ func everything(name string) report.Document {
 		{X: 10, Y: new(figure.Exactly(0.02)), Label: name}, {X: 100, Y: value}, {X: 1000}, {X: 1e4, Y: new(figure.Between(8, 8, math.Inf(1))), Label: name},
 	}
 	facts := report.Facts{{Label: name, Value: name}}
+	links := report.Links{{Text: name, Link: name}}
+	form := report.Form{Submit: name, Hidden: url.Values{name: {name}}, Fields: []report.Field{
+		{Name: name, Label: name, Value: name, Placeholder: name, Suggestions: []string{name}},
+		{Name: name, Label: name, Value: name, Options: []report.Option{{Value: name, Label: name}}},
+	}}
 	return report.Document{
 		Title: name, Subtitle: name, Headline: text, Warnings: []string{name},
-		Form: &report.Form{Submit: name, Fields: []report.Field{
-			{Name: name, Label: name, Value: name, Placeholder: name}, {Name: name, Label: name, Value: name, Options: []report.Option{{Value: name, Label: name}}},
-		}},
+		Contents: true, Controls: &report.Controls{Trail: links, Picker: form, Shortcuts: links, Permalink: name, Age: new(time.Minute)},
 		Sections: []report.Section{{Title: name, Blocks: []report.Block{
 			report.Stats{{Label: name, Value: text, Note: name}}, facts, report.Notes{name},
-			report.Finding{Title: text, Evidence: name, Change: name, Advice: name, Facts: facts},
-			report.Table{Columns: []report.Column{{Title: name}, {Title: name}}, Rows: [][]report.Text{{text, text}}},
+			report.Finding{Title: text, Evidence: name, Change: name, Advice: name, Facts: facts, Links: links},
+			report.Table{Columns: []report.Column{{Title: name}, {Title: name}}, Rows: [][]report.Text{{text, links[0]}}, Sortable: true},
 			report.Plot{
 				Title: name, Note: name, X: report.Axis{Title: name, Log: true}, Y: report.Axis{Title: name, Unit: catalog.Seconds, Log: true},
 				Series:  []report.Series{{Name: name, Style: report.Curve, Points: points}},

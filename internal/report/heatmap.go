@@ -29,6 +29,8 @@ func heatPalette() (palette color.Palette) {
 	return append(palette, color.Transparent)
 }
 
+func (h HeatMap) axis() Axis { return Axis{Time: true, Zone: h.Zone} }
+
 // draw paints the cells as a picture: a fleet has too many for a shape each.
 func (h HeatMap) draw() (*canvas, error) {
 	if len(h.Rows) == 0 || len(h.Edges) < 2 {
@@ -40,8 +42,9 @@ func (h HeatMap) draw() (*canvas, error) {
 	}
 	b.bottom = b.top + min(max(plotHeight, 2*len(h.Rows)), 2*lineHeight*len(h.Rows), tallestHeatMap)
 	c := newCanvas(b.bottom + 48)
-	x := Axis{Time: true}.fit([]float64{At(h.Edges[0]), At(h.Edges[len(h.Edges)-1])})
+	x := h.axis().fit([]float64{At(h.Edges[0]), At(h.Edges[len(h.Edges)-1])})
 	c.labelX(x, b)
+	c.hover = func() hover { return h.hover(x, b) }
 
 	// Columns may differ in length, so each line of pixels takes the one under it.
 	cells, column := image.NewPaletted(image.Rect(0, 0, b.right-b.left, len(h.Rows)), heatPalette()), 0

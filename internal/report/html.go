@@ -1,7 +1,11 @@
 package report
 
 import (
+	"crypto/sha256"
 	_ "embed"
+	"encoding/base64"
+	"encoding/json"
+	"strconv"
 	"fmt"
 	"html"
 	"io"
@@ -13,6 +17,8 @@ var (
 	pageStyle string
 	//go:embed chart.css
 	chartStyle string
+	//go:embed page.js
+	pageScript string
 )
 
 // A page is HTML in the making. Formats given to put are markup, and every
@@ -40,66 +46,150 @@ func (t Tone) class() string {
 	return [...]string{Plain: "plain", Good: "good", Bad: "bad", Unsure: "unsure", Muted: "muted"}[t]
 }
 
-// WriteHTML writes all of d as one page that needs no script and no network.
+// ContentSecurityPolicy lets a page run its own script and style, and ask only its own server for anything.
+var ContentSecurityPolicy = fmt.Sprintf("default-src 'none'; script-src '%s'; style-src '%s'; img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'",
+	digest(pageScript), digest(pageStyle+chartStyle))
+
+// digest names an inline text in a policy. A browser reads every line end as a line feed before it compares.
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(strings.ReplaceAll(text, "\r\n", "\n")))
+	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
+}
+
+// WriteHTML writes all of d as one page that needs no network. It can be read whole
+// without its script, which adds the controls that depend on it.
 func WriteHTML(w io.Writer, d Document) error {
 	var p page
-	p.put(`<!doctype html>
+	p.WriteString(`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'">
+<meta http-equiv="Content-Security-Policy" content="` + ContentSecurityPolicy + `">
 <link rel="icon" href="data:,">
-<title>%s</title>
-`, d.Title)
-	p.WriteString("<style>\n" + pageStyle + chartStyle + "</style>\n<main>\n")
-	if d.Form != nil {
-		p.form(*d.Form)
+`)
+	p.put("<title>%s</title>\n", d.Title)
+	if d.Controls != nil && d.Controls.Refresh > 0 {
+		p.put(`<noscript><meta http-equiv="refresh" content="%s"></noscript>`+"\n", wholeSeconds(d.Controls.reloadAfter()))
 	}
-	p.put(`<header class="%s"><p class="title">%s</p><h1>%s</h1><p class="subtitle">%s</p></header>`+"\n", d.Headline.Tone.class(), d.Title, d.Headline.Text, d.Subtitle)
-	for _, warning := range d.Warnings {
-		p.put(`<p class="warning">%s</p>`+"\n", warning)
+	p.WriteString("<style>" + pageStyle + chartStyle + "</style>\n<main>\n")
+	if d.Controls != nil {
+		p.controls(*d.Controls)
 	}
-	for _, section := range (room{detail: true, charts: true}).sections(d) {
-		end := "</section>\n"
-		if section.Folded {
-			p.put("<details><summary><h2>%s</h2></summary>\n", section.Title)
-			end = "</details>\n"
-		} else {
-			p.put("<section>")
-			p.optional("<h2>%s</h2>\n", section.Title)
-		}
-		p.put(`<div class="blocks">`)
-		for _, block := range section.Blocks {
-			if err := p.block(block); err != nil {
-				return err
-			}
-			p.put("\n")
-		}
-		p.put("</div>" + end)
+	if err := p.content(d); err != nil {
+		return err
 	}
-	p.put("</main>\n</html>\n")
+	p.WriteString("</main>\n" + `<script type="module">` + pageScript + "</script>\n</html>\n")
 	_, err := io.WriteString(w, p.String())
 	return err
 }
 
-func (p *page) form(f Form) {
-	p.put(`<form method="get">`)
-	for _, field := range f.Fields {
-		p.put("<label>%s", field.Label)
-		if field.Options == nil {
-			p.put(`<input name="%s" value="%s" placeholder="%s"></label>`, field.Name, field.Value, field.Placeholder)
-			continue
-		}
-		p.put(`<select name="%s">`, field.Name)
-		for _, o := range field.Options {
-			if p.put(`<option value="%s"`, o.Value); o.Value == field.Value {
-				p.put(" selected")
-			}
-			p.put(">%s</option>", o.Label)
-		}
-		p.put("</select></label>")
+// content writes the part of a page that a refresh replaces.
+func (p *page) content(d Document) error {
+	p.put(`<div id="content"><header class="%s"><p class="title">%s</p><h1>%s</h1><p class="subtitle">%s</p></header>`+"\n",
+		d.Headline.Tone.class(), d.Title, d.Headline.Text, d.Subtitle)
+	for _, warning := range d.Warnings {
+		p.put(`<p class="warning">%s</p>`+"\n", warning)
 	}
-	p.put("<button>%s</button></form>\n", f.Submit)
+	sections := room{detail: true, charts: true, links: true, forms: true}.sections(d)
+	ids := anchors(sections)
+	if d.Contents {
+		var contents Links
+		for i, section := range sections {
+			if section.Title != "" {
+				contents = append(contents, Text{Text: section.Title, Link: "#" + ids[i]})
+			}
+		}
+		p.links("contents", "Contents", contents)
+	}
+	for i, section := range sections {
+		if err := p.section(section, ids[i]); err != nil {
+			return err
+		}
+	}
+	p.put("</div>\n")
+	return nil
+}
+
+// anchors names each section after its title, so that a link to it outlasts a change of the sections before it.
+func anchors(sections []Section) (ids []string) {
+	seen := map[string]int{}
+	for _, section := range sections {
+		id := "s-" + slug(section.Title)
+		if seen[id]++; seen[id] > 1 {
+			id += "." + strconv.Itoa(seen[id])
+		}
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+func (p *page) section(section Section, id string) error {
+	end := "</section>\n"
+	if section.Folded {
+		p.put(`<details id="%s"><summary><h2>%s</h2></summary>`+"\n", id, section.Title)
+		end = "</details>\n"
+	} else {
+		p.put(`<section id="%s">`, id)
+		p.optional("<h2>%s</h2>\n", section.Title)
+	}
+	p.put(`<div class="blocks">`)
+	for _, block := range section.Blocks {
+		if err := p.block(block); err != nil {
+			return err
+		}
+		p.put("\n")
+	}
+	p.put("</div>" + end)
+	return nil
+}
+
+// text writes t, as a link if it has one.
+func (p *page) text(t Text) {
+	if t.Link == "" || t.Text == "" {
+		p.put("%s", t.Text)
+	} else {
+		p.put(`<a href="%s">%s</a>`, t.Link, t.Text)
+	}
+}
+
+// links writes a row of links. One that leads nowhere stands for the present page.
+func (p *page) links(class, label string, links Links) {
+	if len(links) == 0 {
+		return
+	}
+	p.put(`<nav class="%s" aria-label="%s">`, class, label)
+	for _, l := range links {
+		if l.Link == "" {
+			p.put(`<b aria-current="page">%s</b>`, l.Text)
+		} else {
+			p.text(l)
+		}
+	}
+	p.put("</nav>")
+}
+
+func (p *page) chart(c Chart) error {
+	title, note := c.caption()
+	drawing, err := c.draw()
+	if err != nil {
+		return fmt.Errorf("drawing %q: %w", title, err)
+	}
+	p.put(`<figure class="card"><figcaption>%s</figcaption><div class="drawing" role="img" aria-label="%s">`, title, title)
+	if err := drawing.write(p, "", ""); err != nil {
+		return err
+	}
+	p.put("</div>")
+	if drawing.hover != nil {
+		// The encoder escapes "<", so no text can end the element.
+		p.put(`<script type="application/json">`)
+		if err := json.NewEncoder(p).Encode(drawing.hover()); err != nil {
+			return fmt.Errorf("writing the values of %q: %w", title, err)
+		}
+		p.put("</script>")
+	}
+	p.optional("<p>%s</p>", note)
+	p.put("</figure>")
+	return nil
 }
 
 func (p *page) block(block Block) error {
@@ -122,24 +212,20 @@ func (p *page) block(block Block) error {
 		p.put("</div>")
 	case Finding:
 		p.put(`<article class="card %s"><div><h3>%s</h3><p>%s</p>`, b.Title.Tone.class(), b.Title.Text, b.Evidence)
-		p.optional(`<p class="change"><span>Change</span><code>%s</code></p>`, b.Change)
+		if b.Change != "" {
+			p.put(`<p class="change"><span>%s</span><code>%s</code></p>`, b.changeLabel(), b.Change)
+		}
 		p.optional("<p>%s</p>", b.Advice)
+		p.links("links", "Related pages", b.Links)
 		p.put("</div>")
 		p.facts("aside", b.Facts)
 		p.put("</article>")
 	case Chart:
-		title, note := b.caption()
-		drawing, err := b.draw()
-		if err != nil {
-			return fmt.Errorf("drawing %q: %w", title, err)
-		}
-		p.put(`<figure class="card"><figcaption>%s</figcaption><div role="img" aria-label="%s">`, title, title)
-		if err := drawing.write(p, "", ""); err != nil {
-			return err
-		}
-		p.put("</div>")
-		p.optional("<p>%s</p>", note)
-		p.put("</figure>")
+		return p.chart(b)
+	case Links:
+		p.links("links", "Related pages", b)
+	case Form:
+		p.form(b)
 	}
 	return nil
 }
@@ -163,7 +249,11 @@ func (p *page) table(t Table) {
 		}
 		return ""
 	}
-	p.put(`<div class="card table"><table><thead><tr>`)
+	class := "card table"
+	if t.Sortable {
+		class += " sortable"
+	}
+	p.put(`<div class="%s"><table><thead><tr>`, class)
 	for _, c := range t.Columns {
 		p.put(`<th class="%s">%s</th>`, align(c), c.Title)
 	}
@@ -171,7 +261,9 @@ func (p *page) table(t Table) {
 	for _, row := range t.Rows {
 		p.put("<tr>")
 		for i, cell := range row {
-			p.put(`<td class="%s%s" data-title="%s">%s</td>`, align(t.Columns[i]), cell.Tone.class(), t.Columns[i].Title, cell.Text)
+			p.put(`<td class="%s%s" data-title="%s">`, align(t.Columns[i]), cell.Tone.class(), t.Columns[i].Title)
+			p.text(cell)
+			p.put("</td>")
 		}
 		p.put("</tr>\n")
 	}

@@ -93,7 +93,7 @@ func markdownBlock(out *strings.Builder, block Block) {
 	case Finding:
 		fmt.Fprintf(out, "### %s\n\n%s\n\n", escapeMarkdown(b.Title.Text), escapeMarkdown(b.Evidence))
 		if b.Change != "" {
-			fmt.Fprintf(out, "- **Change:** %s\n", escapeMarkdown(b.Change))
+			fmt.Fprintf(out, "- **%s:** %s\n", escapeMarkdown(b.changeLabel()), escapeMarkdown(b.Change))
 		}
 		if b.Advice != "" {
 			fmt.Fprintf(out, "- **Do:** %s\n", escapeMarkdown(b.Advice))

@@ -104,13 +104,13 @@ func Target(o slo.Objective) string {
 func Verdict(v slo.Verdict) Text {
 	switch v {
 	case slo.Met:
-		return Text{"met", Good}
+		return Text{Text: "met", Tone: Good}
 	case slo.Missed:
-		return Text{"missed", Bad}
+		return Text{Text: "missed", Tone: Bad}
 	case slo.Undetermined:
-		return Text{"undetermined", Unsure}
+		return Text{Text: "undetermined", Tone: Unsure}
 	default:
-		return Text{"no data", Unsure}
+		return Text{Text: "no data", Tone: Unsure}
 	}
 }
 
@@ -122,8 +122,11 @@ func Duration(d time.Duration) string {
 	return model.Duration(d).String()
 }
 
+// TimeLayout is how reports write a time.
+const TimeLayout = "2006-01-02 15:04"
+
 // Time writes t in UTC, to the minute.
-func Time(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }
+func Time(t time.Time) string { return t.UTC().Format(TimeLayout) }
 
 // Plural writes a count with its noun.
 func Plural(n int, noun string) string {

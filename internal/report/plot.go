@@ -64,7 +64,12 @@ func (p Plot) draw() (*canvas, error) {
 		y := f.at(0, t.Value).y
 		f.path("target", spot{f.left, y}, spot{f.right, y})
 	}
+	for _, c := range p.Changes {
+		x := f.at(c.Value, 0).x
+		f.path("event", spot{x, f.top}, spot{x, f.bottom})
+	}
 	f.labelPoints(series)
+	f.hover = func() hover { return p.hover(f, series) }
 	return f.canvas, nil
 }
 
@@ -82,6 +87,9 @@ func (p Plot) keys() (keys []key) {
 	}
 	for _, s := range p.Spans {
 		add(key{class: "span", label: s.Label})
+	}
+	if len(p.Changes) > 0 {
+		add(key{class: "event", label: "Change", isLine: true})
 	}
 	return keys
 }

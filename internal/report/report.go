@@ -2,6 +2,13 @@
 // Renderers compute nothing, and every string in a document is plain text.
 package report
 
+import (
+	"net/url"
+	"time"
+
+	"gpubooster/internal/engine"
+)
+
 // Tone says how a reader should feel about a piece of text.
 type Tone int
 
@@ -18,6 +25,8 @@ const (
 type Text struct {
 	Text string
 	Tone Tone
+	// Link, unless empty, is the URL that the text leads to on a page.
+	Link string
 }
 
 // A Document is a report. Its headline is the verdict.
@@ -27,14 +36,34 @@ type Document struct {
 	Headline Text
 	// Warnings qualify everything below them.
 	Warnings []string
-	// Form is shown in HTML only.
-	Form     *Form
+	// Contents starts a page with a list of its titled sections.
+	Contents bool
+	// Controls are those of a page that a server answers for. A saved file has none.
+	Controls *Controls
 	Sections []Section
 }
 
-// A Form asks for the page again with other query parameters.
+// Controls lead from a served page to others. With them, a drag across a chart of time
+// asks for the page again with the parameters start and end.
+type Controls struct {
+	// Trail lists the pages above this one, and then this one.
+	Trail Links
+	// Picker chooses the period, and Shortcuts lead to the usual ones.
+	Picker    Form
+	Shortcuts Links
+	// Permalink is the page's URL with a fixed period.
+	Permalink string
+	// Age is that of the data. It is nil if the period is over or there is no data.
+	Age *time.Duration
+	// Refresh, unless 0, is the time after which the page is fetched again.
+	Refresh time.Duration
+}
+
+// A Form asks for the page again with other query parameters. Only a served page should have one.
 type Form struct {
 	Fields []Field
+	// Hidden holds the parameters that stay as they are.
+	Hidden url.Values
 	Submit string
 }
 
@@ -42,6 +71,8 @@ type Form struct {
 type Field struct {
 	Name, Label, Value, Placeholder string
 	Options                         []Option
+	// Suggestions are offered while the reader types.
+	Suggestions []string
 }
 
 // An Option is one choice of a field.
@@ -57,14 +88,16 @@ type Section struct {
 	Blocks []Block
 }
 
-// A Block is a Table, Facts, Notes, Stats, a Finding, a Chart, or a Detail or
-// Brief that holds others.
+// A Block is a Table, Facts, Notes, Stats, Links, a Finding, a Chart, a Form, or a
+// Detail or Brief that holds others.
 type Block interface{ block() }
 
 // A Table has one cell in each row for each column.
 type Table struct {
 	Columns []Column
 	Rows    [][]Text
+	// Sortable lets the reader of a page sort by any column, and filter a long table.
+	Sortable bool
 }
 
 // A Column heads a table's column.
@@ -82,6 +115,9 @@ type Fact struct{ Label, Value string }
 // Notes are sentences, each on its own.
 type Notes []string
 
+// Links lead to other pages. Pages and Slack show them, and Slack needs absolute URLs.
+type Links []Text
+
 // Stats are the few figures that a reader should see first.
 type Stats []Stat
 
@@ -96,10 +132,29 @@ type Stat struct {
 type Finding struct {
 	Title    Text
 	Evidence string
-	// Change is a setting as it would be typed, and Advice a sentence.
-	Change, Advice string
+	// Change is a setting as it would be typed, and nothing else, since it gets copied.
+	// Current is the setting's value now, if that is known.
+	Change, Current string
+	// Advice is a sentence.
+	Advice string
 	// Facts are left out where space is short.
 	Facts Facts
+	Links Links
+}
+
+// Advise sets the finding's change. A nil one leaves it as it is.
+func (f *Finding) Advise(c *engine.Change) {
+	if c != nil {
+		f.Change, f.Current = c.Typed(), c.Current
+	}
+}
+
+// changeLabel stands before the change.
+func (f Finding) changeLabel() string {
+	if f.Current == "" {
+		return "Change"
+	}
+	return "Change (now " + f.Current + ")"
 }
 
 // Detail holds blocks that are left out where space is short.
@@ -113,11 +168,13 @@ func (Facts) block()   {}
 func (Notes) block()   {}
 func (Stats) block()   {}
 func (Finding) block() {}
+func (Links) block()   {}
+func (Form) block()    {}
 func (Detail) block()  {}
 func (Brief) block()   {}
 
 // room says what a format can show.
-type room struct{ detail, charts bool }
+type room struct{ detail, charts, links, forms bool }
 
 // sections returns what fits: no Detail or Brief is left, and no empty section.
 func (r room) sections(d Document) (all []Section) {
@@ -139,6 +196,14 @@ func (r room) blocks(blocks []Block) (all []Block) {
 		case Brief:
 			if !r.detail {
 				all = append(all, r.blocks(b)...)
+			}
+		case Links:
+			if r.links && len(b) > 0 {
+				all = append(all, b)
+			}
+		case Form:
+			if r.forms {
+				all = append(all, b)
 			}
 		case Chart:
 			if r.charts {

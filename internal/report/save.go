@@ -53,11 +53,16 @@ type chartFolder struct {
 // save returns the image's address, relative to the Markdown file.
 func (f *chartFolder) save(c Chart) (string, error) {
 	title, _ := c.caption()
-	words := strings.FieldsFunc(strings.ToLower(title), func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-	name := fmt.Sprintf("chart-%02d-%.60s.svg", len(f.saved)+1, strings.Join(words, "-"))
+	name := fmt.Sprintf("chart-%02d-%.60s.svg", len(f.saved)+1, slug(title))
 	f.saved = append(f.saved, name)
 	_, err := files.Save(files.Output{Path: filepath.Join(f.path, name), Recognize: ownChart, Write: func(w io.Writer) error { return writeImage(w, c) }})
 	return url.PathEscape(filepath.Base(f.path)) + "/" + name, err
+}
+
+// slug joins a title's words of ASCII letters and digits with hyphens.
+func slug(title string) string {
+	isSeparator := func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	return strings.Join(strings.FieldsFunc(strings.ToLower(title), isSeparator), "-")
 }
 
 // removeOthers removes the charts of an earlier report, which would pass for this one's.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (a Axis) fit(values []float64) scale {
 	switch {
 	case a.Time:
 		s.high = max(s.high, s.low+1)
-		s.ticks = timeTicks(s.low, s.high)
+		s.ticks = a.timeTicks(s.low, s.high)
 	case a.Log:
 		// The lowest value stays clear of the end, where those not above 0 lie.
 		first, last := math.Ceil(math.Log10(s.low))-1, math.Ceil(math.Log10(s.high))
@@ -83,7 +84,13 @@ func (a Axis) tick(v float64) Mark {
 	}
 }
 
-func timeTicks(from, to float64) (ticks []Mark) {
+// time returns the time at a place on the axis.
+func (a Axis) time(at float64) time.Time {
+	return time.UnixMilli(int64(math.Round(at * 1000))).In(cmp.Or(a.Zone, time.UTC))
+}
+
+// timeTicks lie at round times of the axis' zone.
+func (a Axis) timeTicks(from, to float64) (ticks []Mark) {
 	const minute, hour, day = 60, 3600, 86400
 	step := math.Ceil((to-from)/mostTicks/(7*day)) * 7 * day
 	for _, round := range []float64{15, 30, minute, 2 * minute, 5 * minute, 15 * minute, 30 * minute, hour, 2 * hour, 4 * hour, 6 * hour, 12 * hour, day, 2 * day} {
@@ -92,16 +99,26 @@ func timeTicks(from, to float64) (ticks []Mark) {
 			break
 		}
 	}
-	for at := math.Ceil(from/step) * step; at <= to; at += step {
+	// A clock's reading is counted in seconds as if it were in UTC.
+	_, offset := a.time(from).Zone()
+	for reading := math.Ceil((from+float64(offset))/step) * step; ; reading += step {
+		c := time.Unix(int64(reading), 0).UTC()
+		at := At(time.Date(c.Year(), c.Month(), c.Day(), c.Hour(), c.Minute(), c.Second(), 0, cmp.Or(a.Zone, time.UTC)))
+		if at > to {
+			return ticks
+		}
+		// When clocks are changed, a reading is skipped or comes twice.
+		if at < from || len(ticks) > 0 && at-ticks[len(ticks)-1].Value < step/2 {
+			continue
+		}
 		layout := "15:04"
-		if math.Mod(at, day) == 0 {
+		if math.Mod(reading, day) == 0 {
 			layout = "Jan 2"
 		} else if step < minute {
 			layout = time.TimeOnly
 		}
-		ticks = append(ticks, Mark{time.Unix(int64(at), 0).UTC().Format(layout), at})
+		ticks = append(ticks, Mark{a.time(at).Format(layout), at})
 	}
-	return ticks
 }
 
 // place maps v to a length between from and to. What lies beyond stays at the ends.

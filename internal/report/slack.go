@@ -61,11 +61,14 @@ func writeSlack(w io.Writer, d Document) error {
 		lines = append(lines, []span{{text: "⚠️ " + warning}})
 	}
 	s.section(lines)
-	for _, section := range (room{}).sections(d) {
+	for _, section := range (room{links: true}).sections(d) {
 		s.add(slackBlock{Type: "divider"})
 		lines = [][]span{{{section.Title, "*"}}}
 		for _, block := range section.Blocks {
 			s.section(append(lines, slackLinesOf(block)...))
+			if links, ok := block.(Links); ok {
+				s.links(links)
+			}
 			lines = nil
 		}
 	}
@@ -136,7 +139,7 @@ func slackLinesOf(block Block) (lines [][]span) {
 	case Finding:
 		lines = [][]span{{{text: b.Title.Tone.icon()}, {b.Title.Text, "*"}}, {{text: b.Evidence}}}
 		if b.Change != "" {
-			lines = append(lines, []span{{text: "Change "}, {b.Change, "`"}})
+			lines = append(lines, []span{{text: b.changeLabel() + " "}, {b.Change, "`"}})
 		}
 		lines = append(lines, []span{{text: b.Advice}})
 	}
@@ -181,6 +184,25 @@ func (s *slackWriter) section(lines [][]span) {
 		literal = literal || slackMarkup.MatchString(without)
 	}
 	flush()
+}
+
+// links adds a section of its own, as one with a user's text may have to be plain text, which has no links.
+func (s *slackWriter) links(links Links) {
+	var parts []string
+	size := 0
+	for _, l := range links {
+		address := strings.NewReplacer("&", "&amp;", "<", "%3C", ">", "%3E", "|", "%7C").Replace(OneLine(l.Link))
+		part := "<" + address + "|" + s.fit(l.Text, slackHeader) + ">"
+		if size += len(part) + len(" · "); size > slackSection {
+			s.omitted++
+			break
+		}
+		parts = append(parts, part)
+	}
+	text := slackText{Type: "mrkdwn", Text: strings.Join(parts, " · "), Verbatim: true}
+	if text.Text != "" && !s.add(slackBlock{Type: "section", Text: &text}) {
+		s.omitted++
+	}
 }
 
 // add reports whether there was room, besides that for a note of the cuts.

@@ -29,6 +29,8 @@ type canvas struct {
 	r chartdraw.Renderer
 	// raster is an image element to go under all else, which the library cannot write.
 	raster string
+	// hover, unless nil, returns what a page shows under the pointer.
+	hover func() hover
 }
 
 func newCanvas(height int) *canvas { return &canvas{r: chartdraw.SVG(chartWidth, height)} }

@@ -89,7 +89,7 @@ func textBlock(block Block) (lines []string) {
 	case Finding:
 		lines = append(lines, b.Title.Tone.style().Render("* "+OneLine(b.Title.Text)), hang("  ", b.Evidence))
 		if b.Change != "" {
-			lines = append(lines, hang("  "+lipgloss.NewStyle().Bold(true).Render("Change")+" ", b.Change))
+			lines = append(lines, hang("  "+lipgloss.NewStyle().Bold(true).Render(OneLine(b.changeLabel()))+" ", b.Change))
 		} else if b.Advice != "" {
 			lines = append(lines, hang("  ", b.Advice))
 		}

@@ -114,9 +114,7 @@ func (f Finding) block() report.Finding {
 	if f.Kind == Fault {
 		block.Title.Tone = report.Bad
 	}
-	if f.Change != nil {
-		block.Change = f.Change.String()
-	}
+	block.Advise(f.Change)
 	facts := report.Facts{{Label: "Servers", Value: report.List(f.Replicas, 3)}, {Label: "Trade-off", Value: f.TradeOff}, {Label: "Confirm", Value: f.Confirm}}
 	block.Facts = slices.DeleteFunc(facts, func(f report.Fact) bool { return f.Value == "" })
 	return block

@@ -25,7 +25,6 @@ import (
 const layoutFaults = `(() => {
 	document.querySelectorAll('details').forEach(d => d.open = true);
 	const faults = [], width = document.documentElement.clientWidth, say = (what, e) => faults.push(what + ': ' + e.outerHTML.slice(0, 120));
-	if (document.scripts.length) faults.push('the page has a script');
 	for (const e of document.querySelectorAll('html, body *:not(svg *)')) {
 		if (e.getBoundingClientRect().right > width + 1 || !e.form && e.clientWidth && e.scrollWidth > e.clientWidth + 1) say('too wide', e);
 	}
