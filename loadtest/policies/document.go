@@ -95,6 +95,9 @@ func (c *Comparison) warnings() (all []string) {
 			all = append(all, fmt.Sprintf("%s: %d of %s failed and are in no latency, so it ranks below the runs that met the objective for errors.",
 				c.name(r), r.Failed, report.Plural(r.Failed+r.OK, "request")))
 		}
+		if r.Cut > 0 {
+			all = append(all, c.cutWarning(r))
+		}
 	}
 	if len(c.SkippedFolders) > 0 {
 		all = append(all, "Skipped for want of run_window.json or metrics.jsonl: "+report.List(c.SkippedFolders, 8)+".")
@@ -102,24 +105,48 @@ func (c *Comparison) warnings() (all []string) {
 	return all
 }
 
+func (c *Comparison) cutWarning(r *Row) string {
+	warning := fmt.Sprintf("%s: the end of the run cut %d of %s, which the tables leave out.", c.name(r), r.Cut, report.Plural(r.Total, "request"))
+	if title, unit := c.RankBy.describe(); r.RankedIsLowerBound {
+		warning += fmt.Sprintf(" With the time that they had already taken its %s is %s, and it is ranked by that.", title, r.ranked(unit).Text)
+	}
+	return warning
+}
+
+// ranked shows the figure that the row is ranked by.
+func (r *Row) ranked(unit catalog.Unit) report.Text {
+	text := show(r.Ranked, unit)
+	if r.RankedIsLowerBound {
+		text.Text = "at least " + text.Text
+	}
+	return text
+}
+
 func (c *Comparison) headline(loads [][]*Row) report.Text {
 	title, unit := c.RankBy.describe()
-	var leaders []string
+	var (
+		leaders []string
+		tone    report.Tone
+	)
 	for _, rows := range loads {
 		if len(rows) < 2 || rows[1].Rank == nil {
 			continue
 		}
-		first, second := show(c.RankBy.figure(rows[0]), unit).Text, show(c.RankBy.figure(rows[1]), unit).Text
+		first, second := rows[0].ranked(unit).Text, rows[1].ranked(unit).Text
 		leader := fmt.Sprintf("%s ranks first: its %s is %s, against %s for %s.", c.name(rows[0]), title, first, second, rows[1].Policy)
 		if *rows[1].Rank == 1 {
 			leader = fmt.Sprintf("%s ties with %s: their %s is %s.", c.name(rows[0]), rows[1].Policy, title, first)
+		}
+		if isInDoubt := rows[0].Cut > 0 && !rows[1].Unreliable && rows[0].worstCase > *rows[1].Ranked; isInDoubt && c.RankBy != ByHitRatio {
+			leader += fmt.Sprintf(" That is not settled: the order depends on its %s. Run longer, or with --requests.", report.Plural(rows[0].Cut, "cut request"))
+			tone = report.Unsure
 		}
 		leaders = append(leaders, leader)
 	}
 	if len(leaders) == 0 {
 		return report.Text{Text: "Nothing to rank: no two runs of one load give their " + title + ".", Tone: report.Unsure}
 	}
-	return report.Text{Text: strings.Join(leaders, " ")}
+	return report.Text{Text: strings.Join(leaders, " "), Tone: tone}
 }
 
 // table has a row of figures for each run, after its name.
@@ -135,7 +162,7 @@ func table(rows []*Row, name func(*Row) string, titles []string, figures func(*R
 }
 
 func ranking(rows []*Row) report.Table {
-	titles := []string{"Rank", "OK", "Failed", "TTFT p90", "TPOT p90", "End-to-end p90", "Hit ratio"}
+	titles := []string{"Rank", "OK", "Failed", "Cut", "TTFT p90", "TPOT p90", "End-to-end p90", "Hit ratio"}
 	return table(rows, func(r *Row) string { return r.Policy }, titles, func(r *Row) []report.Text {
 		rank, failed := report.Text{Text: "none", Tone: report.Muted}, count(r.Failed)
 		if r.Rank != nil {
@@ -144,7 +171,7 @@ func ranking(rows []*Row) report.Table {
 		if r.Unreliable {
 			failed.Tone = report.Bad
 		}
-		return []report.Text{rank, count(r.OK), failed, seconds(r.TTFTP90), seconds(r.TPOTP90), seconds(r.E2EP90), show(r.HitRatio, catalog.Ratio)}
+		return []report.Text{rank, count(r.OK), failed, count(r.Cut), seconds(r.TTFTP90), seconds(r.TPOTP90), seconds(r.E2EP90), show(r.HitRatio, catalog.Ratio)}
 	})
 }
 
@@ -152,10 +179,9 @@ func (c *Comparison) bars(rows []*Row) report.Bars {
 	title, unit := c.RankBy.describe()
 	b := report.Bars{Title: "By " + title + ", best first"}
 	for _, r := range rows {
-		v := c.RankBy.figure(r)
-		bar := report.Bar{Label: r.Policy, Text: show(v, unit)}
-		if v != nil {
-			bar.Value = new(figure.Exactly(*v))
+		bar := report.Bar{Label: r.Policy, Text: r.ranked(unit)}
+		if r.Ranked != nil {
+			bar.Value = new(figure.Exactly(*r.Ranked))
 		}
 		if r.Unreliable {
 			bar.Text = report.Text{Text: bar.Text.Text + ", " + strconv.Itoa(r.Failed) + " failed", Tone: report.Bad}

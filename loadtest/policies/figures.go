@@ -41,7 +41,7 @@ func quotient(a, b *float64) *float64 {
 
 // successes yields the requests that figures are taken from, in order of dispatch.
 func (r *run) successes(yield func(*request) bool) {
-	for _, q := range r.requests {
+	for q := range r.requests.all {
 		if q.outcome == succeeded && !yield(q) {
 			return
 		}
@@ -49,7 +49,7 @@ func (r *run) successes(yield func(*request) bool) {
 }
 
 func (r *run) percentiles(of func(*request) float64) (p50, p90, p99 *float64) {
-	s := sample{values: make([]float64, 0, len(r.requests))}
+	s := sample{values: make([]float64, 0, r.count)}
 	for q := range r.successes {
 		s.add(of(q))
 	}
@@ -85,15 +85,14 @@ type interference struct {
 	AloneP90      *float64 `json:"tpot_p90_clean_s"`
 }
 
-func (r *run) interference(p prefills) interference {
+func (r *run) interference() interference {
 	var groups [overlapped + 1]sample
 	for q := range r.successes {
-		q.overlap = p.during(q, q.firstToken, q.finish)
-		groups[q.overlap].add(q.tpot)
+		groups[r.prefills.during(q, q.firstToken, q.finish)].add(q.tpot)
 	}
 	with, without := &groups[overlapped], &groups[alone]
 	f := interference{
-		Estimated: p.estimated, Overlapped: len(with.values), Alone: len(without.values),
+		Estimated: r.prefills.estimated, Overlapped: len(with.values), Alone: len(without.values),
 		OverlappedP90: with.percentile(90), AloneP90: without.percentile(90),
 	}
 	f.Index = quotient(f.OverlappedP90, f.AloneP90)
@@ -134,81 +133,6 @@ func (r *run) hotspot() hotspot {
 	return h
 }
 
-// sharedBy is the number of sessions from which a block counts as shared.
-const sharedBy = 4
-
-// reuse splits cached tokens by who had used their block.
-type reuse struct {
-	Cached    *int64          `json:"cached_tokens"`
-	Tokens    *split[int64]   `json:"tokens"`
-	Fractions *split[float64] `json:"fractions"`
-}
-
-type split[T int64 | float64] struct {
-	// Intra is of the same session's earlier requests, and Cross of another's.
-	Intra        T `json:"intra"`
-	Cross        T `json:"cross"`
-	Shared       T `json:"shared"`
-	Unclassified T `json:"unclassified"`
-}
-
-// users are the first sessions to use a block, in the order that they did.
-type users struct {
-	sessions [sharedBy - 1]int32
-	// count is sharedBy if there are more. soFar of them have used it as yet.
-	count, soFar int8
-}
-
-func (u *users) index(session int32) int8 {
-	return int8(slices.Index(u.sessions[:min(u.count, sharedBy-1)], session))
-}
-
-func (r *run) reuse() reuse {
-	if !r.reportsCached {
-		return reuse{}
-	}
-	blocks := make([]users, r.distinctBlocks)
-	for q := range r.successes {
-		for _, b := range r.blocks[q.from:q.to] {
-			if u := &blocks[b]; u.count < sharedBy && u.index(q.session) < 0 {
-				if u.count++; u.count < sharedBy {
-					u.sessions[u.count-1] = q.session
-				}
-			}
-		}
-	}
-	var (
-		tokens split[int64]
-		cached int64
-	)
-	for q := range r.successes {
-		left := int64(q.cached)
-		cached += left
-		for _, b := range r.blocks[q.from:q.to] {
-			part := min(left, int64(r.blockTokens))
-			switch u := &blocks[b]; {
-			case u.count == sharedBy:
-				tokens.Shared += part
-			case u.index(q.session) < u.soFar:
-				tokens.Intra += part
-			case u.soFar > 0:
-				tokens.Cross += part
-			}
-			left -= part
-		}
-		for _, b := range r.blocks[q.from:q.to] {
-			u := &blocks[b]
-			u.soFar = max(u.soFar, u.index(q.session)+1)
-		}
-	}
-	tokens.Unclassified = cached - tokens.Intra - tokens.Cross - tokens.Shared
-	u := reuse{Cached: &cached, Tokens: &tokens}
-	if all := float64(cached); all > 0 {
-		u.Fractions = &split[float64]{float64(tokens.Intra) / all, float64(tokens.Cross) / all, float64(tokens.Shared) / all, float64(tokens.Unclassified) / all}
-	}
-	return u
-}
-
 // A Cause is why a request was slow to its first token.
 type Cause string
 
@@ -232,31 +156,24 @@ type failures struct {
 	Limit float64 `json:"ttft_limit_s,omitempty"`
 }
 
-type slowRequest struct {
-	*request
-	cause Cause
-}
-
-func (r *run) failures(limit float64, p prefills, h hotspot) failures {
+func (r *run) failures(limit float64, h hotspot) failures {
 	f := failures{Counts: map[Cause]int{}, Limit: limit}
 	for q := range r.successes {
 		if q.ttft > limit {
-			cause := r.cause(q, p, h)
-			r.slow = append(r.slow, slowRequest{q, cause})
-			f.Counts[cause]++
+			f.Counts[r.cause(q, h)]++
 			f.Slow++
 		}
 	}
 	return f
 }
 
-func (r *run) cause(q *request, p prefills, h hotspot) Cause {
+func (r *run) cause(q *request, h hotspot) Cause {
 	switch uncached := q.input - q.cached; {
-	case q.preempted:
+	case r.preempted[q.number]:
 		return Preempted
 	case r.reportsCached && uncached >= largeMiss && q.cached < uncached:
 		return LargeCacheMiss
-	case p.during(q, q.dispatch, q.firstToken) == overlapped:
+	case r.prefills.during(q, q.dispatch, q.firstToken) == overlapped:
 		return PrefillContention
 	case q.worker != noWorker && *h.Workers[q.worker].TTFTP90 > 2**h.Median:
 		return HotWorker

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 
 	"gpubooster/internal/catalog"
@@ -85,7 +86,11 @@ type Row struct {
 	FailureCounts map[Cause]int `json:"failure_counts"`
 
 	// Rank counts from 1 among the runs of one Load. It is nil without the ranking's figure.
-	Rank   *int   `json:"rank"`
+	Rank *int `json:"rank"`
+	// Ranked is the figure that it is ranked by. It is a lower bound if cut requests raised it above that of the successes.
+	Ranked             *float64 `json:"ranked_figure"`
+	RankedIsLowerBound bool     `json:"ranked_figure_is_lower_bound,omitempty"`
+
 	Load   string `json:"load,omitempty"`
 	Folder string `json:"folder"`
 	Failed int    `json:"n_failed"`
@@ -101,6 +106,8 @@ type Row struct {
 	WorkerMax             *float64 `json:"worker_ttft_p90_max_s"`
 	Warnings              []string `json:"warnings,omitempty"`
 
+	// worstCase is the ranked latency if no cut request would ever have ended.
+	worstCase    float64
 	interference interference
 	hotspot      hotspot
 	reuse        reuse
@@ -108,8 +115,10 @@ type Row struct {
 }
 
 // Compare works out the figures of each run in dir, and writes that run's files.
-// It holds one run in memory at a time.
+// It keeps one run at a time in a temporary file.
 func Compare(ctx context.Context, dir string, o Options) (*Comparison, error) {
+	// What stays in memory is a few large tables without pointers, so collecting often costs little.
+	defer debug.SetGCPercent(debug.SetGCPercent(20))
 	if err := o.check(); err != nil {
 		return nil, err
 	}
@@ -122,19 +131,36 @@ func Compare(ctx context.Context, dir string, o Options) (*Comparison, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		r, err := s.read(folder, o)
+		row, err := s.analyze(folder, o)
 		if err != nil {
 			return nil, err
-		}
-		row := r.analyze(o)
-		if err := r.write(filepath.Join(o.OutDir, folder, "joined"), row); err != nil {
-			return nil, fmt.Errorf("%w; --out-dir names another place for the files", err)
 		}
 		c.Rows = append(c.Rows, row)
 	}
 	c.nameApart()
 	c.rank()
 	return c, nil
+}
+
+// analyze returns the row of one run, and writes its files.
+func (s *sweep) analyze(folder string, o Options) (*Row, error) {
+	requests, err := newSpool()
+	if err != nil {
+		return nil, fmt.Errorf("%w; TMPDIR names another folder for temporary files", err)
+	}
+	defer requests.close()
+	r, err := s.read(folder, requests, o)
+	if err != nil {
+		return nil, err
+	}
+	row := r.analyze(o)
+	if requests.err != nil {
+		return nil, requests.err
+	}
+	if err := r.write(filepath.Join(o.OutDir, folder, "joined"), row); err != nil {
+		return nil, fmt.Errorf("%w; --out-dir names another place for the files", err)
+	}
+	return row, nil
 }
 
 func (o Options) check() error {
@@ -152,8 +178,8 @@ func (o Options) check() error {
 }
 
 func (r *run) analyze(o Options) *Row {
-	row := &Row{Policy: r.policy(), Load: r.load(), Folder: r.folder, Total: len(r.requests), Skipped: r.skipped.Records}
-	for _, q := range r.requests {
+	row := &Row{Policy: r.policy(), Load: r.load(), Folder: r.folder, Total: r.count, Skipped: r.skipped.Records}
+	for q := range r.requests.all {
 		switch q.outcome {
 		case succeeded:
 			row.OK++
@@ -180,12 +206,12 @@ func (r *run) analyze(o Options) *Row {
 		slow = 2 * *row.TTFTP90
 	}
 
-	prefills := r.prefills()
-	row.interference, row.hotspot, row.reuse = r.interference(prefills), r.hotspot(), r.reuse()
-	row.failures = r.failures(slow, prefills, row.hotspot)
+	row.HitRatio, row.hotspot, row.reuse = r.hitRatio(), r.hotspot(), r.reuse()
+	r.allowForCuts(row, o.RankBy)
+	r.prefills = r.findPrefills()
+	row.interference, row.failures = r.interference(), r.failures(slow, row.hotspot)
 	row.failures.Errors = row.Failed
 
-	row.HitRatio = r.hitRatio()
 	row.Interference, row.InterferenceEstimated = row.interference.Index, row.interference.Estimated
 	row.Hotspot, row.WorkerMedian, row.WorkerMax = row.hotspot.Index, row.hotspot.Median, row.hotspot.Max
 	if f := row.reuse.Fractions; f != nil {
@@ -211,8 +237,8 @@ func (c *Comparison) nameApart() {
 	slices.SortStableFunc(c.Rows, func(a, b *Row) int { return cmp.Compare(a.Policy, b.Policy) })
 }
 
-// figure returns what a row is ranked by.
-func (by Ranking) figure(r *Row) *float64 {
+// ofSuccesses returns the ranking's figure over the successful requests.
+func (by Ranking) ofSuccesses(r *Row) *float64 {
 	switch by {
 	case ByTTFT:
 		return r.TTFTP90
@@ -229,7 +255,7 @@ func (by Ranking) figure(r *Row) *float64 {
 func (by Ranking) compare(a, b *Row) int {
 	tier := func(r *Row) int {
 		switch {
-		case by.figure(r) == nil:
+		case r.Ranked == nil:
 			return 2
 		case r.Unreliable:
 			return 1
@@ -238,12 +264,12 @@ func (by Ranking) compare(a, b *Row) int {
 		}
 	}
 	switch {
-	case tier(a) != tier(b) || by.figure(a) == nil:
+	case tier(a) != tier(b) || a.Ranked == nil:
 		return tier(a) - tier(b)
 	case by == ByHitRatio:
-		return cmp.Compare(*by.figure(b), *by.figure(a))
+		return cmp.Compare(*b.Ranked, *a.Ranked)
 	default:
-		return cmp.Compare(*by.figure(a), *by.figure(b))
+		return cmp.Compare(*a.Ranked, *b.Ranked)
 	}
 }
 
@@ -268,7 +294,7 @@ func (c *Comparison) rank() {
 		for i, r := range rows {
 			if i > 0 && c.RankBy.compare(rows[i-1], r) == 0 {
 				r.Rank = rows[i-1].Rank
-			} else if c.RankBy.figure(r) != nil {
+			} else if r.Ranked != nil {
 				r.Rank = new(i + 1)
 			}
 		}

@@ -149,7 +149,7 @@ func TestFiguresByHand(t *testing.T) {
 	// TTFTs are .5 1 1 2 2 3 3 12, TPOTs .01 .01 .02 .02 .02 .03 .04 .05, and latencies
 	// 2 3 4 5 6 8 10 13. The percentiles lie at ranks 3.5, 6.3 and 6.93.
 	want := &Row{
-		Policy: "p", Folder: "p", Rank: new(1), OK: 8, Total: 9, Failed: 1, Unreliable: true,
+		Policy: "p", Folder: "p", Rank: new(1), Ranked: new(10.9), OK: 8, Total: 9, Failed: 1, Unreliable: true,
 		TTFTP50: new(2.0), TTFTP90: new(5.7), TTFTP99: new(11.37), TPOTP50: new(0.02), TPOTP90: new(0.043), TPOTP99: new(0.0493),
 		E2EP50: new(5.5), E2EP90: new(10.9), E2EP99: new(12.79), HitRatio: new(3148.0 / 15000),
 		Interference: new(0.049 / 0.025), InterferenceEstimated: true,
@@ -317,29 +317,86 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func spooled(t interface{ Fatal(...any) }, requests ...*request) *spool {
+	s, err := newSpool()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, q := range requests {
+		s.add(q)
+	}
+	if err := s.sort(); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestReuseIsTheSameInAnyNumberOfPasses(t *testing.T) {
+	dir := folder{}.withRun("p", records).save(t)
+	requests, err := newSpool()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer requests.close()
+	r, err := (&sweep{dir: dir}).read("p", requests, options(dir))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, passes := range []uint64{1, 2, 7} {
+		if got := r.splitTokens(passes); got != (split[int64]{Intra: 512, Cross: 512, Shared: 1536}) {
+			t.Errorf("%d passes: %+v", passes, got)
+		}
+	}
+}
+
+func TestCutRequestsCount(t *testing.T) {
+	served := func(n int, e2e float64) string {
+		return strings.Repeat(record("a1", 0, 100, e2e/2, e2e, 0.01, 10, 0, ""), n)
+	}
+	cutAfter := func(n int, waited float64) string {
+		return strings.Repeat(fmt.Sprintf(`{"request_id":"c","endpoint_url":"http://127.0.0.1:8000","t_dispatch_unix":%g,"t_finish_unix":200,"error":"cut","cause":"cut"}`+"\n", 200-waited), n)
+	}
+	for _, by := range []Ranking{ByE2E, ByTTFT} {
+		c, _ := compare(t, folder{}.withRun("fair", served(20, 4)+cutAfter(1, 1)).withRun("starving", served(14, 1)+cutAfter(6, 60)), func(o *Options) { o.RankBy = by })
+		fair, starving, d := c.Rows[0], c.Rows[1], c.Document()
+		if *fair.Rank != 1 || fair.RankedIsLowerBound || *starving.Rank != 2 || *starving.Ranked != 60 || *starving.E2EP90 != 1 {
+			t.Errorf("by %s: %+v and %+v", by, fair, starving)
+		}
+		if !strings.Contains(strings.Join(d.Warnings, " "), "starving: the end of the run cut 6 of 20") || d.Headline.Tone == report.Unsure {
+			t.Errorf("by %s: %q, %q", by, d.Warnings, d.Headline.Text)
+		}
+	}
+	c, _ := compare(t, folder{}.withRun("fair", served(20, 4)).withRun("young", served(10, 3)+cutAfter(10, 2)))
+	if headline := c.Document().Headline.Text; !strings.Contains(headline, "not settled") {
+		t.Error(headline)
+	}
+}
+
 func TestOverlapAgreesWithEveryPair(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		moment := func(most int) float64 { return float64(rapid.IntRange(0, most).Draw(t, "time")) }
-		r := &run{workers: 1}
-		for range rapid.IntRange(1, 8).Draw(t, "requests") {
-			q := &request{dispatch: moment(30)}
+		var requests []*request
+		for i := range rapid.Int32Range(1, 8).Draw(t, "requests") {
+			q := &request{number: i, dispatch: moment(30)}
 			q.firstToken = q.dispatch + moment(6)
 			q.finish = q.firstToken + moment(6)
-			r.requests = append(r.requests, q)
+			requests = append(requests, q)
 		}
-		estimated := r.prefills()
+		r := &run{workers: 1, requests: spooled(t, requests...)}
+		defer r.requests.close()
+		estimated := r.findPrefills()
 		var steps []span // Each has its time as its start.
 		r.logged = make([][]span, 1)
 		for range rapid.IntRange(0, 12).Draw(t, "steps") {
-			s := span{start: moment(40), owner: rapid.SampledFrom(append(r.requests, nil)).Draw(t, "owner")}
+			s := span{start: moment(40), owner: rapid.Int32Range(stranger, int32(len(requests))-1).Draw(t, "owner")}
 			steps, r.logged[0] = append(steps, s), append(r.logged[0], instant(s.start, s.owner))
 		}
-		logged := r.prefills()
-		for _, q := range r.requests {
+		logged := r.findPrefills()
+		for _, q := range requests {
 			for _, times := range [][2]float64{{q.dispatch, q.firstToken}, {q.firstToken, q.finish}} {
 				from, to := times[0], times[1]
-				bySpans := slices.ContainsFunc(r.requests, func(o *request) bool { return o != q && min(to, o.firstToken) > max(from, o.dispatch) })
-				bySteps := slices.ContainsFunc(steps, func(s span) bool { return s.owner != q && from <= s.start && s.start <= to })
+				bySpans := slices.ContainsFunc(requests, func(o *request) bool { return o != q && min(to, o.firstToken) > max(from, o.dispatch) })
+				bySteps := slices.ContainsFunc(steps, func(s span) bool { return s.owner != q.number && from <= s.start && s.start <= to })
 				if bySpans != (estimated.during(q, from, to) == overlapped) || bySteps != (logged.during(q, from, to) == overlapped) {
 					t.Fatalf("%+v from %g to %g: want %v and %v", q, from, to, bySpans, bySteps)
 				}
@@ -364,7 +421,9 @@ func FuzzSteps(f *testing.F) {
 		if l.count()+l.skipped.count != lines {
 			t.Errorf("%d steps and %d skipped of %d lines", l.count(), l.skipped.count, lines)
 		}
-		(&run{workers: 4}).join(l, requestIDs{"a1": {}})
+		r := &run{workers: 4, requests: spooled(t)}
+		defer r.requests.close()
+		r.join(l, requestIDs{"a1": 0})
 	})
 }
 

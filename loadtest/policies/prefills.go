@@ -7,15 +7,18 @@ import (
 	"sort"
 )
 
-// A span is a time in which a worker did prefill for a request, or with a nil
-// owner for one that the run has no record of. Its ends are not part of it.
+// A span is a time in which a worker did prefill for the request whose number is
+// its owner. Its ends are not part of it.
 type span struct {
 	start, end float64
-	owner      *request
+	owner      int32
 }
 
+// stranger is the number of any request that the run has no record of.
+const stranger = -1
+
 // instant returns the least span that holds a step's time.
-func instant(at float64, owner *request) span {
+func instant(at float64, owner int32) span {
 	return span{math.Nextafter(at, math.Inf(-1)), math.Nextafter(at, math.Inf(1)), owner}
 }
 
@@ -53,7 +56,7 @@ func (t timeline) busy(q *request, from, to float64) bool {
 		return false
 	}
 	i := t.latest[started-1]
-	if t.spans[i].owner == q {
+	if t.spans[i].owner == q.number {
 		i = t.rival[started-1]
 	}
 	return i >= 0 && t.spans[i].end > from
@@ -67,18 +70,30 @@ type prefills struct {
 	estimated bool
 }
 
-func (r *run) prefills() prefills {
+// estimatedSpans has a span from dispatch to first token for each request, by worker.
+func (r *run) estimatedSpans() [][]span {
+	hasSpan := func(q *request) bool { return q.worker != noWorker && q.firstToken > q.dispatch }
+	counts, spans := make([]int, r.workers), make([][]span, r.workers)
+	for q := range r.requests.all {
+		if hasSpan(q) {
+			counts[q.worker]++
+		}
+	}
+	for i, count := range counts {
+		spans[i] = make([]span, 0, count)
+	}
+	for q := range r.requests.all {
+		if hasSpan(q) {
+			spans[q.worker] = append(spans[q.worker], span{q.dispatch, q.firstToken, q.number})
+		}
+	}
+	return spans
+}
+
+func (r *run) findPrefills() prefills {
 	p, spans := prefills{estimated: r.logged == nil}, r.logged
 	if p.estimated {
-		spans = make([][]span, r.workers)
-		for i := range spans {
-			spans[i] = make([]span, 0, len(r.requests)/r.workers)
-		}
-		for _, q := range r.requests {
-			if q.worker != noWorker && q.firstToken > q.dispatch {
-				spans[q.worker] = append(spans[q.worker], span{q.dispatch, q.firstToken, q})
-			}
-		}
+		spans = r.estimatedSpans()
 	}
 	for _, s := range spans {
 		p.timelines = append(p.timelines, newTimeline(s))

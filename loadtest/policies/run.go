@@ -2,6 +2,7 @@ package policies
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -23,19 +24,21 @@ const (
 // A request is what is kept of a record. A time that is unknown is NaN, which
 // makes every comparison false.
 type request struct {
-	id string
-	// These are since 1970.
-	dispatch, firstToken, finish float64
+	id, session []byte
+	// blocks has the ids of a successful request's blocks, blockIDBytes for each.
+	blocks []byte
+	// These are since 1970. decided is when a router placed it.
+	dispatch, firstToken, finish, decided float64
 	// In an open loop ttft and e2e run from the planned send, as a run's own do.
+	// For a cut request these are what they had come to.
 	ttft, tpot, e2e float64
-	// blocks[from:to] of the run are its blocks.
-	from, to        int32
-	session, worker int32
-	input, cached   int32
-	outcome         outcome
-	preempted       bool
-	overlap         overlap
+	// number counts the run's requests from 0, in the order of the file.
+	number, worker int32
+	input, cached  int32
+	outcome        outcome
 }
+
+const blockIDBytes = 8
 
 // A run is one policy's part of a sweep.
 type run struct {
@@ -44,15 +47,9 @@ type run struct {
 	summary *result.Run
 	window  result.Window
 
-	// requests are in order of dispatch.
-	requests []*request
-	// decided has the time at which a router placed a request, if it logged one.
-	decided map[*request]*float64
-	// sessions has the name of each. A request that names none has one of its own.
-	sessions []string
-	// blocks are numbered from 0 to distinctBlocks.
-	blocks                      []int32
-	distinctBlocks, blockTokens int
+	requests *spool
+	// count is the number of requests, and blockIDs that of the ids in them.
+	count, blockIDs, blockTokens int
 	// reportsCached is false if no successful request says how much was cached.
 	// Otherwise one that does not say had nothing cached, as vLLM then omits the count.
 	reportsCached bool
@@ -61,7 +58,9 @@ type run struct {
 	// logged has the prefills of each worker's steps. It is nil without usable logs.
 	logged [][]span
 	steps  int
-	slow   []slowRequest
+	// preempted has the numbers of the requests that the logs say were.
+	preempted map[int32]bool
+	prefills  prefills
 
 	skipped  skipped
 	warnings []string
@@ -108,10 +107,10 @@ func (r *run) load() string {
 // A recordReader adds records to a run.
 type recordReader struct {
 	*run
-	workers   *workers
-	decisions map[string]decision
-	sessions  map[string]int32
-	numbers   map[int64]int32
+	workers    *workers
+	decisions  map[string]decision
+	anyDecided bool
+	blocks     []byte // Scratch space.
 	// ids is nil unless steps are to be joined.
 	ids     requestIDs
 	bad     badLines
@@ -120,8 +119,7 @@ type recordReader struct {
 }
 
 func (r *run) readRecords(path string, o Options, decisions map[string]decision, wantIDs bool) (ids requestIDs, err error) {
-	reader := recordReader{run: r, decisions: decisions, sessions: map[string]int32{}, numbers: map[int64]int32{}}
-	r.decided = map[*request]*float64{}
+	reader := recordReader{run: r, decisions: decisions}
 	if wantIDs {
 		reader.ids = requestIDs{}
 	}
@@ -141,19 +139,18 @@ func (r *run) readRecords(path string, o Options, decisions map[string]decision,
 	if reader.err != nil {
 		return nil, fmt.Errorf("%s: %w", path, reader.err)
 	}
-	if len(r.requests) == 0 && reader.bad.count > 0 {
+	if r.count == 0 && reader.bad.count > 0 {
 		// It is some other kind of file. A refusal says at which line.
 		_, err := result.ReadRecords(path, result.RefuseBadLines, func(*result.Record) {})
 		return nil, cmp.Or(err, fmt.Errorf("%s: %w", path, reader.bad.first))
 	}
-	r.distinctBlocks, r.skipped.Records = len(reader.numbers), reader.bad.count
-	slices.SortStableFunc(r.requests, func(a, b *request) int { return cmp.Compare(a.dispatch, b.dispatch) })
+	r.skipped.Records = reader.bad.count
 	reader.warnOfGaps()
-	return reader.ids, nil
+	return reader.ids, r.requests.sort()
 }
 
 func (r *recordReader) warnOfGaps() {
-	if len(r.requests) == 0 {
+	if r.count == 0 {
 		r.warn("Its %s is empty.", result.RecordsFile)
 	}
 	if r.bad.count > 0 {
@@ -166,7 +163,7 @@ func (r *recordReader) warnOfGaps() {
 	if r.misfits > 0 {
 		r.warn("The block ids of %s do not fit blocks of %d tokens, so reuse may be split wrongly. Check --block-tokens.", report.Plural(r.misfits, "record"), r.blockTokens)
 	}
-	if len(r.decisions) > 0 && len(r.decided) == 0 {
+	if len(r.decisions) > 0 && !r.anyDecided {
 		r.warn("No request_id in %s is that of a record.", routerFile)
 	}
 }
@@ -195,39 +192,47 @@ func (r *recordReader) add(c *result.Record) {
 		r.bad.add(err)
 		return
 	}
-	q := newRequest(c)
+	q := newRequest(c, r.window.End)
+	q.number = int32(r.count)
+	r.count++
 	endpoint := c.EndpointURL
 	d, found := r.decisions[c.RequestID]
 	if !found && c.ProxyID != nil {
 		d, found = r.decisions[*c.ProxyID]
 	}
 	if found {
-		endpoint, r.decided[q] = cmp.Or(d.URL, endpoint), d.At
+		endpoint, q.decided, r.anyDecided = cmp.Or(d.URL, endpoint), orNaN(d.At), true
 	}
 	worker, err := r.workers.of(endpoint)
 	if q.worker, r.err = int32(worker), cmp.Or(r.err, err); worker == noWorker {
 		r.skipped.NoWorker++
 	}
-	q.session = r.session(c.SessionID)
 	if q.outcome == succeeded {
 		r.reportsCached = r.reportsCached || c.CachedTokens != nil
-		r.addBlocks(q, c.BlockIDs)
+		r.addBlocks(&q, c.BlockIDs)
 	}
 	if r.ids != nil {
-		if r.ids[q.id] = q; c.ProxyID != nil {
-			r.ids[*c.ProxyID] = q
+		if r.ids[c.RequestID] = q.number; c.ProxyID != nil {
+			r.ids[*c.ProxyID] = q.number
 		}
 	}
-	r.requests = append(r.requests, q)
+	r.requests.add(&q)
 }
 
-func newRequest(c *result.Record) *request {
-	q := &request{
-		id: c.RequestID, input: int32(c.InputLength), tpot: orNaN(c.TPOT), ttft: orNaN(c.TTFT), e2e: orNaN(c.Latency),
-		dispatch: c.Dispatch, firstToken: c.Dispatch + orNaN(c.TTFT), finish: c.Finish,
+// newRequest takes the end of the run for that of a cut request that states none.
+func newRequest(c *result.Record, runEnd float64) request {
+	q := request{
+		id: []byte(c.RequestID), session: []byte(c.SessionID), input: int32(c.InputLength),
+		tpot: orNaN(c.TPOT), ttft: orNaN(c.TTFT), e2e: orNaN(c.Latency),
+		dispatch: c.Dispatch, firstToken: c.Dispatch + orNaN(c.TTFT), finish: c.Finish, decided: math.NaN(),
 	}
 	if c.FirstToken != nil {
 		q.firstToken = *c.FirstToken
+	}
+	if c.Cause == result.Cut {
+		q.cutAt(runEnd, c.ActualOutputTokens)
+	} else if c.Error != nil {
+		q.outcome = failed
 	}
 	if c.DispatchDelay != nil {
 		q.ttft, q.e2e = q.ttft+*c.DispatchDelay, q.e2e+*c.DispatchDelay
@@ -235,34 +240,26 @@ func newRequest(c *result.Record) *request {
 	if c.CachedTokens != nil {
 		q.cached = int32(*c.CachedTokens)
 	}
-	if c.Cause == result.Cut {
-		q.outcome = cut
-	} else if c.Error != nil {
-		q.outcome = failed
-	}
 	return q
 }
 
-func (r *recordReader) session(name string) int32 {
-	n, known := r.sessions[name]
-	if !known || name == "" {
-		n = int32(len(r.run.sessions))
-		r.sessions[name], r.run.sessions = n, append(r.run.sessions, name)
+// cutAt gives a request the latencies that it had come to when it was cut.
+func (q *request) cutAt(runEnd float64, outputTokens int) {
+	if q.outcome = cut; q.finish <= q.dispatch {
+		q.finish = max(runEnd, q.dispatch)
 	}
-	return n
+	if q.e2e = q.finish - q.dispatch; math.IsNaN(q.firstToken) {
+		q.ttft = q.e2e
+	}
+	q.tpot = (q.finish - q.firstToken) / float64(max(outputTokens, 1))
 }
 
 func (r *recordReader) addBlocks(q *request, ids []int64) {
-	q.from = int32(len(r.blocks))
+	r.blocks = r.blocks[:0]
 	for _, id := range ids {
-		n, known := r.numbers[id]
-		if !known {
-			n = int32(len(r.numbers))
-			r.numbers[id] = n
-		}
-		r.blocks = append(r.blocks, n)
+		r.blocks = binary.LittleEndian.AppendUint64(r.blocks, uint64(id))
 	}
-	q.to = int32(len(r.blocks))
+	q.blocks, r.blockIDs = r.blocks, r.blockIDs+len(ids)
 	// A server counts a few more or fewer tokens than a trace does, but not twice as many.
 	filled := float64(q.input) / float64(r.blockTokens)
 	if n := float64(len(ids)); r.summary.Scenario.BlockTokens == 0 && n > 0 && (n > 2*filled+1 || n < filled/2-1) {

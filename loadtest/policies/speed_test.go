@@ -42,6 +42,10 @@ func TestSpeedCompare(t *testing.T) {
 		if err != nil || c.Rows[0].OK != n {
 			t.Fatal(c, err)
 		}
-		t.Logf("%d records: %v, peak %.0f MiB", n, time.Since(start).Round(time.Millisecond), peertest.Mebibytes(os.Getpid(), "VmHWM"))
+		peak := peertest.Mebibytes(os.Getpid(), "VmHWM")
+		t.Logf("%d records: %v, peak %.0f MiB", n, time.Since(start).Round(time.Millisecond), peak)
+		if peak*(1<<20) > 100e6 {
+			t.Error("that is over 100 MB")
+		}
 	}
 }

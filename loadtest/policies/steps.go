@@ -150,26 +150,26 @@ func (l *stepLogs) within(w result.Window) *stepLogs {
 	return part
 }
 
-// requestIDs finds a request by its own id or by the one that the server gave it.
-type requestIDs map[string]*request
+// requestIDs finds the number of a request by its own id or by the one that the server gave it.
+type requestIDs map[string]int32
 
 // find also takes the names that vLLM makes of an id: with cmpl- or chatcmpl-
 // before it, and up to two parts after it.
-func (ids requestIDs) find(id string) *request {
+func (ids requestIDs) find(id string) int32 {
 	for range 3 {
-		if q := ids[id]; q != nil {
-			return q
+		if number, found := ids[id]; found {
+			return number
 		}
 		bare, isVLLM := strings.CutPrefix(strings.TrimPrefix(id, "chat"), "cmpl-")
 		if !isVLLM {
-			return nil
+			return stranger
 		}
-		if q := ids[bare]; q != nil {
-			return q
+		if number, found := ids[bare]; found {
+			return number
 		}
 		id = id[:strings.LastIndexByte(id, '-')]
 	}
-	return nil
+	return stranger
 }
 
 // join takes the prefills and preemptions from the logs, unless they cannot speak
@@ -186,8 +186,9 @@ func (r *run) join(logs *stepLogs, ids requestIDs) {
 		return
 	}
 	served, logged, joined := make([]bool, r.workers), make([][]span, r.workers), false
-	for _, q := range r.requests {
-		if q.outcome == succeeded && q.worker != noWorker {
+	r.preempted = map[int32]bool{}
+	for q := range r.successes {
+		if q.worker != noWorker {
 			served[q.worker] = true
 		}
 	}
@@ -199,11 +200,11 @@ func (r *run) join(logs *stepLogs, ids requestIDs) {
 		}
 		for _, s := range steps {
 			for _, e := range s.events {
-				q := ids.find(e.id.Value())
-				if joined = joined || q != nil; !e.preempted {
-					logged[i] = append(logged[i], instant(s.at, q))
-				} else if q != nil {
-					q.preempted = true
+				number := ids.find(e.id.Value())
+				if joined = joined || number != stranger; !e.preempted {
+					logged[i] = append(logged[i], instant(s.at, number))
+				} else {
+					r.preempted[number] = true
 				}
 			}
 		}

@@ -71,9 +71,9 @@ func (s *sweep) find(parent string) error {
 }
 
 // read loads a run and joins what the router and the engines logged to its requests.
-func (s *sweep) read(folder string, o Options) (r *run, err error) {
+func (s *sweep) read(folder string, requests *spool, o Options) (r *run, err error) {
 	dir := filepath.Join(s.dir, folder)
-	r = &run{folder: folder, summary: &result.Run{}}
+	r = &run{folder: folder, summary: &result.Run{}, requests: requests}
 	if r.window, err = textfile.Read(filepath.Join(dir, result.WindowFile), parseWindow); err != nil {
 		return nil, err
 	}

@@ -39,8 +39,13 @@ func known(v *float64) *float64 {
 
 func (r *run) line(q *request, workers []workerFigures) joinedLine {
 	l := joinedLine{
-		RequestID: q.id, SessionID: r.sessions[q.session], Outcome: [...]string{succeeded: "ok", failed: "failed", cut: "cut"}[q.outcome], Input: q.input,
-		Dispatch: q.dispatch, Decided: r.decided[q], TTFT: known(&q.ttft), TPOT: known(&q.tpot), E2E: known(&q.e2e), Preempted: q.preempted,
+		RequestID: string(q.id), SessionID: string(q.session), Outcome: [...]string{succeeded: "ok", failed: "failed", cut: "cut"}[q.outcome], Input: q.input,
+		Dispatch: q.dispatch, Decided: known(&q.decided), Preempted: r.preempted[q.number],
+	}
+	if q.outcome != cut {
+		l.TTFT, l.TPOT, l.E2E = known(&q.ttft), known(&q.tpot), known(&q.e2e)
+	} else if !math.IsNaN(q.firstToken) {
+		l.TTFT = known(&q.ttft)
 	}
 	if q.worker != noWorker {
 		l.Worker = workers[q.worker].Name
@@ -48,8 +53,8 @@ func (r *run) line(q *request, workers []workerFigures) joinedLine {
 	if r.reportsCached && q.outcome == succeeded {
 		l.Cached = &q.cached
 	}
-	if q.overlap != undecided {
-		l.Overlapped = new(q.overlap == overlapped)
+	if overlap := r.prefills.during(q, q.firstToken, q.finish); q.outcome == succeeded && overlap != undecided {
+		l.Overlapped = new(overlap == overlapped)
 	}
 	return l
 }
@@ -66,11 +71,13 @@ type windowSummary struct {
 func (r *run) write(dir string, row *Row) error {
 	in, workers := func(name string) string { return filepath.Join(dir, name) }, row.hotspot.Workers
 	_, err := files.Save(
-		linesFile(in("joined.jsonl"), r.requests, func(q *request) joinedLine { return r.line(q, workers) }),
-		linesFile(in("failure_label.jsonl"), r.slow, func(s slowRequest) joinedLine {
-			l := r.line(s.request, workers)
-			l.Label = s.cause
-			return l
+		r.linesFile(in("joined.jsonl"), func(q *request) (joinedLine, bool) { return r.line(q, workers), true }),
+		r.linesFile(in("failure_label.jsonl"), func(q *request) (l joinedLine, isSlow bool) {
+			if isSlow = q.outcome == succeeded && q.ttft > row.failures.Limit; isSlow {
+				l = r.line(q, workers)
+				l.Label = r.cause(q, row.hotspot)
+			}
+			return l, isSlow
 		}),
 		objectFile(in("interference_index.json"), row.interference),
 		objectFile(in("hotspot_index.json"), row.hotspot),
@@ -92,14 +99,22 @@ func objectFile[T interference | hotspot | reuse | failures | windowSummary](pat
 	}}
 }
 
-func linesFile[T any](path string, items []T, line func(T) joinedLine) files.Output {
-	return files.Output{Path: path, Recognize: files.Prefix(`{"request_id":"`), Write: func(w io.Writer) (err error) {
+// linesFile has a line for each request for which line returns true.
+func (r *run) linesFile(path string, line func(*request) (joinedLine, bool)) files.Output {
+	return files.Output{Path: path, Recognize: files.Prefix(`{"request_id":"`), Write: func(w io.Writer) error {
 		encoder := json.NewEncoder(w)
-		var l joinedLine
-		for i := 0; i < len(items) && err == nil; i++ {
-			l = line(items[i])
-			err = encoder.Encode(&l)
+		var (
+			l        joinedLine
+			isWanted bool
+		)
+		for q := range r.requests.all {
+			if l, isWanted = line(q); !isWanted {
+				continue
+			}
+			if err := encoder.Encode(&l); err != nil {
+				return err
+			}
 		}
-		return err
+		return r.requests.err
 	}}
 }
