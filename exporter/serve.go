@@ -27,12 +27,7 @@ func (e *Exporter) Serve(ctx context.Context, server *listen.Server, interval ti
 		return nil
 	})
 	if e.tap != nil {
-		group.Go(func() error {
-			defer e.tap.Close()
-			err := e.tap.Wait(ctx)
-			e.tap.Drain(e.tap.drain)
-			return err
-		})
+		group.Go(func() error { return e.tap.serve(ctx) })
 	}
 	return group.Wait()
 }

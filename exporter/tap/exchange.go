@@ -17,6 +17,7 @@ import (
 type exchange struct {
 	io.ReadCloser
 	meters     *meters
+	recorder   *Recorder
 	began      time.Time
 	generation bool
 	upload     upload
@@ -58,6 +59,9 @@ func (x *exchange) finish(client context.Context) {
 	x.stream.End()
 	reply, outcome := &x.stream.Reply, x.outcome(client.Err() != nil)
 	x.meters.requests[outcome].Inc()
+	if x.upload.captured != nil {
+		x.record(outcome)
+	}
 	if reply.Usage != nil {
 		x.meters.tokens.Add(float64(max(reply.Usage.Completion, 0)))
 	} else if x.streamed {
@@ -74,6 +78,22 @@ func (x *exchange) finish(client context.Context) {
 	if tpot, known := reply.TPOT(); known && x.streamed {
 		x.meters.tpot.Observe(tpot.Seconds())
 	}
+}
+
+// record passes on a request that the engine worked on, whether or not its client stayed for the end.
+func (x *exchange) record(outcome catalog.Outcome) {
+	wasAbandoned := outcome == catalog.OutcomeAbandonedBefore || outcome == catalog.OutcomeAbandonedAfter
+	if wasServed := outcome == catalog.OutcomeOK || wasAbandoned; !wasServed || !x.upload.whole.Load() {
+		x.upload.captured.release()
+		return
+	}
+	reply := &x.stream.Reply
+	// Chat templates drop the reasoning of earlier turns.
+	hasReasoning := !reply.FirstAnswer.Equal(reply.First)
+	x.recorder.add(served{
+		body: x.upload.captured, began: x.began, ended: time.Now(), usage: reply.Usage, chunks: reply.Chunks,
+		reply: reply.Text, isRepeatable: !hasReasoning && reply.ExtraChoices == 0,
+	})
 }
 
 func (x *exchange) isUnderstood() bool {

@@ -1,5 +1,5 @@
 // Package tap is a pass-through to an engine that measures what clients get. It
-// changes, buffers, retries and stores nothing.
+// changes, delays and retries nothing, and stores no text.
 package tap
 
 import (
@@ -24,7 +24,9 @@ type Options struct {
 	Allow []string
 	// Objectives get a bucket edge at each of their targets.
 	Objectives []slo.Objective
-	Logger     *slog.Logger
+	// Recorder, unless nil, gets every generation.
+	Recorder *Recorder
+	Logger   *slog.Logger
 	// Transport, unless nil, replaces the network.
 	Transport http.RoundTripper
 }
@@ -32,8 +34,9 @@ type Options struct {
 // A Tap is an http.Handler and a prometheus.Collector.
 type Tap struct {
 	*meters
-	allow []string
-	proxy httputil.ReverseProxy
+	allow    []string
+	recorder *Recorder
+	proxy    httputil.ReverseProxy
 }
 
 // A route says how much of a request can be measured.
@@ -86,7 +89,7 @@ func (t *Tap) routeOf(r *http.Request) route {
 
 // New returns a tap to one engine.
 func New(opts Options) *Tap {
-	t := &Tap{meters: newMeters(opts.Objectives), allow: opts.Allow}
+	t := &Tap{meters: newMeters(opts.Objectives), allow: opts.Allow, recorder: opts.Recorder}
 	if opts.Transport == nil {
 		// A kept connection can be closed just as a request is written to it, as
 		// llama.cpp does after every stream, and that request could not be sent again.
@@ -130,6 +133,10 @@ func (t *Tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()["Content-Type"] = nil // The server would guess one where the engine gives none.
 	x := &exchange{meters: t.meters, began: time.Now(), generation: route == generation, upload: upload{ReadCloser: r.Body, setDeadline: control.SetReadDeadline}}
 	x.upload.whole.Store(r.ContentLength == 0)
+	if x.generation {
+		x.recorder, x.upload.captured = t.recorder, t.recorder.capture()
+		x.stream.KeepText = x.upload.captured != nil
+	}
 	if route != unmeasured {
 		// The proxy ends a reply that breaks off with a panic.
 		defer x.finish(r.Context())

@@ -20,6 +20,8 @@ type upload struct {
 	// whole says that it was read to its end, broken that it cannot be, and stalled
 	// that this is because the client fell silent.
 	whole, broken, stalled atomic.Bool
+	// captured is nil unless the request is being recorded.
+	captured *capture
 }
 
 // uploadPatience is how long a client may pause within a request's body. Each such
@@ -32,6 +34,9 @@ func (u *upload) Read(p []byte) (int, error) {
 	}
 	_ = u.setDeadline(time.Now().Add(uploadPatience))
 	n, err := u.ReadCloser.Read(p)
+	if u.captured != nil {
+		u.captured.add(p[:n])
+	}
 	switch {
 	case err == io.EOF:
 		// From here the server reads only to learn whether the client has left, which may take any time.

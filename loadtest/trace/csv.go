@@ -79,7 +79,7 @@ func findHeader(r *bufio.Reader) (header, int, error) {
 			return header{}, 0, err
 		}
 	}
-	return header{}, 0, errors.New("line 1: expected a Mooncake or Bailian trace in JSON lines, " +
+	return header{}, 0, unknownError("line 1: expected a Mooncake or Bailian trace in JSON, " +
 		"or a CSV header with TIMESTAMP, ContextTokens and GeneratedTokens (Azure) " +
 		"or Timestamp, Request tokens and Response tokens (BurstGPT)")
 }

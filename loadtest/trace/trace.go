@@ -1,4 +1,4 @@
-// Package trace reads public traces of LLM traffic: Mooncake, Qwen Bailian, Azure
+// Package trace reads traces of LLM traffic: the tap's, Mooncake, Qwen Bailian, Azure
 // LLM inference and BurstGPT. A trace has times, lengths and sometimes the ids of
 // prompt blocks, but no text.
 package trace
@@ -22,7 +22,20 @@ const (
 	Bailian  Format = "Bailian"
 	Azure    Format = "Azure"
 	BurstGPT Format = "BurstGPT"
+	// Recorded is Mooncake's layout with the size of its blocks on each line, as the tap writes it.
+	Recorded Format = "Recorded"
 )
+
+// An unknownError says that a file is in none of the formats.
+type unknownError string
+
+func (e unknownError) Error() string { return string(e) }
+
+// IsUnknown reports whether an error of Read says that the file is no trace at all, and not a damaged one.
+func IsUnknown(err error) bool {
+	unknown, _ := errors.AsType[unknownError](err)
+	return unknown != ""
+}
 
 // MaxTokens is the longest prompt or reply that is believed.
 const MaxTokens = 1 << 24
@@ -37,6 +50,8 @@ type Trace struct {
 	Requests []Request
 	// Failed counts the rows that BurstGPT marks as failures. Requests omits them.
 	Failed int
+	// Estimated counts the requests whose lengths no server counted.
+	Estimated int
 }
 
 // A Request is one row of a trace.
@@ -52,6 +67,10 @@ type Request struct {
 	Session int
 	// Turn counts the earlier requests of the session.
 	Turn int
+	// RepeatsReply says that the prompt begins with the prompt and the reply of the
+	// session's last request, and was sent Pause after the end of that reply.
+	RepeatsReply bool
+	Pause        time.Duration
 }
 
 // Read reads the trace at path, and tells its format from its content.
@@ -60,7 +79,7 @@ func Read(path string) (*Trace, error) { return textfile.Read(path, parse) }
 func parse(r *bufio.Reader) (*Trace, error) {
 	read := readCSV
 	if first := textfile.First(r); first == '{' || first == '[' {
-		read = readJSONL
+		read = readJSON
 	}
 	t, err := read(r)
 	if err != nil {
