@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -15,11 +16,12 @@ import (
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest/cachesize"
+	"gpubooster/loadtest/projection"
 	"gpubooster/loadtest/trace"
 )
 
 type cacheCommand struct {
-	Trace string `arg:"" help:"A Mooncake or Bailian trace, with block ids."`
+	Trace string `arg:"" name:"file" help:"A trace with block ids (the tap's, Mooncake or Bailian), or a prompt file."`
 
 	CapacityBlocks []wholeNumber `placeholder:"N" help:"Capacities to show, in the trace's blocks. Default: round ones that span the curve."`
 	CapacityTokens []wholeNumber `placeholder:"N" help:"Capacities to show, in tokens."`
@@ -27,6 +29,13 @@ type cacheCommand struct {
 	ChunkTokens    []wholeNumber `placeholder:"N" help:"Chunk sizes to compare: multiples of the trace's block."`
 	Model          string        `placeholder:"CONFIG" help:"A model's config.json or its folder, for sizes in GiB."`
 	KVCacheDType   string        `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8,fp8_e4m3,fp8_e5m2" help:"As in vLLM: ${enum}. With auto, a number has 16 bits."`
+
+	Prompts promptFileFlags `embed:"" group:"Prompt file"`
+
+	Results    []string    `group:"Server" sep:"none" placeholder:"PATH" help:"Load-test results of your server, to forecast TTFT and cost with each size of second tier. Repeatable."`
+	TraceSpeed float64     `group:"Server" default:"1" help:"Multiple of the trace's own pace, for that forecast."`
+	Server     serverFlags `embed:""`
+	Price      priceFlag   `embed:"" group:"Server"`
 
 	Format report.Format `default:"text" enum:"text,json,markdown,html" help:"Format of the result on standard output: ${enum}."`
 	OutDir string        `placeholder:"DIR" help:"Also write cache.html, cache.json and cache.md with its chart here."`
@@ -53,6 +62,7 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 	var (
 		opts     cachesize.Options
 		warnings []string
+		question projection.TierQuestion
 	)
 	// The preset's hit ratio stands in for an objective that is not set.
 	for _, o := range slices.Concat(slo.Saturated(), cfg.ForLoadTest(c.Model)) {
@@ -65,6 +75,7 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		if err != nil {
 			return fmt.Errorf("--model needs a config.json or its folder: %w", err)
 		}
+		question.Spec = &spec
 		size, even := spec.KVBytesPerToken(modelspec.KVElementBytes(c.KVCacheDType, ""))
 		if even {
 			opts.BytesPerToken = size
@@ -72,7 +83,7 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 			warnings = append(warnings, "No sizes in GiB: the model has sliding-window or recurrent layers, so its cache has no fixed size a token.")
 		}
 	}
-	t, err := trace.Read(c.Trace)
+	t, err := c.Prompts.readTrace(c.Trace)
 	if err != nil {
 		return err
 	}
@@ -84,6 +95,15 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		return err
 	}
 	r.Warnings = append(r.Warnings, warnings...)
+	if len(c.Results) > 0 {
+		// A tier also holds what the GPUs do, so a smaller one than theirs is shown only on request.
+		if question.Tokens = r.TierSizes(0); len(opts.Capacities) == 0 {
+			question.Tokens = r.TierSizes(int64(c.Server.KVCacheTokens))
+		}
+		if r.Tiers, err = c.forecastTiers(question, t, cfg); err != nil {
+			return err
+		}
+	}
 	if c.OutDir != "" {
 		paths, err := report.Save(c.OutDir, "cache", r)
 		if err != nil {
@@ -92,6 +112,22 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
 	}
 	return report.Write(streams.Out, c.Format, r)
+}
+
+func (c *cacheCommand) forecastTiers(q projection.TierQuestion, t *trace.Trace, cfg *config.Config) (*projection.Tiers, error) {
+	const slowest, fastest = 1e-3, 1e6
+	if !(c.TraceSpeed >= slowest && c.TraceSpeed <= fastest) {
+		return nil, fmt.Errorf("--trace-speed must be from %g to %.0f", slowest, fastest)
+	}
+	if err := c.Server.apply(&q.Question, cfg); err != nil {
+		return nil, err
+	}
+	runs, err := c.Server.Hardware.Load(c.Results)
+	if err != nil {
+		return nil, err
+	}
+	q.Traffic, q.GPUHourPrice = projection.Replay(t).Times(c.TraceSpeed), float64(cmp.Or(c.Price.GPUHourPrice, cfg.GPUs.HourlyPrice))
+	return projection.ProjectTiers(runs, q)
 }
 
 // sizes sets the chunk sizes, and the capacities in whole blocks.

@@ -34,6 +34,7 @@ type runCommand struct {
 func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
 	opts = loadtest.Options{Name: report.OneLine(c.Name), OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log}
 	c.Workload.apply(&opts)
+	opts.Workload.TraceSpeed = c.Load.TraceSpeed
 	opts.Diagnose = loaddiagnosis.With(cfg)
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {
 		opts.Workload.Shard, opts.Workload.Shards = opts.Shard.Index, opts.Shard.Count

@@ -16,7 +16,7 @@ type workloadFlags struct {
 	BatchSize    int        `placeholder:"N" help:"Inputs in each request for embeddings, or documents to rerank. Default: 1."`
 	PromptFile   string     `placeholder:"FILE" help:"Take prompts or whole requests from a JSON, JSONL, CSV, Parquet or text file."`
 	PromptColumn string     `placeholder:"NAME" help:"The column or key of that file that holds the prompt."`
-	Trace        string     `placeholder:"FILE" help:"Replay a Mooncake, Bailian, Azure or BurstGPT trace."`
+	Trace        string     `placeholder:"FILE" help:"Replay the tap's trace, or a Mooncake, Bailian, Azure or BurstGPT one."`
 	Seed         uint64     `default:"1" help:"Seed of the prompts and arrivals."`
 	ReusePrompts bool       `help:"Send the same prompts as any run with this seed, so that a cache may hold them."`
 }

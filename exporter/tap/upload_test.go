@@ -101,6 +101,7 @@ func TestOnlyAStalledUploadIsGivenUp(t *testing.T) {
 		after  time.Duration
 	}{"{": {http.StatusRequestTimeout, time.Minute}, "{}": {http.StatusOK, time.Hour}} {
 		synctest.Test(t, func(t *testing.T) {
+			defer time.Sleep(time.Second) // On the fake clock, for a server that lingers over a connection with an unread body.
 			listener := make(pipes, 1)
 			server := http.Server{Handler: tap.New(tap.Options{Engine: &url.URL{}, Transport: slowEngine{}, Logger: promslog.NewNopLogger()})}
 			go func() { _ = server.Serve(listener) }()

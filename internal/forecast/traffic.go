@@ -43,6 +43,8 @@ type Traffic struct {
 	Requests int
 	// Phases, unless nil, takes the place of Rate and Requests: a run whose rate changes.
 	Phases []Phase
+	// Replay, unless nil, is the requests themselves, and the other fields only describe them. See Replaying.
+	Replay []perfmodel.Request
 
 	Prompt, Output Lengths
 	// Reuse is the share of prompt tokens that repeat an earlier prompt's beginning. WorkingSet is how many
@@ -81,6 +83,10 @@ func (t Traffic) Times(factor float64) Traffic {
 	for i := range t.Phases {
 		t.Phases[i].Rate *= factor
 	}
+	t.Replay = slices.Clone(t.Replay)
+	for i := range t.Replay {
+		t.Replay[i].ArrivedAt = time.Duration(float64(t.Replay[i].ArrivedAt) / factor)
+	}
 	return t
 }
 
@@ -107,6 +113,9 @@ func stratified(n int, rng *rand.Rand, quantile func(p float64) float64) []float
 
 // load draws the requests. steadyCount is how many a steady state gets.
 func (t Traffic) load(s perfmodel.Settings, steadyCount int) perfmodel.Load {
+	if t.Replay != nil {
+		return t.replayLoad(s)
+	}
 	rng := rand.New(rand.NewPCG(1+t.Seed, 2))
 	arrivals := t.arrivals(rng, cmp.Or(t.Requests, steadyCount))
 	prompts, outputs := stratified(len(arrivals), rng, t.Prompt.quantile), stratified(len(arrivals), rng, t.Output.quantile)

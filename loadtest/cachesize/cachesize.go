@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"gpubooster/internal/report"
+	"gpubooster/loadtest/projection"
 	"gpubooster/loadtest/trace"
 )
 
@@ -43,6 +44,8 @@ type Result struct {
 	Target   *Target  `json:"target,omitempty"`
 	Chunks   []Chunk  `json:"chunks"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Tiers is nil unless there were results to fit.
+	Tiers *projection.Tiers `json:"second_tier,omitempty"`
 
 	drawn []Point
 }
@@ -96,7 +99,7 @@ type Chunk struct {
 func Analyze(name string, t *trace.Trace, o Options) (*Result, error) {
 	p := number(t)
 	if p.blockCount == 0 {
-		return nil, fmt.Errorf("%s has no block ids, so it does not say which prompts share a prefix; use a Mooncake or Bailian trace with hash_ids on each line", name)
+		return nil, fmt.Errorf("%s has no block ids, so it does not say which prompts share a prefix; use a prompt file, or a trace with hash_ids on each line", name)
 	}
 	if err := o.check(t.BlockTokens); err != nil {
 		return nil, err
@@ -107,6 +110,9 @@ func Analyze(name string, t *trace.Trace, o Options) (*Result, error) {
 	}}
 	if p.withoutBlocks > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("No block ids in %s, counted as misses that take no room.", report.Plural(p.withoutBlocks, "request")))
+	}
+	if t.Estimated > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("No server counted the tokens of %s, so they are estimated from bytes.", report.Plural(t.Estimated, "request")))
 	}
 	c := p.curve()
 	r.readCurve(c, o)

@@ -179,3 +179,15 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestARepeatedReplyIsAHit(t *testing.T) {
+	for repeats, want := range map[bool]int64{false: 16, true: 48} {
+		r, err := Analyze("t", &trace.Trace{Format: trace.Recorded, BlockTokens: 16, Requests: []trace.Request{
+			{InputTokens: 20, OutputTokens: 30, Blocks: []int64{1, 2}},
+			{InputTokens: 70, OutputTokens: 30, Blocks: []int64{1, 3, 4, 5, 6}, Turn: 1, RepeatsReply: repeats},
+		}}, Options{})
+		if err != nil || r.Unlimited.HitTokens != want {
+			t.Errorf("%+v, %v; want %d", r, err, want)
+		}
+	}
+}

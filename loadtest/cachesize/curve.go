@@ -13,13 +13,17 @@ type prompts struct {
 	all                  []prompt
 	blockTokens          int
 	distinct, blockCount int
-	tokens               int64
-	withoutBlocks        int // Prompts of a whole block or more that name none.
+	// replyBlocks sums the lengths of withReply.
+	replyBlocks   int
+	tokens        int64
+	withoutBlocks int // Prompts of a whole block or more that name none.
 }
 
 type prompt struct {
 	tokens int
 	blocks []int32
+	// withReply, unless nil, goes on with the blocks of the reply, which a later prompt repeats.
+	withReply []int32
 }
 
 // number gives two blocks one number if an engine could reuse one for the other.
@@ -44,9 +48,27 @@ func number(t *trace.Trace) prompts {
 			before = numbers.of(id, before)
 			blocks[j], p.distinct = before, max(p.distinct, int(before)+1)
 		}
-		p.all[i] = prompt{r.InputTokens, blocks}
+		p.all[i] = prompt{tokens: r.InputTokens, blocks: blocks}
 	}
+	p.addReplies(t)
 	return p
+}
+
+// addReplies has a request leave its reply in the cache, where the next prompt shows that reply's blocks.
+func (p *prompts) addReplies(t *trace.Trace) {
+	next := map[int]int{} // The request that repeats each session's reply.
+	for i, r := range slices.Backward(t.Requests) {
+		if later, isRepeated := next[r.Session]; isRepeated {
+			computed := r.InputTokens + max(r.OutputTokens-1, 0) // The last token goes through no step.
+			blocks := p.all[later].blocks
+			p.all[i].withReply = blocks[:min(computed/t.BlockTokens, len(blocks))]
+			p.replyBlocks += len(p.all[i].withReply)
+			delete(next, r.Session)
+		}
+		if r.RepeatsReply && len(r.Blocks) > 0 {
+			next[r.Session] = i
+		}
+	}
 }
 
 // chunked returns the prompts as a cache of whole chunks sees them. A chunk is
@@ -59,7 +81,7 @@ func (p prompts) chunked(chunkTokens int) prompts {
 		for j := range chunks {
 			chunks[j] = r.blocks[(j+1)*each-1]
 		}
-		c.all[i] = prompt{r.tokens, chunks}
+		c.all[i] = prompt{tokens: r.tokens, blocks: chunks}
 		c.blockCount += len(chunks)
 	}
 	return c
@@ -76,7 +98,7 @@ type curve []hits
 // outlives its continuations, as in vLLM.
 func (p prompts) curve() curve {
 	c, full := make(curve, p.distinct+1), 0
-	s := newStack(p.distinct, p.blockCount)
+	s := newStack(p.distinct, p.blockCount+p.replyBlocks)
 	for _, r := range p.all {
 		need := 0
 		for i, block := range r.blocks {
@@ -89,6 +111,9 @@ func (p prompts) curve() curve {
 			c[need].tokens += int64(min(p.blockTokens, r.tokens-i*p.blockTokens))
 		}
 		full = max(full, need)
+		if r.withReply != nil {
+			r.blocks = r.withReply
+		}
 		for _, block := range slices.Backward(r.blocks) {
 			s.touch(block)
 		}

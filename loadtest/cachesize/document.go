@@ -2,6 +2,7 @@ package cachesize
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"gpubooster/internal/catalog"
@@ -49,6 +50,14 @@ func (r *Result) Document() report.Document {
 		{Title: "Hit ratio by capacity", Blocks: []report.Block{r.plot(), capacities}},
 		{Title: "Chunk size", Blocks: r.chunks()},
 		{Blocks: []report.Block{r.notes()}},
+	}
+	if r.Tiers != nil {
+		d.Headline.Text += " " + r.tierAdvice()
+		d.Warnings = slices.Concat(d.Warnings, r.Tiers.Warnings)
+		if r.Tiers.Simulated {
+			d.Warnings = append(d.Warnings, "Simulated data: the fit describes no real server.")
+		}
+		d.Sections = slices.Insert(d.Sections, 1, report.Section{Title: "What a second tier would do", Blocks: r.tiers()})
 	}
 	return d
 }

@@ -58,6 +58,9 @@ type Answer struct {
 
 	measured   []forecast.Observation
 	objectives []slo.Objective
+	// model is the fit, and server the one that was asked about.
+	model  *forecast.Model
+	server forecast.Server
 }
 
 // A Run has the likeliest values under the names of a measured run's, and their ranges under Forecast.
@@ -105,6 +108,7 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 			return nil, err
 		}
 	}
+	a.model, a.server = model, server
 	if a.Check = model.Check; !server.KnowsKVSize() {
 		a.Warnings = append(a.Warnings, "The size of the KV cache is not known, so it is taken never to fill. Give --kv-cache-tokens, which vLLM logs at start.")
 	}
@@ -236,6 +240,9 @@ func runOf(level Level, measured result.Scenario, f *forecast.Forecast, objectiv
 	}
 	r.OutputRate, _ = value(figure.Throughput)
 	r.TotalRate, _ = value(figure.TotalThroughput)
+	if t.Replay != nil {
+		value(figure.CacheHitRatio)
+	}
 	r.RequestRate, _ = value(figure.Rate(catalog.Requests))
 	for i, place := range []**result.Latency{&r.TTFT, &r.ITL, &r.TPOT, &r.E2E} {
 		if mean, isGiven := value(figure.Mean(latencies[i])); isGiven {

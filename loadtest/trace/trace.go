@@ -24,6 +24,8 @@ const (
 	BurstGPT Format = "BurstGPT"
 	// Recorded is Mooncake's layout with the size of its blocks on each line, as the tap writes it.
 	Recorded Format = "Recorded"
+	// PromptFile is a trace that was worked out from prompts, and not read.
+	PromptFile Format = "Prompt file"
 )
 
 // An unknownError says that a file is in none of the formats.

@@ -48,22 +48,22 @@ var samples = map[string]*Trace{
 	mooncake: {Format: Mooncake, BlockTokens: 512, Requests: []Request{
 		row(0, 600, 5, []int64{0, 2}, 0, 0),
 		row(0, 9, 1, []int64{-3}, 1, 0),
-		row(1500 * ms, 1030, 7, []int64{0, 1, -1}, 2, 0),
+		row(1500*ms, 1030, 7, []int64{0, 1, -1}, 2, 0),
 	}},
 	bailian: {Format: Bailian, BlockTokens: 16, Requests: []Request{
 		row(0, 20, 3, []int64{1, 2}, 0, 0),
-		row(886 * ms, 16, 4, []int64{9}, 1, 0),
-		row(2000 * ms, 30, 5, []int64{1, 3}, 0, 1),
-		row(3000 * ms, 40, 6, []int64{1, 4, 5}, 0, 2),
+		row(886*ms, 16, 4, []int64{9}, 1, 0),
+		row(2000*ms, 30, 5, []int64{1, 3}, 0, 1),
+		row(3000*ms, 40, 6, []int64{1, 4, 5}, 0, 2),
 	}},
 	azure: {Format: Azure, BlockTokens: 0, Requests: []Request{
 		row(0, 1374, 44, nil, 0, 0),
-		row(1319410 * time.Microsecond, 396, 109, nil, 1, 0),
+		row(1319410*time.Microsecond, 396, 109, nil, 1, 0),
 	}},
 	burst: {Format: BurstGPT, BlockTokens: 0, Requests: []Request{
 		row(0, 472, 18, nil, 0, 0),
-		row(2500 * ms, 30, 2, nil, 1, 0),
-		row(40000 * ms, 1087, 230, nil, 0, 1),
+		row(2500*ms, 30, 2, nil, 1, 0),
+		row(40000*ms, 1087, 230, nil, 0, 1),
 	}, Failed: 1},
 }
 
@@ -114,7 +114,7 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		{"a,b\n1,2\n", "line 1: expected a Mooncake or Bailian trace"},
 		{`{"prompt": "hello"}`, "line 1: expected a Mooncake or Bailian trace"},
 		{"\x1f\x8b\x08\x00", "expected text, found application/x-gzip; unpack"},
-		{"[\n" + mooncake, "expected a whole JSON list"},
+		{"[\n" + mooncake, "item 2: invalid character"},
 		{mooncake[:len(mooncake)-5], "line 3: expected one whole JSON object"},
 		{replace(`"timestamp": 2500, `, "")(mooncake), "line 1: timestamp is missing; expected milliseconds"},
 		{replace("2500", "1e30")(mooncake), `line 1: timestamp is "1e30"`},

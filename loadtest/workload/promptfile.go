@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -66,7 +65,7 @@ func (f *promptFile) readText(r *bufio.Reader, extension string) error {
 	isNamedTable := extension == ".csv" || extension == ".tsv"
 	switch {
 	case listStart.Match(head), isNamedJSON && textfile.First(r) == '[':
-		return items(r, f.addJSON)
+		return textfile.Items(r, f.addJSON)
 	case objectStart.Match(head), isNamedJSON:
 		return textfile.Lines(r, f.addJSON)
 	case bytes.ContainsRune(head, '\r') && !bytes.ContainsRune(head, '\n'):
@@ -76,31 +75,6 @@ func (f *promptFile) readText(r *bufio.Reader, extension string) error {
 	default:
 		return textfile.Lines(r, f.addLine)
 	}
-}
-
-// items calls each with every item of a JSON list.
-func items(r *bufio.Reader, each func([]byte) error) error {
-	list := json.NewDecoder(r)
-	if _, err := list.Token(); err != nil {
-		return err
-	}
-	var item json.RawMessage
-	n := 1
-	for ; list.More(); n++ {
-		if err := list.Decode(&item); err != nil {
-			return fmt.Errorf("item %d: %w; expected a whole JSON list", n, err)
-		}
-		if err := each(item); err != nil {
-			return fmt.Errorf("item %d: %w", n, err)
-		}
-	}
-	if _, err := list.Token(); err != nil {
-		return fmt.Errorf("item %d: expected the end of the list; is the file cut short?", n)
-	}
-	if _, err := list.Token(); !errors.Is(err, io.EOF) {
-		return fmt.Errorf("expected nothing after the list of %d items", n-1)
-	}
-	return nil
 }
 
 func (f *promptFile) addLine(line []byte) error {

@@ -3,7 +3,6 @@ package workload
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"gpubooster/internal/openai"
@@ -22,31 +21,65 @@ func (w *Workload) openTrace() error {
 		return fmt.Errorf("%s has no conversation left for shard %d; use fewer than %d shards", o.TraceFile, o.Shard, o.Shards)
 	}
 	w.trace, w.skipped = t, t.Failed
+	latest := map[int]int{} // The chain of each session's last row.
+	for i := range t.Requests {
+		row := &t.Requests[i]
+		if row.RepeatsReply {
+			chain := &w.chains[latest[row.Session]]
+			*chain = append(*chain, row)
+		} else {
+			latest[row.Session], w.chains = len(w.chains), append(w.chains, []*trace.Request{row})
+		}
+	}
 	return nil
 }
 
-// A traceSession is one row. It does not wait for an earlier turn, as that would
-// change the trace's timing, and its blocks already repeat what that turn said.
+// A traceSession is one row, and any that repeat its reply in turn. Other rows do not wait for an
+// earlier turn, as that would change the trace's timing, and their blocks already repeat what it said.
 type traceSession struct {
-	source *source
-	row    *trace.Request
-	sent   bool
+	conversation
+	rows []*trace.Request
 }
 
-func (s *traceSession) ID() string { return strconv.Itoa(s.row.Session) }
+func (s *traceSession) At() time.Duration { return s.rows[0].At }
 
-func (s *traceSession) At() time.Duration { return s.row.At }
+func (s *traceSession) Pause(turn int) time.Duration {
+	speed := s.source.options.TraceSpeed
+	if speed == 0 {
+		return 0
+	}
+	return time.Duration(float64(s.rows[turn].Pause) / speed)
+}
 
-func (*traceSession) Pause(int) time.Duration { return 0 }
+func (s *traceSession) NeedsReply() bool { return len(s.rows) > 1 }
 
-func (*traceSession) NeedsReply() bool { return false }
-
-func (s *traceSession) Next(string) (Request, bool) {
-	if s.sent {
+func (s *traceSession) Next(reply string) (Request, bool) {
+	if s.turn == len(s.rows) {
 		return Request{}, false
 	}
-	s.sent = true
-	row, c := s.row, s.source.calibration
+	row := s.rows[s.turn]
+	r := Request{InputTokens: row.InputTokens, OutputTokens: max(1, row.OutputTokens), Turn: row.Turn, Blocks: row.Blocks}
+	if o := s.source.options; o.OutputIsStated {
+		r.OutputTokens = o.outputLengths().draw(s.source.root.at(choiceBranch, row.Session).at(replyBranch, row.Turn))
+	}
+	if s.turn == 0 {
+		r.Messages = []openai.Message{user(s.opening(row))}
+	} else {
+		r.Messages = s.followUp(reply, s.question(row))
+	}
+	s.turn, s.last = s.turn+1, r
+	return r, true
+}
+
+// question fills what a prompt has beyond the last one and its reply.
+func (s *traceSession) question(row *trace.Request) string {
+	before, c := s.rows[s.turn-1], s.source.calibration
+	tokens := float64(row.InputTokens-before.InputTokens-before.OutputTokens) - 2*c.PerMessage
+	return s.key().at(ownBranch, row.Turn).text(max(1, c.words(tokens)))
+}
+
+func (s *traceSession) opening(row *trace.Request) string {
+	c := s.source.calibration
 	words := c.promptWords(row.InputTokens)
 	t := newText(words)
 	// A block's text follows from all ids up to it. Its end is placed from the start
@@ -57,15 +90,5 @@ func (s *traceSession) Next(string) (Request, bool) {
 		t.fill(block, min(words, c.words(float64((i+1)*s.source.trace.BlockTokens))))
 	}
 	t.fill(s.source.root.at(ownBranch, row.Session).at(ownBranch, row.Turn), words)
-	outputTokens := max(1, row.OutputTokens)
-	if o := s.source.options; o.OutputIsStated {
-		outputTokens = o.outputLengths().draw(s.source.root.at(choiceBranch, row.Session).at(replyBranch, row.Turn))
-	}
-	return Request{
-		Messages:     []openai.Message{user(t.String())},
-		InputTokens:  row.InputTokens,
-		OutputTokens: outputTokens,
-		Turn:         row.Turn,
-		Blocks:       row.Blocks,
-	}, true
+	return t.String()
 }

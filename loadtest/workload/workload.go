@@ -36,7 +36,7 @@ type Request struct {
 // independent: each may be used from a goroutine of its own.
 type Session interface {
 	// ID names the conversation among all shards. A trace gives each request as a
-	// Session, and those of one conversation have the same ID.
+	// Session, unless it repeats a reply, and those of one conversation have the same ID.
 	ID() string
 	// At returns the time from the start of a trace, and otherwise 0.
 	At() time.Duration
@@ -83,7 +83,9 @@ type Options struct {
 	// a ShareGPT file.
 	Turns                 int
 	PromptFile, TraceFile string
-	Seed                  uint64
+	// TraceSpeed divides the pauses within a recorded conversation. At 0 there are none.
+	TraceSpeed float64
+	Seed       uint64
 	// Shard counts from 0.
 	Shard, Shards int
 }
@@ -130,6 +132,8 @@ type Workload struct {
 	options Options
 	prompts []prompt     // From a prompt file.
 	trace   *trace.Trace // With this shard's requests only.
+	// chains has the rows of each of the trace's sessions.
+	chains  [][]*trace.Request
 	skipped int
 
 	models, unsentColumns []string
@@ -181,7 +185,7 @@ func (w *Workload) BlockTokens() int {
 // prompt file wraps around, so only a trace ends.
 func (w *Workload) Len() int {
 	if w.trace != nil {
-		return len(w.trace.Requests)
+		return len(w.chains)
 	}
 	return 0
 }
@@ -229,8 +233,8 @@ func (s *source) Next() (Session, bool) {
 		return &poolingSession{conversation: conversation{source: s, number: number}}, true
 	case s.trace == nil:
 		return &syntheticSession{conversation: conversation{source: s, number: number}}, true
-	case i < len(s.trace.Requests):
-		return &traceSession{source: s, row: &s.trace.Requests[i]}, true
+	case i < len(s.chains):
+		return &traceSession{conversation{source: s, number: s.chains[i][0].Session}, s.chains[i]}, true
 	}
 	return nil, false
 }
