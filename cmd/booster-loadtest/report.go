@@ -33,7 +33,7 @@ func (f priceFlag) apply(cfg *config.Config, runs ...*result.Run) {
 }
 
 type reportCommand struct {
-	Paths    []string         `arg:"" name:"path" help:"Result files, or folders to search: ours, EvalScope's, vllm bench serve's, InferenceMAX's, GuideLLM's or AIPerf's."`
+	Paths    []string         `arg:"" name:"path" help:"Result files, or folders to search: ours, EvalScope's, vllm bench serve's, InferenceMAX's, GuideLLM's, AIPerf's or inference-perf's."`
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
 	Price    priceFlag        `embed:"" group:"Hardware"`
 

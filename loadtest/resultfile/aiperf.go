@@ -32,15 +32,8 @@ func isAIPerf(o object) bool {
 
 func readAIPerf(o object) *result.Run {
 	r := newRun("aiperf", o.file.path)
-	m, config := aiperfMetrics(o), o.at("input_config")
-	load, prompt := config.at("loadgen"), config.at("input", "prompt")
-	r.Scenario = result.Scenario{
-		Concurrency: int(load.setting("concurrency")), Rate: load.setting("request_rate"),
-		InputTokens: int(prompt.at("input_tokens").setting("mean")), OutputTokens: int(prompt.at("output_tokens").setting("mean")),
-	}
-	if models := items(config.at("endpoint").fields["model_names"]); len(models) > 0 {
-		r.Scenario.Model = models[0].String()
-	}
+	m := aiperfMetrics(o)
+	r.Scenario = aiperfScenario(o)
 	r.Interrupted = o.fields["was_cancelled"].Bool()
 
 	m.require("request_count", "error_request_count")

@@ -71,6 +71,7 @@ func search(dir string) ([]string, error) {
 			return fs.SkipDir
 		case hidden || entry.IsDir():
 		case slices.Contains([]string{"inputs.json", "breakdown.json", "worker_state.json", result.WindowFile, evalScopeArguments}, name): // No results, and some are huge.
+		case restatesStages(path):
 		case filepath.Ext(name) == ".json" || name == result.RecordsFile || name == aiperfRecords:
 			files = append(files, path)
 			order[path] = digits.ReplaceAllStringFunc(path, func(n string) string { return strings.Repeat("0", max(20-len(n), 0)) + n })
@@ -78,7 +79,7 @@ func search(dir string) ([]string, error) {
 		return nil
 	})
 	slices.SortStableFunc(files, func(a, b string) int { return strings.Compare(order[a], order[b]) })
-	return files, err
+	return withoutRepeatedPhases(files), err
 }
 
 // principal returns the summary that a file belongs to, or else the file. Records

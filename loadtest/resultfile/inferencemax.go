@@ -15,11 +15,8 @@ import (
 // isInferenceMAX holds for a row of an agg_ file. Raw files are vLLM's.
 func isInferenceMAX(o object) bool { return o.has("tput_per_gpu", "output_tput_per_gpu") }
 
-func readInferenceMAX(o object) *result.Run {
-	o.require("tput_per_gpu")
-	r := newRun("inferencemax", o.file.path)
-	s := &r.Scenario
-	*s = result.Scenario{
+func inferenceMAXScenario(o object) result.Scenario {
+	s := result.Scenario{
 		Model: o.text("model"), Concurrency: int(o.setting("conc")), InputTokens: int(o.setting("isl")), OutputTokens: int(o.setting("osl")),
 		GPU: o.text("hw"), PrefillGPUs: int(o.setting("num_prefill_gpu")), DecodeGPUs: int(o.setting("num_decode_gpu")),
 		Engine: result.Engine{
@@ -31,6 +28,14 @@ func readInferenceMAX(o object) *result.Run {
 		s.Engine.Speculation = "mtp"
 	}
 	s.GPUs = cmp.Or(int(min(o.setting("tp")*cmp.Or(o.setting("pp"), 1)*cmp.Or(o.setting("pcp_size"), 1), largest)), s.PrefillGPUs+s.DecodeGPUs)
+	return s
+}
+
+func readInferenceMAX(o object) *result.Run {
+	o.require("tput_per_gpu")
+	r := newRun("inferencemax", o.file.path)
+	r.Scenario = inferenceMAXScenario(o)
+	s := &r.Scenario
 	describeFromName(s, filepath.Base(r.Path))
 	s.Engine.Family = cmp.Or(s.Engine.Family, part(family, filepath.Base(r.Path)))
 	r.Name = cmp.Or(label(*s), r.Name)

@@ -1,6 +1,6 @@
 // Package resultfile reads the results of load tests: ours, and those of
-// EvalScope, vllm bench serve, InferenceMAX, GuideLLM and AIPerf. A file is known
-// by its keys, which also give the units. What it lacks stays unknown.
+// EvalScope, vllm bench serve, InferenceMAX, GuideLLM, AIPerf and inference-perf.
+// A file is known by its keys, which also give the units. What it lacks stays unknown.
 package resultfile
 
 import (
@@ -15,7 +15,7 @@ import (
 	"gpubooster/loadtest/result"
 )
 
-const tools = "booster-loadtest, EvalScope, vllm bench serve, InferenceMAX, GuideLLM or AIPerf"
+const tools = "booster-loadtest, EvalScope, vllm bench serve, InferenceMAX, GuideLLM, AIPerf or inference-perf"
 
 var errUnknown = errors.New("expected a result of " + tools + ", but found none of their keys")
 
@@ -81,6 +81,10 @@ func (f *file) content() (c content, err error) {
 			c.runs = append(c.runs, complete(readEvalScope(o)))
 		case isVLLM(o):
 			c.runs = append(c.runs, complete(readVLLM(o)))
+		case isAgentic(o):
+			c.runs = append(c.runs, complete(readAgentic(o)))
+		case isInferencePerf(o):
+			c.runs = append(c.runs, complete(readInferencePerf(o)))
 		case isInferenceMAX(o):
 			c.runs = append(c.runs, readInferenceMAX(o))
 		case isAIPerf(o):
