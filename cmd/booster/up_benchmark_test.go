@@ -24,7 +24,7 @@ func TestUpBenchmarksTheDefaultLadder(t *testing.T) {
 	defer engine.Close()
 	s := &host{t: t, dir: t.TempDir()}
 	cmd, said := s.start("--engine-url", engine.URL, "--benchmark")
-	said(`(?s)\nc1 +10 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
+	said(`(?s)\nc1 +20 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
 	if err := cmd.Process.Signal(os.Interrupt); err != nil || cmd.Wait() != nil {
 		t.Error(err, cmd.ProcessState)
 	}
