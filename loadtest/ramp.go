@@ -16,7 +16,7 @@ const requestsToSpread = 3
 // Started together, requests of one length stay in lockstep: all prompts arrive at once, and
 // none while others decode, which no real traffic does.
 func (l Level) Spreads() bool {
-	isLongEnough := l.Requests == 0 || l.Requests >= requestsToSpread*l.Concurrency
+	isLongEnough := l.Requests == 0 || l.SkipsDrain || l.Requests >= requestsToSpread*l.Concurrency
 	return l.Spread && !l.isOpenLoop() && l.Concurrency > 1 && isLongEnough
 }
 

@@ -14,7 +14,8 @@ const searchPrecision = 0.05
 const SearchStart = 8
 
 // ForSearch gives a level with no end of its own the least that can settle a p95. A closed loop
-// gets one request a stream for its ramp-up and two for its steady part, and does not wait for the last ones.
+// gets one request a stream for its ramp-up and one and a half for its steady part. It does not wait
+// for the last ones, whose first tokens and gaps count all the same.
 func (l Level) ForSearch() Level {
 	const samples = 20
 	switch {
@@ -25,7 +26,7 @@ func (l Level) ForSearch() Level {
 		// The requests at the start must not be most of the samples.
 		l.Requests = max(cmp.Or(l.Requests, 2*samples), 10*l.Concurrency)
 	default:
-		l.Requests = max(l.Requests, l.Concurrency+max(2*l.Concurrency, samples))
+		l.Requests = max(l.Requests, l.Concurrency+max(3*l.Concurrency/2, samples))
 		l.SkipsDrain = true
 	}
 	return l

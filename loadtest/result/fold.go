@@ -65,7 +65,9 @@ func (f *Fold) addCut(r *Record) {
 		f.addTokens(r)
 	}
 	open, delay := r.Finish-r.Dispatch, *cmp.Or(r.DispatchDelay, new(0.0))
-	observe(&f.unfinishedTTFT, cmp.Or(r.TTFT, &open), delay)
+	if !f.timesFirstToken(r) {
+		observe(&f.unfinishedTTFT, cmp.Or(r.TTFT, &open), delay)
+	}
 	observe(&f.unfinishedE2E, &open, delay)
 	if r.Silence != nil {
 		f.silence = max(f.silence, *r.Silence)

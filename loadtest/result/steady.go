@@ -19,7 +19,7 @@ type Steady struct {
 // A period sums what happened between two Unix times.
 type period struct {
 	from, to float64
-	// ok and good count the requests that were sent in it, which are those that its latencies describe.
+	// ok and good count the successful requests that were sent in it.
 	ok, good int
 	// A request counts towards these by the share of it that fell in the period.
 	requests, input, output float64
@@ -40,14 +40,16 @@ func (p *period) add(r *Record, gaps []time.Duration) {
 		share *= min(float64(r.ActualOutputTokens)/float64(max(r.RequestedOutputTokens, 1)), 1)
 	}
 	p.requests, p.input = p.requests+share, p.input+share*float64(r.InputLength)
-	if isCut || !p.holds(r.Dispatch) {
+	if !p.holds(r.Dispatch) {
+		return
+	}
+	delay := *cmp.Or(r.DispatchDelay, new(0.0))
+	if observe(&p.ttft, r.TTFT, delay); isCut {
 		return
 	}
 	if p.ok++; r.Good {
 		p.good++
 	}
-	delay := *cmp.Or(r.DispatchDelay, new(0.0))
-	observe(&p.ttft, r.TTFT, delay)
 	observe(&p.answer, r.FirstAnswer, delay)
 	observe(&p.e2e, r.Latency, delay)
 	observe(&p.tpot, r.TPOT, 0)
@@ -85,6 +87,11 @@ func (p *period) into(r *Run) {
 	r.Goodput = new(*r.RequestRate * float64(p.good) / float64(max(p.ok, 1)))
 	r.TTFT, r.FirstAnswer, r.ITL, r.TPOT, r.E2E = p.ttft.latency(), p.answer.latency(), p.itl.latency(), p.tpot.latency(), p.e2e.latency()
 	r.DivideByGPUs()
+}
+
+// timesFirstToken reports whether the steady part takes the TTFT of a cut request for a sample.
+func (f *Fold) timesFirstToken(cut *Record) bool {
+	return f.steady != nil && f.steady.ok > 0 && f.steady.holds(cut.Dispatch) && cut.TTFT != nil
 }
 
 // SetSteady gives the steady part as far as it is known: to is zero while it lasts. Each end must
