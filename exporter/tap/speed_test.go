@@ -22,7 +22,10 @@ func TestSpeedRecording(t *testing.T) {
 	engine := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		size, _ := io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/event-stream")
-		fmt.Fprintf(w, token+finish+`data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":1}}`+"\n\n", size/4)
+		fmt.Fprint(w, token)
+		_ = http.NewResponseController(w).Flush()
+		time.Sleep(5 * time.Millisecond) // The rest of the reply.
+		fmt.Fprintf(w, finish+`data: {"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":1}}`+"\n\n", size/4)
 	}))
 	defer engine.Close()
 	base, _ := url.Parse(engine.URL)
@@ -44,11 +47,10 @@ func TestSpeedRecording(t *testing.T) {
 		var without, with []time.Duration
 		for range pairs {
 			without, with = append(without, firstByte(t, plain, body)), append(with, firstByte(t, recording, body))
-			time.Sleep(5 * time.Millisecond) // Else the hashing would be charged to the plain tap's next request.
 		}
 		slices.Sort(without)
 		slices.Sort(with)
-		t.Logf("%d tokens: a median TTFT of %v, and %v while recording", tokens, without[pairs/2], with[pairs/2])
+		t.Logf("%d tokens: TTFT p10 %v and p50 %v; while recording %v and %v", tokens, without[pairs/10], without[pairs/2], with[pairs/10], with[pairs/2])
 		if with[pairs/2]-without[pairs/2] > 200*time.Microsecond {
 			t.Error("recording adds over 0.2 ms")
 		}
@@ -57,6 +59,7 @@ func TestSpeedRecording(t *testing.T) {
 
 func firstByte(t *testing.T, front *httptest.Server, body string) time.Duration {
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, front.URL+chat, strings.NewReader(body))
+	time.Sleep(10 * time.Millisecond) // Each request starts from rest, with the last one hashed.
 	began := time.Now()
 	resp, err := front.Client().Do(request)
 	if err != nil {

@@ -34,7 +34,7 @@ func readAIPerf(o object) *result.Run {
 	r := newRun("aiperf", o.file.path)
 	m := aiperfMetrics(o)
 	r.Scenario = aiperfScenario(o)
-	r.Interrupted = o.fields["was_cancelled"].Bool()
+	r.Interrupted = o.fields["was_cancelled"].Bool() || o.has("is_complete") && !o.fields["is_complete"].Bool()
 
 	m.require("request_count", "error_request_count")
 	r.Requests = result.Requests{OK: orZero(m.at("request_count").count("avg")), Failed: m.at("error_request_count").count("avg")}

@@ -34,9 +34,9 @@ func readEvalScope(o object) *result.Run {
 	r.InputTokens = tokens(times(o.number("Avg Input Tokens", "Average input tokens per request"), r.Requests.OK))
 	r.OutputTokens = tokens(times(o.number("Avg Output Tokens", "Average output tokens per request"), r.Requests.OK))
 
-	r.Scenario.Concurrency = int(o.setting("Concurrency", "Number of concurrency"))
+	r.Scenario.Concurrency, r.Scenario.Rate = int(o.setting("Concurrency", "Number of concurrency")), o.setting("Request Rate (req/s)")
 	for _, arguments := range evalScopeCompanion(o, evalScopeArguments) {
-		r.Scenario.Model, r.Scenario.Rate = arguments.text("model"), arguments.setting("rate")
+		r.Scenario.Model, r.Scenario.Rate = arguments.text("model"), cmp.Or(r.Scenario.Rate, arguments.setting("rate"))
 	}
 
 	rows := evalScopeCompanion(o, evalScopePercentiles)

@@ -2,11 +2,16 @@ package resultfile
 
 import (
 	"cmp"
+	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
+
+	"gpubooster/internal/files"
 	"gpubooster/loadtest/result"
 )
 
@@ -23,6 +28,7 @@ func isInferencePerf(o object) bool { return o.has("load_summary") && o.has("suc
 func readInferencePerf(o object) *result.Run {
 	r := newRun("inference-perf", o.file.path)
 	r.Name = strings.TrimSuffix(r.Name, inferencePerfSuffix)
+	r.Scenario.Model = inferencePerfModel(filepath.Dir(o.file.path))
 	load, successes, failures := o.at("load_summary"), o.at("successes"), o.at("failures")
 	// A stage of concurrent streams has a requested rate too, which is only its number of requests.
 	if r.Scenario.Concurrency = int(load.setting("concurrency")); r.Scenario.Concurrency == 0 {
@@ -52,12 +58,31 @@ func readInferencePerf(o object) *result.Run {
 		r.OutputTokens = tokens(over(times(r.OutputRate, r.Requests.OK), perSecond))
 	}
 
+	const tolerance = 0.05 // Its tokenizer and the server's differ a little even for the same model.
+	if server := orZero(successes.at("output_tokens").number("total")); server > 0 && math.Abs(float64(orZero(r.OutputTokens))-server) > tolerance*server {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Its rates, TPOT and ITL rest on %d output tokens by its own tokenizer, but the server counted %.0f.", orZero(r.OutputTokens), server))
+	}
+
 	latency := func(name string) *result.Latency {
 		return new(distribution).addStatistics(successes.at("latency", name), "", seconds).latency()
 	}
 	r.TTFT, r.E2E = latency("time_to_first_token"), latency("request_latency")
 	r.TPOT, r.ITL = latency("time_per_output_token"), latency("inter_token_latency")
 	return r
+}
+
+// inferencePerfModel returns the model that the configuration in a run's folder names, or "".
+func inferencePerfModel(dir string) string {
+	var config struct {
+		Server struct {
+			Model string `yaml:"model_name"`
+		}
+	}
+	text, err := files.Head(filepath.Join(dir, "config.yaml"), 1<<20)
+	if err != nil || yaml.Unmarshal(text, &config) != nil {
+		return ""
+	}
+	return config.Server.Model
 }
 
 // restatesStages reports whether an inference-perf file only sums up, splits or details the stages beside it.

@@ -120,7 +120,13 @@ func (j *jsonReader) time(value string) (time.Duration, error) {
 	if strings.Contains(value, ":") {
 		return date("timestamp", value)
 	}
-	return offset("timestamp", value, j.unit)
+	at, err := offset("timestamp", value, j.unit)
+	// The tap counts from 1970, and a time early in that year is one that was saved again in seconds.
+	const day = 24 * time.Hour
+	if j.Format == Recorded && at >= 1e9*time.Millisecond && at < 100*day {
+		return offset("timestamp", value, time.Second)
+	}
+	return at, err
 }
 
 // link joins a recorded request to the one whose reply it repeats. A reply has
@@ -196,7 +202,7 @@ func (j *jsonReader) blocks(list gjson.Result, inputTokens int) ([]int64, error)
 	j.ids = j.ids[:0]
 	if items := strings.TrimSpace(list.Raw[1 : len(list.Raw)-1]); items != "" {
 		for item := range strings.SplitSeq(items, ",") {
-			id, err := blockID(withoutPointZero(strings.TrimSpace(item)))
+			id, err := blockID(withoutPointZero(strings.Trim(strings.TrimSpace(item), `"`)))
 			if err != nil {
 				return nil, unexpected("an id in hash_ids", strings.TrimSpace(item), "a whole number of 64 bits")
 			}

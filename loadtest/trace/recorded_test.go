@@ -21,8 +21,9 @@ func TestRecordedTraceAsWrittenAndAsPandasSavesIt(t *testing.T) {
 	}}
 	floats := strings.NewReplacer(`"continues":7`, `"continues":7.0`, `:20,`, `:20.0,`, `[1,`, `[1.0,`, `true`, `1.0`)
 	dates := strings.NewReplacer("1800000000000", `"2027-01-15T08:00:00.000"`, "1800000002000", `"2027-01-15T08:00:02.000"`, "1800000003000", `"2027-01-15T08:00:03.000"`)
+	seconds := strings.NewReplacer("1800000000000", "1800000000", "1800000002000", "1800000002.0", "1800000003000", "1800000003", "[1,", `["1",`)
 	for name, text := range map[string]string{
-		"lines": recordedRows, "floats": floats.Replace(recordedRows), "dates": dates.Replace(recordedRows),
+		"lines": recordedRows, "floats": floats.Replace(recordedRows), "seconds": seconds.Replace(recordedRows), "dates": dates.Replace(recordedRows),
 		"list": "[" + strings.ReplaceAll(strings.TrimSpace(recordedRows), "\n", ",\n") + "]",
 	} {
 		got, err := Read(write(t, text))

@@ -1,0 +1,3 @@
+server:
+  type: vllm
+  model_name: sim-32b
