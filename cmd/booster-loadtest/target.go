@@ -53,7 +53,7 @@ func (f *targetFlags) apply(o *loadtest.Options) (err error) {
 	if f.IdleTimeout <= 0 || f.Timeout <= 0 || f.GPUs < 0 {
 		return errors.New("--idle-timeout, --timeout and --gpus must be positive")
 	}
-	if err = f.applyURLs(o); err != nil {
+	if err = f.applyURLs(o, "--url", f.URLs); err != nil {
 		return err
 	}
 	if len(o.Endpoints) == 0 {
@@ -86,16 +86,16 @@ func (f *targetFlags) apply(o *loadtest.Options) (err error) {
 }
 
 // applyURLs sets the endpoints with their routes, and the API.
-func (f *targetFlags) applyURLs(o *loadtest.Options) (err error) {
+func (f *targetFlags) applyURLs(o *loadtest.Options, flag string, urls []string) (err error) {
 	if _, err := url.Parse("/" + f.Path); err != nil || strings.ContainsAny(f.Path, "?# ") {
 		return errors.New("--path is not a path like /generate; a query belongs in --url")
 	}
-	bases, routes := make([]string, len(f.URLs)), make([]openai.Route, len(f.URLs))
-	for i, rawURL := range f.URLs {
+	bases, routes := make([]string, len(urls)), make([]openai.Route, len(urls))
+	for i, rawURL := range urls {
 		address, query, _ := strings.Cut(rawURL, "?")
 		// An @ in the query may be the end of a password that holds a question mark.
 		if strings.ContainsFunc(query, func(r rune) bool { return r <= ' ' || r > '~' || r == '#' || r == '@' }) {
-			return fmt.Errorf("--url number %d: percent-encode any space, # or @ in its query, and any punctuation in a password", i+1)
+			return fmt.Errorf("%s number %d: percent-encode any space, # or @ in its query, and any punctuation in a password", flag, i+1)
 		}
 		var api openai.API
 		bases[i], api, routes[i] = openai.SplitRoute(address)
@@ -105,7 +105,8 @@ func (f *targetFlags) applyURLs(o *loadtest.Options) (err error) {
 		}
 	}
 	o.API = *cmp.Or(f.API, &o.API)
-	o.Endpoints, err = endpoints("--url", bases)
+	o.Routes = nil
+	o.Endpoints, err = endpoints(flag, bases)
 	for i, e := range o.Endpoints {
 		if routes[i] == (openai.Route{}) {
 			continue

@@ -34,8 +34,7 @@ func (c *runCommand) checkVersus() error {
 	case c.Format == result.FormatCSV:
 		return errors.New("a comparison has no CSV; use --format json")
 	}
-	_, err := endpoints("--versus", []string{c.Versus.URL})
-	return err
+	return c.Target.applyURLs(new(loadtest.Options), "--versus", []string{c.Versus.URL})
 }
 
 // testers returns one for A and one for B, each with a folder of its own.
@@ -44,7 +43,7 @@ func (c *runCommand) testers(ctx context.Context, opts loadtest.Options) (pair [
 	a, b := opts, opts
 	a.Name, a.OutDir = cmp.Or(opts.Name, "A"), filepath.Join(opts.OutDir, "a")
 	b.Name, b.OutDir = "B", filepath.Join(opts.OutDir, "b")
-	if b.Endpoints, err = endpoints("--versus", []string{c.Versus.URL}); err != nil {
+	if err = c.Target.applyURLs(&b, "--versus", []string{c.Versus.URL}); err != nil {
 		return pair, err
 	}
 	b.Metrics = b.Endpoints

@@ -48,7 +48,7 @@ func Flaw(r *result.Run) string {
 		return "it was stopped before its end, or lacks a shard"
 	case r.ClientLimited != "":
 		return "the load tester was the limit, not the server: " + r.ClientLimited
-	case hasNoTokens:
+	case hasNoTokens && !r.Scenario.IsPooling():
 		return "its replies had no tokens"
 	default:
 		return ""

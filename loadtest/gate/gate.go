@@ -196,6 +196,9 @@ func (j *judge) compare(s *Scenario, runs []*result.Run) (isNew bool) {
 	now, before := compare.NewSide(runs), compare.NewSide(baselines)
 	var unproven []string
 	for _, rule := range j.rules {
+		if !runs[0].CanHave(rule.figure) {
+			continue
+		}
 		c, err := rule.compare(now, before)
 		if errors.Is(err, compare.ErrAbsent) {
 			s.Absent = append(s.Absent, c.Name)

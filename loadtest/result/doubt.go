@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/openai"
-	"gpubooster/internal/slo"
 )
 
 // A Doubt says why the stream of a successful reply cannot be taken at face value.
@@ -80,15 +78,3 @@ func (r *Record) worstTPOT() *float64 {
 	return r.TPOT
 }
 
-// IsPooling reports whether the requests were for embeddings or reranking, which generate no tokens.
-func (s Scenario) IsPooling() bool { return openai.API(s.API).IsPooling() }
-
-// Applicable returns the objectives without those that cannot apply to the run, such as ITL for embeddings.
-func (r *Run) Applicable(objectives []slo.Objective) []slo.Objective {
-	if !r.Scenario.IsPooling() {
-		return objectives
-	}
-	return slices.DeleteFunc(slices.Clone(objectives), func(o slo.Objective) bool {
-		return slices.Contains([]*catalog.Signal{catalog.ITL, catalog.TPOT, catalog.OutputTokens}, o.Figure.Signal)
-	})
-}
