@@ -77,4 +77,3 @@ func (r *Record) worstTPOT() *float64 {
 	}
 	return r.TPOT
 }
-

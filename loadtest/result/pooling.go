@@ -15,7 +15,7 @@ func (s Scenario) IsPooling() bool { return openai.API(s.API).IsPooling() }
 // CanHave reports whether a figure has a meaning for the run. ITL has none for embeddings.
 func (r *Run) CanHave(f figure.Figure) bool {
 	isOfOutput := slices.Contains([]*catalog.Signal{catalog.ITL, catalog.TPOT, catalog.OutputTokens}, f.Signal)
-	return f == figure.TotalThroughput || !isOfOutput || !r.Scenario.IsPooling()
+	return !isOfOutput || !r.Scenario.IsPooling()
 }
 
 // Applicable returns the objectives on figures that the run can have.

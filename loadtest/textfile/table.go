@@ -31,6 +31,16 @@ func newCSV(r io.Reader, comma rune) *csv.Reader {
 	return rows
 }
 
+var spacing = strings.NewReplacer(" ", "", "_", "", "-", "", "\u00a0", "", "\ufeff", "")
+
+// IsSameName compares the names of columns, and takes "Max Tokens" for max_tokens.
+func IsSameName(a, b string) bool { return strings.EqualFold(spacing.Replace(a), spacing.Replace(b)) }
+
+// IndexOfName returns the place of a name among others, by IsSameName, or -1.
+func IndexOfName(names []string, name string) int {
+	return slices.IndexFunc(names, func(other string) bool { return IsSameName(other, name) })
+}
+
 // trimmed returns a row without the space around its fields, and without empty fields at its end.
 func trimmed(row []string) []string {
 	for i := range row {
@@ -72,6 +82,11 @@ func FindHeader(r *bufio.Reader, accept func(names []string) bool) (Header, erro
 	return Header{}, ErrNoHeader
 }
 
+// isRepeatedIn finds the header of a file that was joined to the end of another.
+func (h Header) isRepeatedIn(row []string) bool {
+	return len(row) == len(h.Names) && strings.TrimPrefix(row[0], "\ufeff") == h.Names[0] && slices.Equal(row[1:], h.Names[1:])
+}
+
 // Rows calls each with every row below the header that is not empty, until it returns an error.
 // A row may be shorter than the header, and is valid only during the call.
 func (h Header) Rows(r *bufio.Reader, each func(row []string) error) error {
@@ -84,10 +99,10 @@ func (h Header) Rows(r *bufio.Reader, each func(row []string) error) error {
 		} else if err != nil {
 			return err
 		}
-		switch row = trimmed(row); {
-		case len(row) == 0, slices.Equal(row, h.Names): // Files joined end to end repeat the header.
-		case len(row) > len(h.Names):
-			err = fmt.Errorf("expected %d fields as in the header, found %d; quote a field that holds %q", len(h.Names), len(row), h.Comma)
+		switch filled := trimmed(row); {
+		case len(filled) == 0, h.isRepeatedIn(filled):
+		case len(filled) > len(h.Names):
+			err = fmt.Errorf("expected %d fields as in the header, found %d; quote a field that holds %q", len(h.Names), len(filled), h.Comma)
 		default:
 			err = each(row)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"gpubooster/internal/openai"
 	"gpubooster/internal/report"
+	"gpubooster/loadtest/textfile"
 	"gpubooster/loadtest/trace"
 )
 
@@ -37,13 +38,13 @@ type entry struct {
 	api       openai.API
 }
 
-// find returns the key that has a name in any case, or "". A null is as good as absent.
+// find returns the key that has a name, however it is spelled, or "". A null is as good as absent.
 func (e *entry) find(name string) string {
 	if value, isThere := e.fields[name]; isThere && !isNull(value) {
 		return name
 	}
 	for key, value := range e.fields {
-		if strings.EqualFold(strings.TrimSpace(key), name) && !isNull(value) {
+		if textfile.IsSameName(key, name) && !isNull(value) {
 			return key
 		}
 	}
@@ -140,9 +141,7 @@ func (e *entry) takePrompt(column string) (name string, value json.RawMessage, e
 	return "", nil, fmt.Errorf("expected %s; found %.200q", wantColumn(column), report.List(keys, 12))
 }
 
-func isAmong(key string, names []string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(strings.TrimSpace(key), name) })
-}
+func isAmong(key string, names []string) bool { return textfile.IndexOfName(names, key) >= 0 }
 
 func wantColumn(column string) string {
 	if column != "" {
@@ -232,7 +231,7 @@ func (e *entry) requestFields(unsent map[string]bool) (sent openai.Fields) {
 			continue
 		case e.isRequest:
 		case isAmong(name, requestColumns):
-			name, value = strings.ToLower(strings.TrimSpace(name)), unquoted(value)
+			name, value = requestColumns[textfile.IndexOfName(requestColumns, name)], unquoted(value)
 		default:
 			unsent[name] = true
 			continue

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 
 	"github.com/parquet-go/parquet-go"
@@ -68,12 +67,8 @@ func (f *promptFile) readParquet(path string) (err error) {
 		}
 		e := entry{fields: openai.Fields{}, isRow: true}
 		for name, value := range row {
-			if number, isFloat := value.(float64); isFloat && math.IsNaN(number) {
-				value = nil // It is how pandas marks a missing number.
-			}
-			if e.fields[name], err = json.Marshal(value); err != nil {
-				return fmt.Errorf("row %d: %s: %w", n, name, err)
-			}
+			// What has no JSON form is missing. That is NaN, with which pandas marks a missing number.
+			e.fields[name], _ = json.Marshal(value)
 			size += len(e.fields[name])
 		}
 		if err := f.add(&e); err != nil {

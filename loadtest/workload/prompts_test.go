@@ -96,7 +96,7 @@ func TestFormats(t *testing.T) {
 		"strings":       {`["a", "b"]`, "", "[{user a}] 9 map[]"},
 		"Alpaca":        {`[{"instruction": "Add", "input": "1 2", "output": "just four", "id": 7}]`, "", "[{user Add\n\n1 2}] 2 map[]"},
 		"batch":         {`{"custom_id": "a", "body": {"model": "m", "prompt": "a", "max_tokens": 5, "stream": false}}`, "", `[{user a}] 5 map[model:"m"]`},
-		"CSV":           {"ID,Prompt,max_tokens,temperature\n1,\"Yes, \"\"or\"\"\nno\",12.0,0.5\n", "", "[{user Yes, \"or\"\nno}] 12 map[temperature:0.5]"},
+		"CSV":           {"ID,Prompt,Max Tokens,Temperature\n1,\"Yes, \"\"or\"\"\nno\",12.0,0.5\n", "", "[{user Yes, \"or\"\nno}] 12 map[temperature:0.5]"},
 		"titled CSV":    {"Export\n\nask;temperature\n;\n42;0,5\n", "Ask", "[{user 42}] 9 map[temperature:0.5]"},
 		"named key":     {`{"prompt": "no", "article": "a", "label": 1}`, "article", "[{user a}] 9 map[]"},
 		"named chat":    {`{"chosen": [{"role": "user", "content": "a"}]}`, "chosen", "[{user a}] 9 map[]"},
