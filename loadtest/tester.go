@@ -75,10 +75,7 @@ type Options struct {
 func Defaults() Options {
 	return Options{
 		Routing: RoundRobin, IdleTimeout: 5 * time.Minute, Timeout: time.Hour, OutDir: "results",
-		Workload: workload.Options{
-			InputTokens: 512, LeastInputTokens: 512, OutputTokens: 256, LeastOutputTokens: 256,
-			Prefixes: 1, Turns: 1, Seed: 1, Shards: 1,
-		},
+		Workload: workload.Options{InputTokens: 512, OutputTokens: 256, Prefixes: 1, Turns: 1, TraceSpeed: 1, Seed: 1, Shards: 1},
 	}
 }
 

@@ -97,7 +97,10 @@ func TestFlagsHaveThePackagesDefaults(t *testing.T) {
 	got, err := g.Run.options(config.Default(), nil)
 	got.Endpoints, got.Metrics, got.Header, got.TLS, got.Objectives, got.Progress, got.APIKey = nil, nil, nil, nil, nil, nil, ""
 	got.Diagnose = nil
-	if err != nil || !reflect.DeepEqual(got, loadtest.Defaults()) {
+	want := loadtest.Defaults()
+	// The defaults have a least length of 0, which stands for the longest.
+	want.Workload.LeastInputTokens, want.Workload.LeastOutputTokens = want.Workload.InputTokens, want.Workload.OutputTokens
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%+v, %v", got, err)
 	}
 }
