@@ -77,12 +77,12 @@ linters:
           list-mode: lax
           files: ["${config-path}/internal/**"]
           deny:
-            - &analyzer { pkg: gpubooster/analyzer, desc: only cmd/ and stack/ compose the domain packages }
-            - &dashboards { pkg: gpubooster/dashboards, desc: only cmd/ and stack/ compose the domain packages }
-            - &exporter { pkg: gpubooster/exporter, desc: only cmd/ and stack/ compose the domain packages }
-            - &launcher { pkg: gpubooster/launcher, desc: only cmd/ and stack/ compose the domain packages }
-            - &loadtest { pkg: gpubooster/loadtest, desc: only cmd/ and stack/ compose the domain packages }
-            - &rules { pkg: gpubooster/rules, desc: only cmd/ and stack/ compose the domain packages }
+            - &analyzer { pkg: gpubooster/analyzer, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
+            - &dashboards { pkg: gpubooster/dashboards, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
+            - &exporter { pkg: gpubooster/exporter, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
+            - &launcher { pkg: gpubooster/launcher, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
+            - &loadtest { pkg: gpubooster/loadtest, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
+            - &rules { pkg: gpubooster/rules, desc: "only cmd/, stack/ and tune/ compose the domain packages" }
         analyzer:
           list-mode: lax
           files: ["${config-path}/analyzer/**"]
@@ -109,9 +109,9 @@ linters:
           deny: [*analyzer, *dashboards, *exporter, *launcher, *loadtest]
         composers:
           list-mode: lax
-          files: ["!${config-path}/cmd/**", "!${config-path}/stack/**"]
+          files: ["!${config-path}/cmd/**", "!${config-path}/stack/**", "!${config-path}/tune/**"]
           deny:
-            - { pkg: gpubooster/stack, desc: only cmd/ imports it }
+            - { pkg: gpubooster/stack, desc: only cmd/ and tune/ import it }
         no-queries:
           list-mode: lax
           files:

@@ -42,6 +42,7 @@ VLLM_CPU         := .cache/vllm/cpu/vllm
 OLD_VLLM         := .cache/vllm-0.10/bin/vllm
 OLD_VLLM_PACKAGE := .cache/vllm-0.10/env/lib/python3.11/site-packages/vllm.pth
 VLLM_DOCTOR      := .cache/vllm-doctor/bin/vllm-doctor
+OPTUNA           := .cache/optuna/bin/optuna
 RUFF             := .cache/ruff/bin/ruff
 
 GOLANGCI_LINT_VERSION := 2.16.0
@@ -103,12 +104,12 @@ screenshot: $(CHROMIUM) ## Renew the picture of the demo's report in docs/images
 
 lint: vet $(GOLANGCI_LINT) $(RUFF) ## Run go vet, golangci-lint and ruff on all code; needs micromamba.
 	$(GOLANGCI_LINT) run ./...
-	$(RUFF) check --no-cache $(ENGINES)
+	$(RUFF) check --no-cache $(ENGINES) tune/testdata
 
 vet: ## Run go vet on all code.
 	go vet -tags peers,bench,gpu,vllm ./...
 
-bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(LLAMA_SERVER) ## Measure speed against the programs in YARDSTICK.
+bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(LLAMA_SERVER) $(OPTUNA) ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
 	go test -tags bench -p 1 -v -count=1 -timeout 60m -run '^TestSpeed' ./...
 
@@ -216,6 +217,9 @@ $(LLAMA_SERVER):
 
 $(VLLM_DOCTOR):
 	python3 -m venv .cache/vllm-doctor && .cache/vllm-doctor/bin/pip install -q vllm-doctor==0.6.0
+
+$(OPTUNA):
+	python3 -m venv .cache/optuna && .cache/optuna/bin/pip install -q optuna
 
 $(RUFF):
 	micromamba create -q -y -p '$(CURDIR)/.cache/ruff' -c conda-forge ruff

@@ -36,8 +36,8 @@ type job struct {
 	free map[int]int64
 }
 
-// hasCommand reports whether a command takes the place of a plan.
-func (c *RunCommand) hasCommand() bool {
+// HasCommand reports whether a command takes the place of a plan.
+func (c *RunCommand) HasCommand() bool {
 	return len(c.Command) > 0 && !strings.HasPrefix(c.Command[0], "-")
 }
 
@@ -57,7 +57,7 @@ func (c *RunCommand) Outline() ([]*plan.Plan, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
 	}
-	if c.hasCommand() {
+	if c.HasCommand() {
 		p, err := c.commandPlan()
 		return []*plan.Plan{p}, err
 	}
@@ -68,11 +68,39 @@ func (c *RunCommand) Outline() ([]*plan.Plan, error) {
 	return settings.BuildAll(plan.Release{})
 }
 
+// Inspected returns the first plan of Outline with the model's configuration, if that can be read.
+// The model of a command is the word after "serve", as vLLM has it.
+func (c *RunCommand) Inspected(ctx context.Context) (*plan.Plan, error) {
+	plans, err := c.Outline()
+	if err != nil {
+		return nil, err
+	}
+	ofModel := *c
+	if c.HasCommand() {
+		i := slices.Index(c.Command, "serve") + 1
+		if i == 0 || i == len(c.Command) || engine.IsFlag(c.Command[i]) {
+			plans[0].Checkpoint.Err = errors.New("the command names no model")
+			return plans[0], nil
+		}
+		ofModel.Command, ofModel.Model = nil, c.Command[i]
+	}
+	settings, err := ofModel.settings()
+	if err != nil {
+		return nil, err
+	}
+	settings.ReadModel(ctx)
+	read, err := settings.Build(plan.Release{})
+	if err == nil {
+		plans[0].Checkpoint = read.Checkpoint
+	}
+	return plans[0], err
+}
+
 // job completes the outline of one replica.
 func (c *RunCommand) job(ctx context.Context, outline *plan.Plan, log *slog.Logger) (j *job, err error) {
 	j = &job{Plan: outline}
 	engineURL := c.EngineURL // That of a command may hold a password.
-	if !c.hasCommand() {
+	if !c.HasCommand() {
 		if j.settings, err = c.settings(); err != nil {
 			return nil, err
 		}

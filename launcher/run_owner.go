@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"gpubooster/launcher/plan"
 	"gpubooster/launcher/supervise/proctree"
@@ -71,6 +73,18 @@ func (f *SupervisionFlags) FindOwner(ctx context.Context, name string) (owner Ow
 		return owner, false, err
 	}
 	return proctree.FindOwner(ctx, dir, name)
+}
+
+// IsReady reports whether the launcher at a URL has an engine that serves.
+func IsReady(ctx context.Context, launcherURL string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, launcherURL+"/-/ready", nil)
+	if err != nil {
+		return false
+	}
+	resp, err := http.DefaultClient.Do(req)
+	return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 }
 
 // EndLeftovers ends what a killed launcher of the engine at a URL left running.

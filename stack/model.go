@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"os"
 	"strings"
-	"time"
 
 	"gpubooster/exporter"
 	"gpubooster/internal/listen"
@@ -102,7 +100,7 @@ func (c *UpCommand) exporterFlags(plans []*plan.Plan) exporter.Flags {
 	return flags
 }
 
-func (m *servedModel) isReady(ctx context.Context) bool { return answers(ctx, m.url+"/-/ready") }
+func (m *servedModel) isReady(ctx context.Context) bool { return launcher.IsReady(ctx, m.url) }
 
 // watch returns nil when ctx ends, or an error if the launcher ends before the
 // model was ever ready. After that, monitoring stays to raise the alarm.
@@ -140,15 +138,4 @@ func localURL(address string) string {
 		return "http://127.0.0.1" + address
 	}
 	return "http://" + address
-}
-
-func answers(ctx context.Context, url string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return false
-	}
-	resp, err := http.DefaultClient.Do(req)
-	return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 }

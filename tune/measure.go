@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"time"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
@@ -16,6 +17,8 @@ const (
 	margin = 0.95
 	// All searches share their arrivals, so that two trials differ only in their settings.
 	searchSeed = 1
+	// fewestRequests settle a 95th percentile.
+	fewestRequests = 20
 )
 
 // A meter puts loads on the server of a trial.
@@ -25,52 +28,71 @@ type meter struct {
 	server Server
 	// seconds is about the time of a request.
 	seconds float64
+	// allowance is the trial's share of the budget, from began.
+	allowance time.Duration
+	began     time.Time
 }
+
+var requestTime = figure.Mean(catalog.E2E)
 
 func (m *meter) put(ctx context.Context, load Load) (Measurement, error) {
 	got, err := m.server.Measure(ctx, load)
 	if err != nil {
 		return got, err
 	}
+	m.trial.LastLoad = load
 	m.trial.Runs, m.trial.Observations = append(m.trial.Runs, got.Path), append(m.trial.Observations, got.Observation)
 	if load.Rate > 0 {
-		m.Logger.Info("Measured", "trial", m.trial.Name, "rate", math.Round(load.Rate*100)/100, "met", got.Met)
+		m.Logger.Info("Measured", "trial", m.trial.Name, "rate", math.Round(load.Rate*100)/100, "met", got.Met, "time_left", timeLeft(ctx))
 	}
 	if got.Met || m.seconds == 0 {
-		m.seconds = got.Seen[figure.Mean(catalog.E2E)]
+		m.seconds = got.Seen[requestTime]
 	}
 	return got, nil
 }
 
 // meets runs a rate for long enough that a queue would show, and with enough requests for a percentile.
 func (m *meter) meets(ctx context.Context, rate float64, seed uint64) (bool, error) {
-	const lifetimes, enoughRequests, fewestRequests = 8, 200, 40
+	const lifetimes, enoughRequests, fewestLoads = 8, 200, 6
 	seconds := max(m.LeastSeconds, lifetimes*m.seconds, min(enoughRequests/rate, 6*m.LeastSeconds))
+	seconds = min(seconds, m.allowance.Seconds()/fewestLoads)
 	got, err := m.put(ctx, Load{Rate: rate, Requests: max(int(rate*seconds), fewestRequests), Seed: seed})
 	return got.Met, err
 }
 
-// measure finds the highest rate of a trial. It gives up on one that cannot beat the best so far.
-func (s *search) measure(ctx context.Context, t *Trial, server Server) error {
-	m := &meter{search: s, trial: t, server: server}
+// measure finds the highest rate of a trial, or its latency. It gives up on one that cannot beat the best so far.
+func (s *search) measure(ctx context.Context, t *Trial, server Server) (err error) {
+	const usualTrials = 3
+	m := &meter{search: s, trial: t, server: server, began: time.Now()}
+	m.allowance = timeLeft(ctx) / time.Duration(min(s.MaxStarts-len(s.trials), usualTrials))
 	guess, toBeat := t.Forecast, 0.0
 	if len(s.trials) == 0 {
-		var err error
 		if guess, err = m.calibrate(ctx); err != nil {
 			return err
 		}
 	} else {
 		best := s.best()
+		m.seconds = best.Observations[len(best.Observations)-1].Seen[requestTime]
 		toBeat = cmp.Or(best.Missed, best.Met) / best.gpus() * t.gpus()
-		m.seconds = best.Observations[len(best.Observations)-1].Seen[figure.Mean(catalog.E2E)]
-		if guess = cmp.Or(max(guess, toBeat), 1); best.Met == 0 || t.gpus() != best.gpus() && s.Rate > 0 {
+		guess = max(guess, toBeat)
+		// On other GPUs, a lower rate for each may still serve an asked rate with fewer of them.
+		if best.Met == 0 || t.gpus() != best.gpus() && s.Rate > 0 {
 			toBeat = 0
 		}
+	}
+	if s.WantsLatency {
+		return m.timeRequests(ctx)
 	}
 	if err := m.bracket(ctx, guess, toBeat); err != nil || t.Met == 0 {
 		return err
 	}
 	return m.confirm(ctx)
+}
+
+// hasTimeFor reports whether the search for a rate can go on, and leave time to confirm it.
+func (m *meter) hasTimeFor(rate float64) bool {
+	const searchShare = 0.7
+	return time.Since(m.began).Seconds()+fewestRequests/rate < searchShare*m.allowance.Seconds()
 }
 
 // calibrate runs closed loops, which suit a server of any speed, and returns a first guess of its highest rate.
@@ -82,7 +104,7 @@ func (m *meter) calibrate(ctx context.Context) (guess float64, err error) {
 		}
 		rate := got.Seen[figure.Throughput] / got.Traffic.Output.Mean
 		isSaturated := rate < 1.2*guess
-		if guess = max(guess, rate); isSaturated {
+		if guess = max(guess, rate); isSaturated || time.Since(m.began) > m.allowance/5 {
 			break
 		}
 	}
@@ -119,7 +141,9 @@ func (m *meter) bracket(ctx context.Context, rate, toBeat float64) error {
 		default:
 			rate = math.Sqrt(t.Met * t.Missed)
 		}
-		stride = min(stride*stride, 3)
+		if stride = min(stride*stride, 3); !m.hasTimeFor(rate) {
+			break
+		}
 	}
 	return nil
 }
@@ -142,6 +166,6 @@ func (m *meter) confirm(ctx context.Context) error {
 	if len(m.trials) == 0 || t.Rate == 0 || m.trials[0].Rate == 0 {
 		return nil
 	}
-	_, err := m.meets(ctx, m.trials[0].Rate, searchSeed+1)
+	_, err := m.put(ctx, m.trials[0].LastLoad)
 	return err
 }

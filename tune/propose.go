@@ -8,6 +8,7 @@ import (
 
 	"gpubooster/internal/engine"
 	"gpubooster/internal/forecast"
+	"gpubooster/internal/report"
 )
 
 // leastGain is the least that the model must promise for a restart, and leastEffect the least for one more change.
@@ -19,7 +20,7 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 	var observations []forecast.Observation
 	trials := slices.Concat(s.trials, more)
 	for _, t := range trials {
-		if slices.ContainsFunc(t.Changes, func(c engine.Change) bool { return slices.Contains(s.Space.Tried, c) }) {
+		if slices.ContainsFunc(t.Changes, s.Space.isBeyondModel) {
 			continue // Its costs may be other ones.
 		}
 		// The times of a rate that was too high depend on how long it ran, so closed loops and the last rates tell more.
@@ -44,13 +45,14 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 func (s *search) traffic(t *Trial) forecast.Traffic {
 	seen := slices.MaxFunc(t.Observations, func(a, b forecast.Observation) int { return a.Traffic.Requests - b.Traffic.Requests }).Traffic
 	if s.Reuse > 0 {
-		seen.Reuse, seen.WorkingSet = s.Reuse, s.WorkingSet
+		seen.Reuse, seen.WorkingSet = s.Reuse, float64(s.Prefixes)*s.Reuse*seen.Prompt.Mean
 	}
 	seen.Streams, seen.Requests, seen.RampUp = 0, 0, 0
 	return seen
 }
 
-// A candidate is settings with the rate that the model gives them.
+// A candidate is settings with the rate that the model gives them. In a search for the lowest
+// latency, that is the rate of one stream: the inverse of the time of a request.
 type candidate struct {
 	changes    []engine.Change
 	rate, gpus float64
@@ -80,12 +82,26 @@ func (s *search) propose() *Trial {
 		return nil
 	}
 	t := &Trial{Changes: found.changes, Forecast: found.rate}
+	if s.WantsLatency {
+		t.Forecast, t.ForecastSeconds = 0, 1/found.rate
+	}
 	for _, c := range found.changes {
 		less := e.rated(without(found.changes, c.Setting))
-		t.Reasons = append(t.Reasons, fmt.Sprintf("%s: %s. Without it the model forecast %.3g requests a second on each GPU in place of %.3g.",
-			describe([]engine.Change{c}), e.purpose(c), less.rate/less.gpus, found.rate/found.gpus))
+		t.Reasons = append(t.Reasons, fmt.Sprintf("%s: %s. The forecast was %s, and without this change %s.",
+			describe([]engine.Change{c}), e.purpose(c), e.inWords(found), e.inWords(less)))
 	}
 	return t
+}
+
+func (e explorer) inWords(c candidate) string {
+	switch {
+	case c.rate == 0:
+		return "that the objectives are missed"
+	case e.WantsLatency:
+		return report.Number(1/c.rate) + " s for a request"
+	default:
+		return perSecond(c.rate/c.gpus) + " on each GPU"
+	}
 }
 
 // purpose says in what way a change helps.
@@ -122,7 +138,7 @@ func (e explorer) serverWith(changes []engine.Change) (_ forecast.Server, isPoss
 	server := start.Server
 	for _, c := range changes {
 		changed, err := server.With(c, start.Hardware)
-		if err != nil && !slices.Contains(e.Space.Tried, c) {
+		if err != nil && !e.Space.isBeyondModel(c) {
 			return server, false
 		}
 		server = changed
@@ -151,14 +167,26 @@ func (e explorer) suspect(failed *Trial) engine.Change {
 
 func (e explorer) rated(changes []engine.Change) candidate {
 	server, isPossible := e.serverWith(changes)
-	c := candidate{changes: changes, gpus: float64(max(server.TensorParallel, 1))}
-	if isPossible {
+	c := candidate{changes: changes, gpus: gpusOf(server)}
+	if !isPossible || e.Space.Admits != nil && len(changes) > 0 && !e.Space.Admits(changes) {
+		return c
+	}
+	if !e.WantsLatency {
 		c.rate = e.model.LikelyCapacity(server, e.traffic, e.Objectives)
+		return c
+	}
+	t := e.traffic
+	t.Rate = e.Rate
+	if seconds, meets := e.model.LikelyValue(requestTime, server, t, e.Objectives); meets {
+		c.rate = 1 / seconds
 	}
 	return c
 }
 
 func (e explorer) beats(a, b candidate, by float64) bool {
+	if e.WantsLatency {
+		return a.rate > b.rate*by
+	}
 	return e.worth(a.rate, a.gpus) > e.worth(b.rate*by, b.gpus)
 }
 
@@ -170,7 +198,7 @@ func (e explorer) better(best candidate, changes []engine.Change) candidate {
 	}
 	t := e.traffic
 	t.Rate = best.rate * leastEffect
-	if hasOtherGPUs := float64(max(server.TensorParallel, 1)) != best.gpus; !hasOtherGPUs && t.Rate > 0 && !e.model.LikelyMeets(server, t, e.Objectives) {
+	if mustTakeMore := !e.WantsLatency && gpusOf(server) == best.gpus && t.Rate > 0; mustTakeMore && !e.model.LikelyMeets(server, t, e.Objectives) {
 		return best
 	}
 	if c := e.rated(changes); e.beats(c, best, leastEffect) {
@@ -203,7 +231,7 @@ func (e explorer) climb(best candidate) candidate {
 func (e explorer) prune(best candidate) candidate {
 	whole := best
 	for _, c := range whole.changes {
-		if slices.Contains(e.Space.Tried, c) {
+		if e.Space.isBeyondModel(c) {
 			continue
 		}
 		if less := e.rated(without(best.changes, c.Setting)); !e.beats(whole, less, leastEffect) {
@@ -211,11 +239,4 @@ func (e explorer) prune(best candidate) candidate {
 		}
 	}
 	return best
-}
-
-func applied(changes []engine.Change, to engine.Flags) engine.Flags {
-	for _, c := range changes {
-		to = c.Apply(to)
-	}
-	return to
 }

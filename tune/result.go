@@ -12,6 +12,7 @@ import (
 	"gpubooster/internal/engine"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
+	"gpubooster/loadtest/compare"
 )
 
 // A Result is a finished search. Only its trials' Forecast and Reasons come from the model.
@@ -23,6 +24,8 @@ type Result struct {
 	// Gain is the ratio of the two rates for each GPU, less 1. Its bounds come from the rates that met and missed.
 	// It is nil if nothing was better, or if the starting point met the objectives at no rate.
 	Gain *figure.Estimate `json:"gain_ratio,omitempty"`
+	// LatencyCut is the share by which requests got shorter, with its 95% interval, in a search for the lowest latency.
+	LatencyCut *figure.Estimate `json:"latency_cut_ratio,omitempty"`
 	// AskedRate is that of --rate, and Replicas how many of the best serve it.
 	AskedRate float64 `json:"asked_requests_per_second,omitempty"`
 	Replicas  int     `json:"replicas,omitempty"`
@@ -31,12 +34,16 @@ type Result struct {
 	// HourlyPrice is that of one GPU, or 0.
 	HourlyPrice float64 `json:"-"`
 	// AtEqualLoad compares the best with the starting point at the second's rate.
-	AtEqualLoad []report.Section `json:"-"`
+	AtEqualLoad *compare.Result `json:"at_equal_load,omitempty"`
 }
 
 func (s *search) result() *Result {
 	r := &Result{Schema: 1, Baseline: s.trials[0], Best: s.best(), Trials: s.trials, AskedRate: s.Rate}
-	if before, after := r.Baseline, r.Best; after != before && before.Met > 0 {
+	switch before, after := r.Baseline, r.Best; {
+	case after == before:
+	case s.WantsLatency:
+		r.LatencyCut = new(latencyCut(before, after))
+	case before.Met > 0:
 		gain := func(a, b float64) float64 { return a/after.gpus()/(b/before.gpus()) - 1 }
 		r.Gain = new(figure.Between(gain(after.Met, before.Missed), gain(after.Met, before.Met), gain(cmp.Or(after.Missed, math.Inf(1)), before.Met)))
 	}
@@ -60,7 +67,7 @@ func (r *Result) Document() report.Document {
 	if r.Best != r.Baseline {
 		d.Sections = append(d.Sections, report.Section{Title: "Settings", Blocks: []report.Block{r.settings(), report.Notes(r.Best.Reasons)}})
 	}
-	d.Sections = append(append(d.Sections, r.AtEqualLoad...), report.Section{Title: "Trials", Blocks: []report.Block{r.table(), r.chart()}})
+	d.Sections = append(append(d.Sections, r.comparison()...), report.Section{Title: "Trials", Blocks: []report.Block{r.table(), r.chart()}})
 	return d
 }
 
@@ -73,10 +80,13 @@ func (r *Result) headline() report.Text {
 	switch {
 	case best.Rate == 0:
 		return report.Text{Text: "No settings met the objectives at any rate that was tried.", Tone: report.Bad}
+	case r.LatencyCut != nil:
+		return report.Text{Tone: report.Good, Text: fmt.Sprintf("At %s, the tuned settings take %s s for a request, in place of %s: %s less.",
+			perSecond(r.AskedRate), report.Number(best.requestSeconds()), report.Number(r.Baseline.requestSeconds()), report.Bounded(*r.LatencyCut, catalog.Ratio))}
 	case best == r.Baseline:
 		return report.Text{Text: "Nothing was better than the starting point, which serves " + perSecond(best.Rate) + " within the objectives." + serves}
 	case r.Gain == nil:
-		return report.Text{Text: "The tuned settings serve " + perSecond(best.Rate) + " within the objectives, which the starting point met at no rate." + serves, Tone: report.Good}
+		return report.Text{Text: "The tuned settings serve " + perSecond(best.Rate) + " within the objectives, which the starting point met at no rate that was tried." + serves, Tone: report.Good}
 	default:
 		return report.Text{Tone: report.Good, Text: fmt.Sprintf("The tuned settings serve %s within the objectives, in place of %s: %s more on each GPU.%s",
 			perSecond(best.Rate), report.Number(r.Baseline.Rate), report.Bounded(*r.Gain, catalog.Ratio), serves)}
@@ -105,19 +115,24 @@ func (r *Result) settings() report.Facts {
 }
 
 func (r *Result) table() report.Table {
-	table := report.Table{Columns: []report.Column{{Title: "Trial"}, {Title: "Changes"}, {Title: "Forecast", Numeric: true}, {Title: "Measured requests/s"}}}
+	table := report.Table{Columns: []report.Column{{Title: "Trial"}, {Title: "Changes"}, {Title: "Forecast", Numeric: true}, {Title: "Measured"}}}
 	for _, t := range r.Trials {
 		row := report.Cells(t.Name, describe(t.Changes), "", "")
 		if t.Forecast > 0 {
-			row[2].Text = report.Number(t.Forecast)
+			row[2].Text = perSecond(t.Forecast)
+		}
+		if t.ForecastSeconds > 0 {
+			row[2].Text = report.Number(t.ForecastSeconds) + " s a request"
 		}
 		switch {
 		case t.Failure != "":
 			row[3] = report.Text{Text: "failed: " + t.Failure, Tone: report.Bad}
+		case t.Rate > 0 && len(t.RequestSeconds) > 0:
+			row[3].Text = report.Number(t.requestSeconds()) + " s a request"
 		case t.Met == 0:
-			row[3].Text = "under " + report.Number(t.Missed)
+			row[3].Text = "under " + perSecond(t.Missed)
 		default:
-			row[3].Text = report.Bounded(t.limit(), catalog.Count)
+			row[3].Text = report.Bounded(t.limit(), catalog.Count) + " requests/s"
 		}
 		table.Rows = append(table.Rows, row)
 	}
@@ -131,16 +146,23 @@ func (t *Trial) limit() figure.Estimate {
 
 func (r *Result) chart() report.Plot {
 	measured, expected := report.Series{Name: "Measured", Style: report.Dots}, report.Series{Name: "Forecast", Style: report.Dots}
+	plot := report.Plot{
+		Title: "Highest rate of each trial",
+		X:     report.Axis{Title: "Trial", Unit: catalog.Count}, Y: report.Axis{Title: "Requests for each GPU", Unit: catalog.PerSecond},
+	}
 	for i, t := range r.Trials {
+		got, foreseen := t.limit().Scaled(1/t.gpus()), t.Forecast/t.gpus()
+		if len(r.Baseline.RequestSeconds) > 0 {
+			plot.Title, plot.Y = "Time of a request in each trial", report.Axis{Title: "Mean time", Unit: catalog.Seconds}
+			got, foreseen = figure.Exactly(t.requestSeconds()), t.ForecastSeconds
+		}
 		if t.Failure == "" {
-			measured.Points = append(measured.Points, report.Point{X: float64(i + 1), Y: new(t.limit().Scaled(1 / t.gpus()))})
+			measured.Points = append(measured.Points, report.Point{X: float64(i + 1), Y: &got})
 		}
-		if t.Forecast > 0 {
-			expected.Points = append(expected.Points, report.Point{X: float64(i + 1), Y: new(figure.Exactly(t.Forecast / t.gpus()))})
+		if foreseen > 0 {
+			expected.Points = append(expected.Points, report.Point{X: float64(i + 1), Y: new(figure.Exactly(foreseen))})
 		}
 	}
-	return report.Plot{
-		Title: "Highest rate of each trial", Series: []report.Series{measured, expected},
-		X: report.Axis{Title: "Trial", Unit: catalog.Count}, Y: report.Axis{Title: "Requests for each GPU", Unit: catalog.PerSecond},
-	}
+	plot.Series = []report.Series{measured, expected}
+	return plot
 }

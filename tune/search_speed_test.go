@@ -19,14 +19,19 @@ func workloads() map[string]VirtualBench {
 	}
 }
 
-// widest returns the true best rate of every scheduling setting, with the most of each resource.
-func widest(t *testing.T, b VirtualBench) (best float64, changes []engine.Change) {
+// gridOf returns every scheduling setting, with the most of each resource.
+func gridOf(b VirtualBench) [][]engine.Change {
 	space := optionsOf(b).Space
 	var most []engine.Change
 	for _, k := range space.resources(Description{Server: b.Server, Hardware: b.Hardware}, b.Traffic) {
 		most = with(most, k[len(k)-1])
 	}
-	for _, tried := range combinations(most, space.scheduling(b.Traffic)) {
+	return combinations(most, space.scheduling(b.Traffic))
+}
+
+// widest returns the true best rate of the grid.
+func widest(t *testing.T, b VirtualBench) (best float64, changes []engine.Change) {
+	for _, tried := range gridOf(b) {
 		server, _ := b.Start(t.Context(), "", tried)
 		if got, _ := server.Measure(t.Context(), Load{Rate: max(best*1.005, 0.01), Requests: 3000, Seed: 99}); !got.Met {
 			continue
@@ -45,6 +50,7 @@ func TestSpeedOfTheSearchInStarts(t *testing.T) {
 		found, start := trueRate(t, b, r.Best.Changes), trueRate(t, b, nil)
 		t.Logf("%s: %d starts reach %.1f%% of the best, %+.0f%% over the defaults; %.0f%% of the true rate is claimed\n\t%s\n\t%s",
 			name, len(r.Trials), 100*found/best, 100*(found/start-1), 100*r.Best.Rate/found, describe(r.Best.Changes), describe(changes))
+		t.Logf("\tthe grid has %d points, and TPE takes a median of %d starts to 95%%", len(gridOf(b)), medianStartsOfTPE(t, b, 0.95*best))
 		if found < 0.95*best {
 			t.Fail()
 		}

@@ -1,6 +1,8 @@
 package tune
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -15,12 +17,37 @@ type Space struct {
 	Pinned []string
 	// Tried are values that the model cannot judge. Each is tried on top of the best settings so far.
 	Tried []engine.Change
+	// Spare are like Tried, but get only the starts that nothing else wants.
+	Spare []engine.Change
+	// Admits, unless nil, rules out changes with which the server is known not to start.
+	Admits func([]engine.Change) bool
 	// GPUs is the most that a replica may take, or 0 if its number must stay.
 	GPUs int
 	// TierGiB is the most host memory for a second tier, or 0 for none.
 	TierGiB float64
 	// AllowsLossy admits settings that can change the model's answers.
 	AllowsLossy bool
+}
+
+// check refuses values to try that go against the rest.
+func (sp Space) check() error {
+	lossy := []string{"--kv-cache-dtype", "--quantization", "--dtype"}
+	for _, c := range sp.Tried {
+		switch {
+		case !c.IsFlag():
+			return errors.New("--try takes a flag of the server, as in --try=--block-size=32")
+		case slices.Contains(sp.Pinned, c.Setting):
+			return fmt.Errorf("%s is given to both --pin and --try", c.Setting)
+		case slices.Contains(lossy, c.Setting) && !sp.AllowsLossy:
+			return fmt.Errorf("%s can change the model's answers, so it is tried only with --allow-lossy", c.Setting)
+		}
+	}
+	return nil
+}
+
+// isBeyondModel reports whether only a real trial can judge a change.
+func (sp Space) isBeyondModel(c engine.Change) bool {
+	return slices.Contains(sp.Tried, c) || slices.Contains(sp.Spare, c)
 }
 
 // A knob is a setting with the values that the model tries.

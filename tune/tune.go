@@ -10,7 +10,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"strings"
+	"time"
 
 	"gpubooster/internal/engine"
 	"gpubooster/internal/forecast"
@@ -35,8 +35,8 @@ type Server interface {
 type Description struct {
 	// Args is its command line, without secrets.
 	Args     []string          `json:"args"`
-	Server   forecast.Server   `json:"server"`
-	Hardware forecast.Hardware `json:"hardware"`
+	Server   forecast.Server   `json:"-"`
+	Hardware forecast.Hardware `json:"-"`
 	// IsVLLM says that it takes vLLM's flags.
 	IsVLLM    bool `json:"is_vllm"`
 	Simulated bool `json:"simulated,omitempty"`
@@ -49,11 +49,11 @@ func (e *StartError) Error() string { return e.Reason }
 
 // A Load is a closed loop of so many streams, or else an open loop at a rate.
 type Load struct {
-	Streams  int
-	Rate     float64
-	Requests int
+	Streams  int     `json:"streams,omitempty"`
+	Rate     float64 `json:"requests_per_second,omitempty"`
+	Requests int     `json:"requests"`
 	// Seed decides the arrivals and the lengths. Prompts are always new to the server's caches.
-	Seed uint64
+	Seed uint64 `json:"seed"`
 }
 
 // A Measurement is what one load showed.
@@ -68,11 +68,14 @@ type Measurement struct {
 // Options say what to look for, and within which limits.
 type Options struct {
 	Objectives []slo.Objective
-	// Reuse and WorkingSet describe the prompts as in forecast.Traffic, where the workload states them.
-	Reuse, WorkingSet float64
+	// Reuse is the share of each prompt that is one of so many Prefixes, where the workload states it.
+	Reuse    float64
+	Prefixes int
 	// Rate, unless 0, is to be served with the fewest GPUs. Otherwise each GPU is to serve the most.
-	Rate      float64
-	MaxStarts int
+	Rate float64
+	// WantsLatency asks for the shortest requests at Rate on one replica, in place of the fewest GPUs.
+	WantsLatency bool
+	MaxStarts    int
 	// LeastSeconds is the shortest time for which a rate is measured.
 	LeastSeconds float64
 	Space        Space
@@ -95,16 +98,24 @@ type Trial struct {
 	// Forecast is the rate that the model expected, or 0. Reasons say what it expected of each change.
 	Forecast float64  `json:"forecast_per_second,omitempty"`
 	Reasons  []string `json:"reasons,omitempty"`
+	// RequestSeconds holds the mean time of a request in each run at the asked rate, in a search for the
+	// lowest latency. ForecastSeconds is what the model expected of it.
+	RequestSeconds  []float64 `json:"request_seconds,omitempty"`
+	ForecastSeconds float64   `json:"forecast_request_seconds,omitempty"`
 	// Failure says why the server did not start, or died.
 	Failure string `json:"failure,omitempty"`
-	// Runs are the folders of its load tests. The last two are at Rate, and at the starting point's rate.
+	// Runs are the folders of its load tests. The last is at the starting point's rate, if both have one.
 	Runs []string `json:"runs"`
+	// LastLoad is that of the last of them.
+	LastLoad Load `json:"last_load"`
 
 	// Observations are those of Runs. They are read again from there.
 	Observations []forecast.Observation `json:"-"`
 }
 
-func (t *Trial) gpus() float64 { return float64(max(t.Server.TensorParallel, 1)) }
+func (t *Trial) gpus() float64 { return gpusOf(t.Server) }
+
+func gpusOf(s forecast.Server) float64 { return float64(max(s.TensorParallel, 1) * max(s.Engines, 1)) }
 
 // A search is the state of a tuning.
 type search struct {
@@ -136,7 +147,11 @@ func Search(ctx context.Context, bench Bench, opts Options, earlier []*Trial) (*
 // run adds a trial, unless it is cut short.
 func (s *search) run(ctx context.Context, t *Trial) error {
 	t.Name = fmt.Sprintf("trial-%d", len(s.trials)+1)
-	s.Logger.Info("Starting", "trial", t.Name, "starts_left", s.MaxStarts-len(s.trials)-1, "changes", describe(t.Changes))
+	s.Logger.Info("Starting", "trial", t.Name, "changes", describe(t.Changes), "starts_left", s.MaxStarts-len(s.trials)-1, "time_left", timeLeft(ctx))
+	t.Args, t.Runs = []string{}, []string{}
+	if len(s.trials) > 0 {
+		t.Args = withChanges(s.trials[0].Args, t.Changes)
+	}
 	server, err := s.bench.Start(ctx, t.Name, t.Changes)
 	if err == nil {
 		t.Description = server.Description()
@@ -172,9 +187,12 @@ func (s *search) worth(rate, gpus float64) float64 {
 
 // best returns the trial that is worth most, of those that are proven better than the starting point.
 func (s *search) best() *Trial {
+	if s.WantsLatency {
+		return s.quickest()
+	}
 	best := s.trials[0]
 	for _, t := range s.trials[1:] {
-		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(s.trials[0].Missed, s.trials[0].gpus()) || s.trials[0].Met == 0
+		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(cmp.Or(s.trials[0].Missed, math.MaxFloat32), s.trials[0].gpus())
 		if t.Rate > 0 && beatsStart && s.worth(t.Met, t.gpus()) > s.worth(best.Met, best.gpus()) {
 			best = t
 		}
@@ -188,36 +206,31 @@ func (s *search) next() *Trial {
 	if len(s.trials) == 0 {
 		return &Trial{Changes: []engine.Change{}}
 	}
-	var untried []engine.Change
-	for _, c := range s.Space.Tried {
-		if !slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Contains(t.Changes, c) }) {
-			untried = append(untried, c)
-		}
-	}
+	untried := s.untried(s.Space.Tried)
 	// The model gets the first further start, and otherwise none that the user's values need.
 	if hasSpareStarts := s.MaxStarts-len(s.trials) > len(untried); hasSpareStarts || len(s.trials) == 1 {
 		if t := s.propose(); t != nil {
 			return t
 		}
 	}
-	if len(untried) == 0 {
+	if untried = append(untried, s.untried(s.Space.Spare)...); len(untried) == 0 {
 		return nil
 	}
 	return &Trial{Changes: with(s.best().Changes, untried[0])}
 }
 
-// with returns changes with one more, which replaces any to the same setting.
-func with(changes []engine.Change, c engine.Change) []engine.Change {
-	all := append(without(changes, c.Setting), c)
-	slices.SortFunc(all, func(a, b engine.Change) int { return cmp.Compare(a.Setting, b.Setting) })
-	return all
+// untried leaves out the changes that a trial had, and those that the starting point has anyway.
+func (s *search) untried(changes []engine.Change) []engine.Change {
+	return slices.DeleteFunc(slices.Clone(changes), func(c engine.Change) bool {
+		return slices.Equal(s.trials[0].Args, withChanges(s.trials[0].Args, []engine.Change{c})) ||
+			slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Contains(t.Changes, c) })
+	})
 }
 
-func without(changes []engine.Change, setting string) []engine.Change {
-	return slices.DeleteFunc(slices.Clone(changes), func(c engine.Change) bool { return c.Setting == setting })
-}
-
-// describe writes changes as they are typed.
-func describe(changes []engine.Change) string {
-	return cmp.Or(strings.Join(applied(changes, nil).Words(), " "), "none")
+// timeLeft returns what is left of the budget.
+func timeLeft(ctx context.Context) time.Duration {
+	if end, hasBudget := ctx.Deadline(); hasBudget {
+		return time.Until(end).Round(time.Second)
+	}
+	return math.MaxInt64
 }

@@ -37,8 +37,9 @@ func benchOf(prompt, output float64, objectives []slo.Objective) VirtualBench {
 
 func optionsOf(b VirtualBench) Options {
 	return Options{
-		Objectives: b.Objectives, Reuse: b.Traffic.Reuse, WorkingSet: b.Traffic.WorkingSet, MaxStarts: 5, LeastSeconds: 60,
-		Space: Space{TierGiB: 256}, Logger: slog.New(slog.DiscardHandler),
+		Objectives: b.Objectives, Reuse: b.Traffic.Reuse, MaxStarts: 5, LeastSeconds: 60,
+		Prefixes: int(math.Round(b.Traffic.WorkingSet / max(b.Traffic.Reuse*b.Traffic.Prompt.Mean, 1))),
+		Space:    Space{TierGiB: 256}, Logger: slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -123,5 +124,21 @@ func TestTheSearchGoesOnAfterACrashAndAfterABreak(t *testing.T) {
 	opts.MaxStarts = 5
 	if r := tuned(t, b, opts, first.Trials...); r.Gain == nil || r.Gain.Lower < 1 || r.Baseline != first.Baseline {
 		t.Errorf("the gain is %v after %d trials", r.Gain, len(r.Trials))
+	}
+}
+
+func TestTheLowestLatencyHoldsInALongRun(t *testing.T) {
+	t.Parallel()
+	b := badStart()
+	opts := optionsOf(b)
+	opts.Rate, opts.WantsLatency, opts.MaxStarts = 1, true, 2
+	r := tuned(t, b, opts)
+	seconds := func(changes []engine.Change) float64 {
+		server, _ := b.Start(t.Context(), "", changes)
+		got, _ := server.Measure(t.Context(), Load{Rate: 1, Requests: 3000, Seed: 99})
+		return got.Seen[requestTime]
+	}
+	if cut := 1 - seconds(r.Best.Changes)/seconds(nil); r.LatencyCut == nil || cut < r.LatencyCut.Lower || cut > r.LatencyCut.Upper {
+		t.Errorf("%s cuts the latency by %g, and %v is claimed", describe(r.Best.Changes), cut, r.LatencyCut)
 	}
 }

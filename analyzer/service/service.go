@@ -127,7 +127,7 @@ func (s snapshot) document() report.Document {
 func (s *Service) servePage(w http.ResponseWriter, r *http.Request) {
 	q, last, status := s.answer(w, r)
 	d := last.document()
-	d.Form = q.form()
+	d.Controls = &report.Controls{Picker: *q.form()}
 	var page bytes.Buffer
 	if err := report.WriteHTML(&page, d); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -14,6 +14,7 @@ type grammar struct {
 	Report     reportCommand     `cmd:"" default:"withargs" help:"Judge a range of history against the objectives. This is the default command."`
 	Init       initCommand       `cmd:"" help:"Write a booster.yaml with the targets that each deployment met in its history."`
 	Forecast   forecastCommand   `cmd:"" help:"Forecast capacity, replicas and the effect of a flag from a model fitted to the history."`
+	Ledger     ledgerCommand     `cmd:"" help:"Account for a month: tokens, GPU-hours, money, energy and error budgets."`
 	Rules      rulesCommand      `cmd:"" help:"Write Prometheus alert and recording rules for the objectives."`
 	Backtest   backtestCommand   `cmd:"" help:"Replay alert rules over history and list what would have fired."`
 	Dashboards dashboardsCommand `cmd:"" help:"Write Grafana dashboards for the objectives."`

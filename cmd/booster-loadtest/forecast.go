@@ -15,12 +15,13 @@ import (
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/projection"
 	"gpubooster/loadtest/resultfile"
+	"gpubooster/loadtest/workloadflags"
 )
 
 type forecastCommand struct {
-	Paths    []string      `arg:"" name:"path" help:"Results of one server, ours or another tool's: files, or folders to search."`
-	Load     loadFlags     `embed:"" group:"Load"`
-	Workload workloadFlags `embed:"" group:"Workload"`
+	Paths    []string            `arg:"" name:"path" help:"Results of one server, ours or another tool's: files, or folders to search."`
+	Load     loadFlags           `embed:"" group:"Load"`
+	Workload workloadflags.Flags `embed:"" group:"Workload"`
 
 	Server      serverFlags `embed:""`
 	ModelConfig string      `group:"Server" placeholder:"PATH" help:"The model's config.json or its folder. It narrows forecasts of other lengths and of memory."`
@@ -65,7 +66,7 @@ func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, e
 		return q, errors.New("a forecast takes a trace, or lengths and --shared-prefix, and no prompt file or turns")
 	case w.PromptColumn != "" || w.BatchSize != 0 || w.ThinkTime.Most > 0 || c.Load.RampTo != 0:
 		return q, errors.New("a forecast takes no --prompt-column, --batch-size, --think-time or --ramp-to")
-	case w.Trace != "" && (w.SharedPrefix != 0 || w.InputTokens != tokenRange{} || w.OutputTokens != tokenRange{}):
+	case w.Trace != "" && (w.SharedPrefix != 0 || w.StatesLengths()):
 		return q, errors.New("a trace brings its own lengths and prefixes; leave those flags out")
 	case len(c.Load.Rate) > 0 && len(c.Load.Concurrency) > 0:
 		return q, errors.New("a forecast takes --concurrency or --rate, not both")
@@ -73,9 +74,8 @@ func (c *forecastCommand) question(cfg *config.Config) (q projection.Question, e
 		return q, errors.New("--shared-prefix is a share from 0 to 1")
 	}
 	levels, err := c.Load.levels(false)
-	prompt, promptErr := w.input().forecastLengths()
-	output, outputErr := w.output().forecastLengths()
-	if err = cmp.Or(c.Load.check(), err, promptErr, outputErr); err != nil {
+	prompt, output, lengthsErr := w.Lengths()
+	if err = cmp.Or(c.Load.check(), err, lengthsErr); err != nil {
 		return q, err
 	}
 	for _, l := range levels {

@@ -15,14 +15,15 @@ import (
 	"gpubooster/internal/slo"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/result"
+	"gpubooster/loadtest/workloadflags"
 	"gpubooster/stack/loaddiagnosis"
 )
 
 type runCommand struct {
-	Target   targetFlags   `embed:"" group:"Server"`
-	Price    priceFlag     `embed:"" group:"Server"`
-	Load     loadFlags     `embed:"" group:"Load"`
-	Workload workloadFlags `embed:"" group:"Workload"`
+	Target   targetFlags         `embed:"" group:"Server"`
+	Price    priceFlag           `embed:"" group:"Server"`
+	Load     loadFlags           `embed:"" group:"Load"`
+	Workload workloadflags.Flags `embed:"" group:"Workload"`
 
 	Versus versusFlags `embed:"" group:"Two servers"`
 
@@ -33,7 +34,7 @@ type runCommand struct {
 
 func (c *runCommand) options(cfg *config.Config, log *slog.Logger) (opts loadtest.Options, err error) {
 	opts = loadtest.Options{Name: report.OneLine(c.Name), OutDir: c.OutDir, Objectives: cfg.ForLoadTest, Logger: log}
-	c.Workload.apply(&opts)
+	c.Workload.Apply(&opts)
 	opts.Workload.TraceSpeed = c.Load.TraceSpeed
 	opts.Diagnose = loaddiagnosis.With(cfg)
 	if opts.Shard, err = c.Load.shard(); opts.Shard != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -11,8 +12,10 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/planning"
 	"gpubooster/analyzer/service"
 	"gpubooster/analyzer/view"
 	"gpubooster/dashboards"
@@ -26,6 +29,7 @@ import (
 	"gpubooster/internal/sim"
 	"gpubooster/internal/timespan"
 	"gpubooster/rules"
+	"gpubooster/stack"
 )
 
 type demoCommand struct {
@@ -44,6 +48,13 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	end := time.Now().Truncate(time.Hour)
 	day := sim.DemoDay(end.Add(-24 * time.Hour))
 	fmt.Fprintf(streams.Err, "Simulating a day of %d vLLM replicas with one incident...\n", len(day.Replicas))
+	// The tuning needs nothing of the history, so it runs beside the day.
+	var cure *stack.Cure
+	var tuning errgroup.Group
+	tuning.Go(func() (err error) {
+		cure, err = stack.CureIncident(ctx, day)
+		return err
+	})
 	history := embedded.NewHistory(data)
 	if err := errors.Join(record(ctx, day, history), history.Close()); err != nil {
 		return err
@@ -60,7 +71,8 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	if err != nil {
 		return err
 	}
-	result, err := a.Analyze(ctx, timespan.Span{From: model.TimeFromUnix(day.Start.Unix()), To: model.TimeFromUnix(end.Unix())})
+	span := timespan.Span{From: model.TimeFromUnix(day.Start.Unix()), To: model.TimeFromUnix(end.Unix())}
+	result, err := a.Analyze(ctx, span)
 	if err != nil {
 		return err
 	}
@@ -72,6 +84,19 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	paths, err := shown.Save(c.OutDir)
 	if err != nil {
 		return err
+	}
+	forecasts, err := forecastDouble(ctx, a, cfg, span)
+	if err = errors.Join(err, tuning.Wait()); err != nil {
+		return err
+	}
+	for _, next := range []struct {
+		name    string
+		subject report.Subject
+	}{{"forecast", forecasts}, {"tuning", cure}} {
+		saved, err := c.show(streams.Out, next.name, next.subject)
+		if paths = append(paths, saved...); err != nil {
+			return err
+		}
 	}
 	more, err := c.saveMonitoring(cfg)
 	if err != nil {
@@ -87,6 +112,25 @@ func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Lo
 	}
 	fmt.Fprintf(streams.Err, "\nOpen %s, and stop with Ctrl-C. Prometheus API, for Grafana too: %s\n", page.URL(), server.URL())
 	return service.New(ctx, a, service.Options{Range: day.Duration, End: model.TimeFromUnix(end.Unix()), Logger: log}).Serve(ctx, page)
+}
+
+// forecastDouble forecasts twice the traffic of a span.
+func forecastDouble(ctx context.Context, a *analyzer.Analyzer, cfg *config.Config, span timespan.Span) (report.Subject, error) {
+	m, err := a.Measure(ctx, span)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := planning.Plan(ctx, m, cfg, planning.Question{Traffic: 2})
+	return view.Forecasts{Answer: answer}, err
+}
+
+// show prints a part of the story, and saves it.
+func (c *demoCommand) show(w io.Writer, name string, s report.Subject) (paths []string, err error) {
+	fmt.Fprintf(w, "\n--- The %s ---\n\n", name)
+	if err := report.Write(w, report.FormatText, s); err != nil {
+		return nil, err
+	}
+	return report.Save(c.OutDir, name, s)
 }
 
 // saveMonitoring writes the rules and dashboards that would watch such a fleet.

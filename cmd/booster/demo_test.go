@@ -4,6 +4,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -20,7 +22,18 @@ func TestDemoReportsAndLeavesItsFiles(t *testing.T) {
 	if !strings.HasPrefix(out.String(), "Score ") || !strings.Contains(out.String(), "Simulated data") {
 		t.Errorf("the demo printed\n%s", &out)
 	}
-	for _, name := range []string{"prometheus_rules.yml", "dashboards/gpu-booster-overview.json"} {
+	preemptions := func(settings string) int {
+		row := regexp.MustCompile(settings + ` .* ([\d,]+)\n`).FindStringSubmatch(out.String())
+		if row == nil {
+			t.Fatalf("the demo printed\n%s", &out)
+		}
+		n, _ := strconv.Atoi(strings.ReplaceAll(row[1], ",", ""))
+		return n
+	}
+	if before, after := preemptions("As they were"), preemptions("Tuned"); after >= before {
+		t.Errorf("the incident had %d preemptions, and has %d when tuned", before, after)
+	}
+	for _, name := range []string{"prometheus_rules.yml", "dashboards/gpu-booster-overview.json", "forecast.html", "tuning.html"} {
 		if _, err := os.Stat(filepath.Join(demo.OutDir, name)); err != nil {
 			t.Error(err)
 		}

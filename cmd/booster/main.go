@@ -6,6 +6,7 @@ import (
 
 	"gpubooster/internal/cli"
 	"gpubooster/stack"
+	"gpubooster/tune"
 )
 
 type grammar struct {
@@ -13,6 +14,7 @@ type grammar struct {
 
 	Demo demoCommand     `cmd:"" help:"Report on a simulated day. It needs no GPU and no server."`
 	Up   stack.UpCommand `cmd:"" help:"Start a model, or attach to running ones, with an exporter, a Prometheus, alerts and a report page."`
+	Tune tune.Command    `cmd:"" help:"Find the settings under which a server takes the most of a workload, and prove the gain."`
 	Sim  simCommand      `cmd:"" help:"Serve a simulated vLLM engine."`
 }
 
@@ -21,6 +23,7 @@ const description = `Run the GPU Booster stack beside a model server, or try it 
   booster demo
   booster up --engine-url http://localhost:8000
   booster up --model Qwen/Qwen3-8B --benchmark
+  booster tune --model Qwen/Qwen3-32B --trace traffic.jsonl
 
 Exit status: 0 done or stopped, 2 the job could not be done.`
 

@@ -92,8 +92,18 @@ func (m *Model) Forecast(s Server, t Traffic) (*Forecast, error) {
 
 // LikelyMeets is Forecast.LikelyMeets at a third of the cost, for a search.
 func (m *Model) LikelyMeets(s Server, t Traffic, objectives []slo.Objective) bool {
+	_, meets := m.LikelyValue(figure.Throughput, s, t, objectives)
+	return meets
+}
+
+// LikelyValue returns a figure without its range, for a search, unless the objectives would be missed.
+func (m *Model) LikelyValue(f figure.Figure, s Server, t Traffic, objectives []slo.Objective) (_ float64, meets bool) {
 	load, err := m.draw(s, t)
-	return err == nil && try(s, m.costsOn(s, m.parameters), load, t.isSteady()).missed(objectives) == nil
+	if err != nil {
+		return 0, false
+	}
+	run := try(s, m.costsOn(s, m.parameters), load, t.isSteady())
+	return run.value(f), run.missed(objectives) == nil
 }
 
 // mostRequests keeps a forecast within some seconds.

@@ -62,8 +62,24 @@ func (c Config) blocksIn(bytes float64) int {
 	return int(bytes / c.kvBytesPerToken() / float64(c.BlockSize))
 }
 
-// costs gives the time of a step as a linear function of its work.
-func (c Config) costs() perfmodel.Costs {
+// Scheduling returns the settings of the engine's scheduler.
+func (c Config) Scheduling() perfmodel.Settings {
+	return perfmodel.Settings{
+		MaxSequences:         c.MaxNumSeqs,
+		MaxBatchedTokens:     c.MaxNumBatchedTokens,
+		LongPrefillThreshold: c.LongPrefillTokenThreshold,
+		BlockSize:            c.BlockSize,
+		KVBlocks:             c.gpuBlocks(),
+		TierBlocks:           c.externalBlocks(),
+		PrefixCaching:        c.EnablePrefixCaching,
+		DraftTokens:          c.Speculation.Tokens,
+		Acceptance:           c.Speculation.Acceptance,
+		IsSimplified:         true,
+	}
+}
+
+// Costs gives the time of a step as a linear function of its work.
+func (c Config) Costs() perfmodel.Costs {
 	gpus := float64(c.TensorParallelSize)
 	costs := perfmodel.Costs{
 		Step:     stepOverhead.Seconds() + modelParameters/(gpus*gpuBytesPerSecond),

@@ -92,7 +92,7 @@ func (l *lmcache) Retrieve(spans []perfmodel.Span, tokens, onGPU int) int {
 	if l.found += found; found <= onGPU {
 		return 0
 	}
-	l.retrieveTime.observe(l.config.costs().Load * float64(found-onGPU))
+	l.retrieveTime.observe(l.config.Costs().Load * float64(found-onGPU))
 	return found - onGPU
 }
 

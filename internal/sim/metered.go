@@ -15,19 +15,7 @@ type meteredEngine struct {
 
 // newEngine starts an engine with empty caches. The config must be valid.
 func newEngine(c Config, started time.Time) *meteredEngine {
-	settings := perfmodel.Settings{
-		MaxSequences:         c.MaxNumSeqs,
-		MaxBatchedTokens:     c.MaxNumBatchedTokens,
-		LongPrefillThreshold: c.LongPrefillTokenThreshold,
-		BlockSize:            c.BlockSize,
-		KVBlocks:             c.gpuBlocks(),
-		TierBlocks:           c.externalBlocks(),
-		PrefixCaching:        c.EnablePrefixCaching,
-		DraftTokens:          c.Speculation.Tokens,
-		Acceptance:           c.Speculation.Acceptance,
-		IsSimplified:         true,
-	}
-	e := &meteredEngine{scheduler: perfmodel.NewEngine(settings, c.costs()), metrics: newMetrics(c, started)}
+	e := &meteredEngine{scheduler: perfmodel.NewEngine(c.Scheduling(), c.Costs()), metrics: newMetrics(c, started)}
 	if c.LMCache.isOn() {
 		e.metrics.lmcache = newLMCache(c)
 		e.scheduler.Tier = e.metrics.lmcache

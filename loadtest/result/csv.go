@@ -89,14 +89,7 @@ func (j Judged) figureCell(f figure.Figure) cell {
 	return cell{name: f.Name}
 }
 
-// textCell puts an apostrophe before what a spreadsheet would take for a formula.
-func textCell(name, text string) cell {
-	text = report.OneLine(text)
-	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
-		text = "'" + text
-	}
-	return cell{name, text}
-}
+func textCell(name, text string) cell { return cell{name, report.SpreadsheetText(text)} }
 
 func numberCell[T int | int64 | float64](name string, v *T) cell {
 	if v == nil {

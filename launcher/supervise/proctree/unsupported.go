@@ -32,6 +32,9 @@ func ownSession() *syscall.SysProcAttr { return nil }
 // EndWithParent does nothing.
 func EndWithParent(*exec.Cmd) {}
 
+// StopWithParent does nothing.
+func StopWithParent(*exec.Cmd) {}
+
 // EndLeftovers refuses.
 func (*Claim) EndLeftovers(context.Context, time.Duration) (int, error) { return 0, errUnsupported }
 

@@ -1,12 +1,16 @@
-package main
+// Package workloadflags holds the command-line flags that describe a workload.
+package workloadflags
 
 import (
+	"cmp"
+
+	"gpubooster/internal/forecast"
 	"gpubooster/loadtest"
 	"gpubooster/loadtest/workload"
 )
 
-// workloadFlags say what the requests hold.
-type workloadFlags struct {
+// Flags say what the requests hold.
+type Flags struct {
 	InputTokens  tokenRange `placeholder:"N" help:"Tokens in each prompt: a number, a range such as 819-1024, or normal:mean=1000,sd=200 or lognormal:mean=1000,sd=800. Default: 512."`
 	OutputTokens tokenRange `placeholder:"N" help:"Tokens in each reply, in the same forms. Default: what a file says, or else 256."`
 	SharedPrefix float64    `placeholder:"SHARE" help:"Share of each prompt, from 0 to 1, that others have too."`
@@ -21,15 +25,28 @@ type workloadFlags struct {
 	ReusePrompts bool       `help:"Send the same prompts as any run with this seed, so that a cache may hold them."`
 }
 
-func (f *workloadFlags) input() tokenRange {
+func (f *Flags) input() tokenRange {
 	return f.InputTokens.or(loadtest.Defaults().Workload.InputTokens)
 }
 
-func (f *workloadFlags) output() tokenRange {
+func (f *Flags) output() tokenRange {
 	return f.OutputTokens.or(loadtest.Defaults().Workload.OutputTokens)
 }
 
-func (f *workloadFlags) apply(o *loadtest.Options) {
+// StatesLengths reports whether a length was given.
+func (f *Flags) StatesLengths() bool {
+	return f.InputTokens != tokenRange{} || f.OutputTokens != tokenRange{}
+}
+
+// Lengths returns those of prompts and replies as a forecast has them, if it can.
+func (f *Flags) Lengths() (prompt, output forecast.Lengths, err error) {
+	prompt, promptErr := f.input().forecastLengths()
+	output, outputErr := f.output().forecastLengths()
+	return prompt, output, cmp.Or(promptErr, outputErr)
+}
+
+// Apply sets the workload of a load test.
+func (f *Flags) Apply(o *loadtest.Options) {
 	input, output := f.input(), f.output()
 	o.ReusePrompts = f.ReusePrompts
 	o.Workload = workload.Options{
