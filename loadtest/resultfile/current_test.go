@@ -16,6 +16,10 @@ func TestCurrentReleases(t *testing.T) {
 		"aiperf-0.13.0": {1, figures{
 			"scenario.concurrency": 2, "scenario.input_tokens": 64, "requests.ok": 8, "output_tokens": 128, "output_tokens_per_second": 42.55856, "ttft_seconds.p95": 0.195633,
 		}},
+		"evalscope-1.16.0": {1, figures{
+			"scenario.concurrency": 4, "scenario.rate": absent, "requests.ok": 8, "output_tokens": 128, "output_tokens_per_second": 139.7247,
+			"ttft_seconds.mean": 0.0547, "ttft_seconds.p95": 0.1282926, "itl_seconds.mean": 0.02426,
+		}},
 		"inference-perf-0.7.0": {2, figures{
 			"scenario.concurrency": 4, "scenario.rate": absent, "requests.ok": 8, "requests.failed": 0, "input_tokens": 73, "output_tokens": 555,
 			"output_tokens_per_second": 428.25099, "ttft_seconds.p50": 0.0490232, "e2e_seconds.p95": 0.377544, "warnings.#": 1,

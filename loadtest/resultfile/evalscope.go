@@ -35,6 +35,7 @@ func readEvalScope(o object) *result.Run {
 	r.OutputTokens = tokens(times(o.number("Avg Output Tokens", "Average output tokens per request"), r.Requests.OK))
 
 	r.Scenario.Concurrency, r.Scenario.Rate = int(o.setting("Concurrency", "Number of concurrency")), o.setting("Request Rate (req/s)")
+	r.Scenario.GPUs = int(o.setting("Device Count"))
 	for _, arguments := range evalScopeCompanion(o, evalScopeArguments) {
 		r.Scenario.Model, r.Scenario.Rate = arguments.text("model"), cmp.Or(r.Scenario.Rate, arguments.setting("rate"))
 	}
