@@ -42,6 +42,8 @@ func TestCacheCommand(t *testing.T) {
 			`{"timestamp":9,"input_length":1000,"output_length":1,"hash_ids":[1,2]}`,
 		"azure.csv":   "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 18:15:46.68,374,44\n",
 		"config.json": "{" + llama,
+		"prompts.txt": strings.Repeat("same", 40) + " a\n" + strings.Repeat("same", 40) + " b\n",
+		"notes.jsonl": `{"title":"x"}`,
 		"hybrid.json": `{"sliding_window":128,` + llama,
 	} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
@@ -69,7 +71,12 @@ func TestCacheCommand(t *testing.T) {
 		t.Errorf("%+v, %v", r, err)
 	}
 
+	if r, err := cache("prompts.txt"); err != nil || r.Unlimited.HitTokens != 32 {
+		t.Errorf("%+v, %v", r, err)
+	}
+
 	for args, want := range map[string]string{
+		"notes.jsonl":                              "as a prompt file",
 		"azure.csv":                                "azure.csv has no block ids",
 		"trace.jsonl --capacity-blocks 10,000":     "digits only",
 		"trace.jsonl --capacity-gib 1":             "needs --model",

@@ -20,6 +20,10 @@ func TestCurrentReleases(t *testing.T) {
 			"scenario.concurrency": 4, "scenario.rate": absent, "requests.ok": 8, "output_tokens": 128, "output_tokens_per_second": 139.7247,
 			"ttft_seconds.mean": 0.0547, "ttft_seconds.p95": 0.1282926, "itl_seconds.mean": 0.02426,
 		}},
+		"guidellm-0.8.1": {2, figures{
+			"scenario.concurrency": 4, "scenario.input_tokens": 64, "requests.ok": 8, "output_tokens": 128, "output_tokens_per_second": 132.7652,
+			"ttft_seconds.mean": 0.0591916, "tpot_seconds.mean": 0.020192, "itl_seconds": absent,
+		}},
 		"inference-perf-0.7.0": {2, figures{
 			"scenario.concurrency": 4, "scenario.rate": absent, "requests.ok": 8, "requests.failed": 0, "input_tokens": 73, "output_tokens": 555,
 			"output_tokens_per_second": 428.25099, "ttft_seconds.p50": 0.0490232, "e2e_seconds.p95": 0.377544, "warnings.#": 1,
