@@ -14,7 +14,7 @@ const (
 	// precision is the ratio of the two rates between which a search ends.
 	precision = 1.04
 	// margin is the share of the highest rate that is claimed, since other arrivals meet it only half of the time.
-	margin = 0.95
+	margin = 0.9
 	// All searches share their arrivals, so that two trials differ only in their settings.
 	searchSeed = 1
 	// fewestRequests settle a 95th percentile.

@@ -51,7 +51,7 @@ func TestSpeedOfTheSearchInStarts(t *testing.T) {
 		t.Logf("%s: %d starts reach %.1f%% of the best, %+.0f%% over the defaults; %.0f%% of the true rate is claimed\n\t%s\n\t%s",
 			name, len(r.Trials), 100*found/best, 100*(found/start-1), 100*r.Best.Rate/found, describe(r.Best.Changes), describe(changes))
 		t.Logf("\tthe grid has %d points, and TPE takes a median of %d starts to 95%%", len(gridOf(b)), medianStartsOfTPE(t, b, 0.95*best))
-		if found < 0.95*best {
+		if found < 0.95*best || r.Best.Rate > found {
 			t.Fail()
 		}
 	}
