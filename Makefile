@@ -50,7 +50,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-forecast test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -82,6 +82,9 @@ test-vllm: $(VLLM) $(OLD_VLLM) $(PROMETHEUS) ## Test against vLLM 0.36 and 0.10 
 
 test-diagnosis: $(VLLM) $(VLLM_DOCTOR) ## Plant causes in vLLM 0.36 by its flags, and diagnose its log and series beside vllm-doctor.
 	go test -tags vllm,peers -parallel 1 -count=1 -timeout 40m -v -run '^TestPlanted' ./cmd/booster -doctor '$(CURDIR)/$(VLLM_DOCTOR)'
+
+test-forecast: $(VLLM) ## Forecast vLLM 0.36 from a history of light loads, and measure its capacity under six settings.
+	go test -tags vllm,peers -parallel 1 -count=1 -timeout 60m -v -run '^TestForecastOnVLLM$$' ./cmd/booster
 
 test-lmcache: $(VLLM_CPU) $(PROMETHEUS) ## Test a real model on vLLM's CPU backend with LMCache; needs AVX2 too.
 	go test -tags vllm,peers -count=1 -timeout 60m -v -run '^TestLMCache' ./cmd/booster -verifications $(VERIFICATIONS)
