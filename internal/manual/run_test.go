@@ -126,7 +126,8 @@ func (e example) need() string {
 }
 
 func (e example) readsRuns() bool {
-	return e.is("booster-loadtest", "gate") || e.is("booster-loadtest", "report") || e.is("booster-loadtest", "policies")
+	return e.is("booster-loadtest", "gate") || e.is("booster-loadtest", "report") || e.is("booster-loadtest", "policies") ||
+		e.is("booster-loadtest", "forecast")
 }
 
 // isCheck reports whether the example may end with status 1.

@@ -88,6 +88,11 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, c := range q.Settings {
+		if _, err := server.With(c, hardware); errors.Is(err, forecast.ErrNotModelled) {
+			a.Warnings = append(a.Warnings, "--had "+c.Setting+" changes nothing, since the model has no term for it.")
+		}
+	}
 	for _, r := range runs {
 		if a.Simulated = a.Simulated || r.Simulated; !isFaithful(r) {
 			a.Warnings = append(a.Warnings, r.Name+" is left out of the fit, since it had failures, was cut short or was limited by its client.")
@@ -97,7 +102,11 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 			a.Warnings = append(a.Warnings, r.Name+" is left out of the fit, which cannot model embeddings, reranking, think time, a ramp or buffered replies.")
 			continue
 		}
-		a.measured = append(a.measured, Observe(r, server))
+		seen := Observe(r, server)
+		if err := checkRoom(server, seen.Traffic); err != nil {
+			return nil, fmt.Errorf("%s was served, so the size of the KV cache is wrong: %w", r.Name, err)
+		}
+		a.measured = append(a.measured, seen)
 	}
 	model, err := forecast.Fit(a.measured, hardware)
 	if err != nil {
@@ -113,6 +122,9 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 		a.Warnings = append(a.Warnings, "The size of the KV cache is not known, so it is taken never to fill. Give --kv-cache-tokens, which vLLM logs at start.")
 	}
 	for _, level := range q.Levels {
+		if err := checkRoom(server, level.Traffic); err != nil {
+			return nil, fmt.Errorf("%s: %w", level.Name, err)
+		}
 		f, err := level.predict(model, server)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", level.Name, err)
@@ -120,6 +132,14 @@ func Project(runs []*result.Run, q Question) (*Answer, error) {
 		a.Runs = append(a.Runs, runOf(level, scenario, f, a.objectives))
 	}
 	return a, nil
+}
+
+// checkRoom refuses requests that vLLM would. The model would cut them to the size of the KV cache.
+func checkRoom(s forecast.Server, t forecast.Traffic) error {
+	if tokens, room := t.Prompt.Mean+t.Output.Mean, s.KVBlocks*s.BlockSize; tokens > float64(room) {
+		return fmt.Errorf("a request of %.0f tokens does not fit in a KV cache of %d", tokens, room)
+	}
+	return nil
 }
 
 func checkOneServer(runs []*result.Run) error {

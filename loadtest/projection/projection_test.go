@@ -60,6 +60,30 @@ func TestTooLittleDataNamesALoadTest(t *testing.T) {
 	}
 }
 
+func TestAMisspeltSettingIsNamed(t *testing.T) {
+	q := ask(16)
+	q.Settings = []engine.Change{{Setting: "--max-num-sqs", Proposed: "64"}, {Setting: "--max-num-batched-tokens", Proposed: "4096"}}
+	a, err := Project([]*result.Run{measured(4), measured(8)}, q)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if said := strings.Join(a.Warnings, " "); !strings.Contains(said, "--max-num-sqs") || strings.Contains(said, "--max-num-batched-tokens") {
+		t.Errorf("the warnings are %q", said)
+	}
+}
+
+func TestARequestMustFitInTheKVCache(t *testing.T) {
+	tiny := engine.Change{Setting: "--num-gpu-blocks-override", Proposed: "10"}
+	had := ask(16)
+	had.Settings = []engine.Change{tiny}
+	for _, q := range []Question{had, ask(16, tiny)} {
+		_, err := Project([]*result.Run{measured(4), measured(8)}, q)
+		if err == nil || !strings.Contains(err.Error(), "510 tokens does not fit in a KV cache of 160") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestAForecastIsNotReadAsAResult(t *testing.T) {
 	a, err := Project([]*result.Run{measured(4), measured(8)}, ask(16))
 	if err != nil {
