@@ -236,7 +236,7 @@ func (p plan) charts() (blocks []report.Block) {
 		plot := report.Plot{
 			Title: "Forecast of " + f.Title + " against load", Series: []report.Series{expected, likeliest},
 			X: report.Axis{Title: "Requests a second on one replica", Unit: catalog.PerSecond}, Y: report.Axis{Unit: f.Unit, Log: true},
-			Note: "The forecast is for the usual request and the asked settings. Measured points have the present settings, and their whiskers are a histogram's bounds.",
+			Note: "The forecast is for the usual request and the asked settings.",
 		}
 		seen := report.Series{Name: "Measured", Style: report.Dots}
 		for _, s := range p.Measured {
@@ -246,6 +246,7 @@ func (p plan) charts() (blocks []report.Block) {
 		}
 		if len(seen.Points) > 0 {
 			plot.Series = append(plot.Series, seen)
+			plot.Note += " Measured points have the present settings, and their whiskers are a histogram's bounds."
 		}
 		if i < len(p.Objectives) {
 			plot.Targets = []report.Mark{{Label: "Target " + report.Target(p.Objectives[i]), Value: p.Objectives[i].Target}}
