@@ -118,7 +118,7 @@ func (c *Command) options(h *host) (opts Options, err error) {
 	opts = Options{
 		Objectives: h.objectives, Rate: c.Rate, WantsLatency: c.Minimize == "latency", MaxStarts: c.MaxStarts, Logger: h.log, Done: h.folder.save,
 		LeastSeconds: min(max(c.Budget.Seconds()/loadsPerStart/float64(c.MaxStarts), shortest), longest),
-		Reuse:        w.SharedPrefix, Prefixes: w.Prefixes,
+		Reuse:        w.SharedPrefix, Prefixes: w.Prefixes, MayHideReuse: w.PromptFile != "" || w.TraceFile != "" || w.Turns > 1,
 		Space: Space{GPUs: c.MaxGPUs, AllowsLossy: c.AllowLossy, Admits: h.admits, TierGiB: tierGiB(h.machine)},
 	}
 	for _, flag := range c.Pin {

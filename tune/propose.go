@@ -71,7 +71,11 @@ func (s *search) propose() *Trial {
 	if !start.IsVLLM {
 		return nil
 	}
-	e := explorer{s, s.fit(), s.traffic(start)}
+	seen := start
+	if i := slices.IndexFunc(s.trials, func(t *Trial) bool { return t.Server.PrefixCaching && len(t.Observations) > 0 }); i >= 0 {
+		seen = s.trials[i]
+	}
+	e := explorer{s, s.fit(), s.traffic(seen)}
 	if e.model == nil {
 		return nil
 	}
@@ -121,7 +125,7 @@ func (e explorer) purpose(c engine.Change) string {
 		return "a prompt holds up the other requests' tokens for less long"
 	case "--long-prefill-token-threshold":
 		return "short prompts need not wait for long ones"
-	case "--enable-prefix-caching", "--" + engine.OffloadingSizeFlag:
+	case cachingOn.Setting, "--" + engine.OffloadingSizeFlag:
 		return "repeated beginnings are not computed again"
 	case "--tensor-parallel-size":
 		return "the GPUs are split into replicas of a better size"

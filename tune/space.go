@@ -50,6 +50,8 @@ func (sp Space) isBeyondModel(c engine.Change) bool {
 	return slices.Contains(sp.Tried, c) || slices.Contains(sp.Spare, c)
 }
 
+var cachingOn = engine.Change{Setting: "--enable-prefix-caching", Proposed: engine.On}
+
 // A knob is a setting with the values that the model tries.
 type knob []engine.Change
 
@@ -65,7 +67,7 @@ func (sp Space) resources(start Description, t forecast.Traffic) (knobs []knob) 
 	const mostMemory = 0.95 // Beyond it, a server that starts may still run out under load.
 	server := start.Server
 	if !server.PrefixCaching && t.Reuse > 0 {
-		knobs = append(knobs, knob{{Setting: "--enable-prefix-caching", Proposed: engine.On}})
+		knobs = append(knobs, knob{cachingOn})
 	}
 	knobs = append(knobs, knobOf("--gpu-memory-utilization", engine.DefaultMemoryShare, mostMemory))
 	if needed := math.Ceil(2 * t.WorkingSet * start.Hardware.KVBytesPerToken / (1 << 30)); needed > 0 && sp.TierGiB > 0 {

@@ -71,6 +71,8 @@ type Options struct {
 	// Reuse is the share of each prompt that is one of so many Prefixes, where the workload states it.
 	Reuse    float64
 	Prefixes int
+	// MayHideReuse says that prompts may repeat in a way that only a prefix cache shows, as those of a file do.
+	MayHideReuse bool
 	// Rate, unless 0, is to be served with the fewest GPUs. Otherwise each GPU is to serve the most.
 	Rate float64
 	// WantsLatency asks for the shortest requests at Rate on one replica, in place of the fewest GPUs.
@@ -205,6 +207,10 @@ func (s *search) best() *Trial {
 func (s *search) next() *Trial {
 	if len(s.trials) == 0 {
 		return &Trial{Changes: []engine.Change{}}
+	}
+	start := s.trials[0]
+	if hidesReuse := s.MayHideReuse && start.IsVLLM && !start.Server.PrefixCaching; hidesReuse && len(s.trials) == 1 && !slices.Contains(s.Space.Pinned, cachingOn.Setting) {
+		return &Trial{Changes: []engine.Change{cachingOn}}
 	}
 	untried := s.untried(s.Space.Tried)
 	// The model gets the first further start, and otherwise none that the user's values need.

@@ -110,7 +110,7 @@ func (e example) plus(flags ...string) example {
 // need says what the example needs that the world lacks.
 func (e example) need() string {
 	switch {
-	case e.is("booster-launch", "run"), e.is("booster-launch", "verify"), e.is("booster", "up") && e.has("--model", "--profile", "--"):
+	case e.is("booster-launch", "run"), e.is("booster-launch", "verify"), e.is("booster", "tune"), e.is("booster", "up") && e.has("--model", "--profile", "--"):
 		return "a real engine"
 	case e.has("--alertmanager-url", "--scrape-url", "--exporter-url", "--lmcache-url", "--metrics-url"):
 		return "another server"
