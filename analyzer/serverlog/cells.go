@@ -18,6 +18,7 @@ const (
 	acceptedTokens
 	httpRequests
 	httpErrors
+	rejections
 	counterCount
 )
 
@@ -36,7 +37,7 @@ const (
 var (
 	counterSignals = [counterCount]*catalog.Signal{
 		catalog.OutputTokens, catalog.PromptTokens, catalog.Requests, catalog.Preemptions,
-		catalog.DraftTokens, catalog.AcceptedTokens, catalog.HTTPRequests, catalog.HTTPErrors,
+		catalog.DraftTokens, catalog.AcceptedTokens, catalog.HTTPRequests, catalog.HTTPErrors, catalog.Rejections,
 	}
 	gaugeSignals = [gaugeCount]*catalog.Signal{
 		catalog.RunningRequests, catalog.WaitingRequests, catalog.QueuedRequests, catalog.DeferredRequests,

@@ -141,3 +141,8 @@ func inferenceStatus(message []byte) int {
 	status, _ := leadingNumber(reply)
 	return int(status)
 }
+
+// isRejection reports whether a message ends the traceback of a request that a limit on the queue turned away.
+func isRejection(message []byte) bool {
+	return bytes.HasPrefix(message, []byte("vllm.exceptions.QueueOverflowError")) || bytes.HasPrefix(message, []byte("vllm.exceptions.MaxQueuedTokensError"))
+}

@@ -3,6 +3,7 @@ package serverlog
 import (
 	"bytes"
 	"cmp"
+	"net/http"
 	"regexp"
 	"slices"
 	"time"
@@ -58,8 +59,8 @@ type replica struct {
 	cells     *row
 	// tells says which counters the log has. The others are absent, not zero.
 	tells [counterCount]bool
-	// replies and errors count the access lines since the last line with a time.
-	replies, errors float64
+	// replies, errors and refusals count the access lines since the last line with a time: all, 5xx and 503.
+	replies, errors, refusals float64
 }
 
 // A failure is a crash, or a start that did not succeed.
@@ -105,7 +106,8 @@ func (r *replica) countReplies() {
 	}
 	r.cells.count(r.clock, httpRequests, r.replies)
 	r.cells.count(r.clock, httpErrors, r.errors)
-	r.replies, r.errors = 0, 0
+	r.cells.count(r.clock, rejections, r.refusals)
+	r.replies, r.errors, r.refusals = 0, 0, 0
 }
 
 func (r *replica) addReading(apiServer int, reading reading) {
@@ -173,6 +175,9 @@ func (r *replica) addReply(status int, hasTime bool) {
 	if r.replies++; status >= 500 {
 		r.errors++
 	}
+	if status == http.StatusServiceUnavailable {
+		r.refusals++ // They are shown only if the log shows a limit on the queue.
+	}
 	if hasTime {
 		r.countReplies()
 	}
@@ -204,6 +209,10 @@ var (
 
 func (r *replica) noticeError(message []byte) {
 	switch {
+	case isRejection(message):
+		// A request that meets the limit after its stream began has status 200, and this in a traceback.
+		r.cells.count(r.clock, rejections, 1)
+		r.tells[rejections] = true
 	case r.phase == crashed:
 		// An EngineDeadError says only that there was another error.
 		isCause := exceptionLine.Match(message) && !bytes.Contains(message, []byte("EngineDeadError"))
@@ -232,6 +241,9 @@ func (r *replica) start(at instant, args arguments) {
 		r.restarts = append(r.restarts, r.clock)
 	}
 	r.phase, r.since, r.isStopping, r.model = starting, r.clock, false, args.model
+	if args.flags.Mentions("max-num-queued-reqs") || args.flags.Mentions("max-num-queued-tokens") {
+		r.tells[rejections] = true
+	}
 	r.launches = append(r.launches, &launch{at: r.clock, arguments: args, release: r.release})
 }
 

@@ -334,3 +334,22 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestRequestsAreShedOnlyUnderALimitOnTheQueue(t *testing.T) {
+	t.Parallel()
+	refusing := func(arguments string) *script {
+		return startedAtNoon(arguments).busy(3).reply("POST /v1/completions", 503).reply("POST /v1/completions", 503).
+			reply("POST /v1/completions", 500).reply("GET /health", 503).busy(3)
+	}
+	shed := figure.Total(catalog.Rejections)
+	expect(t, read(t, refusing(", 'max_num_queued_reqs': 4").String()), exactly, figures{shed: 2})
+	expect(t, read(t, refusing(", 'max_num_queued_tokens': 9000").String()), exactly, figures{shed: 2})
+
+	inStream := refusing("").log("ERROR", "    raise QueueOverflowError()").log("ERROR", "vllm.exceptions.QueueOverflowError: The engine is currently busy").busy(1)
+	expect(t, read(t, inStream.String()), exactly, figures{shed: 3})
+
+	m := read(t, refusing("").String())
+	if value, absent := m.Whole(m.Total).Figure(shed); absent == "" {
+		t.Errorf("%v requests were shed with no limit", value)
+	}
+}
