@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/model"
 
@@ -189,5 +190,29 @@ func TestDiagnosisSparesHealthyServers(t *testing.T) {
 			t.Parallel()
 			tryHealthy(t, uint64(i), vary)
 		})
+	}
+}
+
+func TestDiagnosisCuresSeveralFaultsInThreeRounds(t *testing.T) {
+	t.Parallel()
+	for seed, rate := range []float64{5, 6} {
+		tr := newTrial(uint64(seed), func(t *trial) {
+			t.replicas, t.engine.TensorParallelSize, t.Duration = 1, 1, 10*time.Minute
+			t.engine.MaxNumSeqs, t.engine.GPUMemoryUtilization, t.engine.EnablePrefixCaching, t.engine.MaxModelLen = 4, 0.5, false, 16384
+			t.Workload = sim.Workload{Prompt: sim.Lengths{Median: 410}, Output: sim.Lengths{Median: 128}, SharedShare: 1, Prefixes: 4, PrefixTokens: 1638}
+			t.Load = sim.ConstantLoad(rate)
+			t.limit(ttft95, slo.AtMost, 0.5)
+		})
+		for round := range 3 {
+			for _, f := range tr.diagnosis(t).Findings {
+				if f.Change != nil {
+					t.Logf("%v requests/s, round %d: %s %+v", rate, round+1, f.ID, *f.Change)
+					tr.apply(t, *f.Change)
+				}
+			}
+		}
+		if ttft, itl := tr.badness(t, ttft95), tr.badness(t, itl95); ttft > 0.5 || itl > 0.05 || len(tr.Replicas) > 1 {
+			t.Errorf("at %v requests/s, %d replicas have a TTFT p95 of %v s and an ITL p95 of %v s", rate, len(tr.Replicas), ttft, itl)
+		}
 	}
 }

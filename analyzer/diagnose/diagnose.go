@@ -86,9 +86,9 @@ var rules = []rule{
 	unlessOneReplica(firstOf(kvPoolSmall, kvEvictsPrefixes, secondTierTooSmall, kvOvercommitted, kvMayEvictPrefixes, kvTokensCostly, kvNoRoom)),
 	firstOf(lmcacheTooSmall, lmcacheUnused), firstOf(hitsFallWithLoad, lowPrefixReuse),
 	lastResort(firstOf(
-		sequenceCap, deferredWaits, slowReplica, poolSaturated, longPromptsBlock, prefillBudgetSmall, prefillCrowdsDecode,
-		outOfCapacity, slowDecode, longPrompts)),
-	unexplainedLatency, firstOf(loadShedding, serverErrors), memoryUnused,
+		sequenceCap, deferredWaits, slowReplica, poolSaturated, longPromptsBlock, queueBehindBudget, prefillBudgetSmall,
+		prefillCrowdsDecode, outOfCapacity, slowDecode, longPrompts)),
+	loadShedding, unexplainedLatency, serverErrors, memoryUnused,
 	gpuImbalance, lowDemand, lmcacheNotExposed,
 	serviceMet, cacheEffective, kvHeadroom,
 }

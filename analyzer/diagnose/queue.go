@@ -105,7 +105,7 @@ func (s *scene) findWaits() (all waits) {
 				all = append(all, wait{r, i, load, seconds, transferOrAdapter})
 			}
 		}
-		slots := cmp.Or(s.number(flagMaxSeqs), plateau(queued))
+		slots := cmp.Or(s.number(flagMaxSeqs), s.plateau(queued))
 		for i, w := range queued {
 			if lacksBlocks(w.load) {
 				queued[i].reason = kvBlocks
@@ -137,12 +137,15 @@ func fillsSlots(t *tally.Tally, slots float64) bool {
 
 // plateau returns the number of running requests at which a queue formed again and again, and which they never
 // passed. That shows a limit that no setting tells. It returns 0 if there is none.
-func plateau(queued waits) float64 {
+func (s *scene) plateau(queued waits) float64 {
 	const fewestSteps, mostOfTheTime = 3, 0.75
 	most := queued.load().Gauges[catalog.RunningRequests].Max
 	full := queued.where(func(w wait) bool { return fillsSlots(w.load, most) })
 	if len(full) < fewestSteps || full.seconds() < mostOfTheTime*queued.seconds() {
 		return 0
+	}
+	if s.fillsBudget(s.stepsOf(full)) {
+		return 0 // Full steps admit prompts at an even pace, so about the same number run at any time.
 	}
 	return most
 }

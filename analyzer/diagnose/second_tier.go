@@ -35,14 +35,20 @@ func (s *scene) calm() *stretch {
 	const leastShare = 0.05
 	var st stretch
 	for i := s.Whole.First; i < s.Whole.End; i++ {
-		if step := s.Whole.Group.Steps[i]; kvOf(&step) < fullKV && step.Counters[catalog.PromptTokens] > 0 {
-			st.Add(step)
+		step := &s.Whole.Group.Steps[i]
+		// With long prompts, a cache has no room for the next one well before it is full.
+		isPressed := kvOf(step) >= fullKV || hasQueue(step) && lacksBlocks(step)
+		if !isPressed && step.Counters[catalog.PromptTokens] > 0 {
+			st.Add(*step)
 		}
 	}
-	if st.Counters[catalog.PromptTokens] < leastShare*s.Whole.Counters[catalog.PromptTokens] {
-		return nil
+	// Short prompts have few of the tokens beside a surge of long ones, so their number counts too.
+	for _, served := range []*catalog.Signal{catalog.PromptTokens, catalog.Requests} {
+		if st.Counters[served] > leastShare*s.Whole.Counters[served] {
+			return &st
+		}
 	}
-	return &st
+	return nil
 }
 
 // hitRate returns the prompt tokens that an engine found in a cache each second.

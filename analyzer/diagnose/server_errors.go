@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"gpubooster/internal/figure"
 )
@@ -11,7 +12,7 @@ const idServerErrors = "server_errors"
 // serverErrors finds failed requests. It ranks behind any cause that held meanwhile.
 func serverErrors(s *scene) *lead {
 	held := s.troubled(failures)
-	if len(held.steps) == 0 {
+	if len(held.steps) == 0 || slices.ContainsFunc(s.leads, func(l *lead) bool { return l.ID == idLoadShedding }) {
 		return nil
 	}
 	failed := figure.ErrorRatio.Events(&held.Tally, 0)

@@ -31,6 +31,7 @@ const (
 	flagTierSize      = "--" + engine.OffloadingSizeFlag
 	flagLoRA          = "--enable-lora"
 	flagMaxLoRAs      = "--max-loras"
+	flagMaxQueued     = "--max-num-queued-reqs"
 
 	keyChunkSize       = "chunk_size"
 	keyCPUSize         = "max_local_cpu_size"

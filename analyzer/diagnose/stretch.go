@@ -93,13 +93,27 @@ func (st *stretch) prefillTime() float64 {
 	if st.Has(catalog.PrefillTime) {
 		return st.mean(catalog.PrefillTime)
 	}
-	return st.mean(catalog.TTFT) - st.mean(catalog.QueueTime)
+	return st.mean(catalog.TTFT) - st.queueTime()
+}
+
+// queueTime returns the part of the mean time to a first token that went into the queue. vLLM records it only
+// when a request ends, so it lags behind a queue that grows. The number waiting does not lag, and gives the
+// time by Little's law, though with that of requests that still wait.
+func (st *stretch) queueTime() float64 {
+	queue, atMost := st.mean(catalog.QueueTime), st.mean(catalog.TTFT)
+	if byLength := st.Gauges[catalog.WaitingRequests].Integral / st.requests(); byLength > queue {
+		queue = byLength
+	}
+	if prefill := st.mean(catalog.PrefillTime); prefill > 0 {
+		atMost -= prefill
+	}
+	return min(queue, max(atMost, 0))
 }
 
 // isQueueing reports whether waiting for a turn is most of the wait for a first token.
 func (st *stretch) isQueueing() bool {
 	if st.Histograms[catalog.QueueTime].Summed > 0 && st.Histograms[catalog.TTFT].Summed > 0 {
-		return st.mean(catalog.QueueTime) >= st.mean(catalog.TTFT)/2
+		return st.queueTime() >= st.mean(catalog.TTFT)/2
 	}
 	return queueOf(&st.Tally).Mean() >= 1
 }

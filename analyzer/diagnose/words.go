@@ -62,10 +62,13 @@ func describeLoad(st *stretch) string {
 
 // describeFirstToken splits the mean time to a first token. The rest goes into tokenizing and the API server.
 func describeFirstToken(st *stretch) string {
-	total, queue, prefill := st.mean(catalog.TTFT), st.mean(catalog.QueueTime), st.mean(catalog.PrefillTime)
+	total, queue, prefill := st.mean(catalog.TTFT), st.queueTime(), st.mean(catalog.PrefillTime)
 	if math.IsNaN(total + queue + prefill) {
 		return ""
 	}
-	return fmt.Sprintf(" A first token took %s: %s in the queue, %s of prefill and %s for the rest.",
-		seconds(total), seconds(queue), seconds(prefill), seconds(max(total-queue-prefill, 0)))
+	const tooShortToName = 0.001
+	if rest := total - queue - prefill; rest >= tooShortToName {
+		return fmt.Sprintf(" A first token took %s: %s in the queue, %s of prefill and %s for the rest.", seconds(total), seconds(queue), seconds(prefill), seconds(rest))
+	}
+	return fmt.Sprintf(" A first token took %s: %s in the queue and %s of prefill.", seconds(total), seconds(queue), seconds(prefill))
 }
