@@ -22,6 +22,8 @@ type Analyzer struct {
 	client  *promapi.Client
 	config  *config.Config
 	request measure.Request
+	// isIncident is that of a Query.
+	isIncident bool
 }
 
 // New returns an analyzer for the server that cfg names.
@@ -30,7 +32,7 @@ func New(cfg *config.Config) (*Analyzer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Analyzer{client, cfg, measure.Request{Scope: scope, ScalingToZero: cfg.ScalingToZero()}}, nil
+	return &Analyzer{client: client, config: cfg, request: measure.Request{Scope: scope, ScalingToZero: cfg.ScalingToZero()}}, nil
 }
 
 // Analyze measures, judges and explains a span of history.
@@ -59,6 +61,9 @@ func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, er
 		return nil, err
 	}
 	r.explain(m, episodes, a.config)
+	if a.isIncident {
+		a.sizeAdviceOnDay(ctx, r, span, episodes)
+	}
 	return r, nil
 }
 

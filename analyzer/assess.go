@@ -30,7 +30,10 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 	}
 	for _, g := range m.Deployments {
 		hasOwn := slices.ContainsFunc(cfg.Overrides, func(o config.Override) bool { return len(o.Edits) > 0 && o.Match.Matches(g.Series()) })
-		r.Models = append(r.Models, Model{Name: g.Model, Labels: g.Labels, Scope: scopeOf(m, g, cfg.For(g.ID), cfg), Replicas: replicasOf(g, span), OwnObjectives: hasOwn})
+		r.Models = append(r.Models, Model{
+			Name: g.Model, Labels: g.Labels, Scope: scopeOf(m, g, cfg.For(g.ID), cfg), Replicas: replicasOf(g, m.Grid), OwnObjectives: hasOwn,
+			GPUs: identitiesOf(g.GPUs), Warnings: append(warningsOf(m.Of(g)), unfitWarnings(m.Of(g), cfg)...),
+		})
 	}
 	worst := slices.MinFunc(r.Models, WorstFirst)
 	r.Scope = scopeOf(m, m.Total, cfg.For(worst.ID()), cfg)
@@ -41,7 +44,7 @@ func assess(m *measure.Measurement, cfg *config.Config) *Result {
 		}
 	}
 	r.Range.Coverage = r.Coverage
-	r.Warnings = append(warningsOf(m, cfg), unfitWarnings(m, cfg)...)
+	r.Warnings = append(warningsOf(m), append(unusedOverrides(m, cfg), unfitWarnings(m, cfg)...)...)
 	return r
 }
 
@@ -117,10 +120,18 @@ func scopeOf(m *measure.Measurement, g *measure.Group, objectives []slo.Objectiv
 	return s
 }
 
+// endOf returns the last moments of a range. The last scrape, or the last whole step of a stall, ends a little before it does.
+func endOf(span timespan.Span) timespan.Span {
+	return timespan.Span{From: span.To.Add(-scrapeLag), To: span.To}
+}
+
+func holdsAtEnd(spans timespan.Spans, span timespan.Span) bool {
+	return spans.Inside(endOf(span)).Duration() > 0
+}
+
 func stateOf(w *measure.Window) State {
-	// The last scrape, or the last whole step of a stall, ends a little before the range.
-	now := timespan.Span{From: w.Span.To.Add(-scrapeLag), To: w.Span.To}
-	holds := func(spans timespan.Spans) bool { return spans.Inside(now).Duration() > 0 }
+	now := endOf(w.Span)
+	holds := func(spans timespan.Spans) bool { return holdsAtEnd(spans, w.Span) }
 	switch g := w.Group; {
 	case holds(g.Down):
 		return Down
@@ -163,7 +174,7 @@ var GPUFigures = []figure.Figure{
 	figure.Mean(catalog.GPUUtilization), figure.GPUMemoryUtilization, figure.Mean(catalog.GPUPower), figure.Mean(catalog.GPUTemperature),
 }
 
-func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
+func warningsOf(m *measure.Measurement) []string {
 	warnings := append([]string{}, m.Notes...)
 	for _, w := range m.Warnings {
 		warnings = append(warnings, "The server warns: "+w)
@@ -180,6 +191,10 @@ func warningsOf(m *measure.Measurement, cfg *config.Config) []string {
 	if reuse, _ := figure.ReuseOf(&m.Whole(m.Total).Tally); reuse.Recounted {
 		warnings = append(warnings, "The cache hit ratio is unreliable: far more tokens were looked up than sent, as waiting requests were counted again. Only its bounds hold.")
 	}
+	return warnings
+}
+
+func unusedOverrides(m *measure.Measurement, cfg *config.Config) (warnings []string) {
 	for _, o := range cfg.Overrides {
 		isUsed := slices.ContainsFunc(m.Deployments, func(g *measure.Group) bool { return o.Match.Matches(g.Series()) })
 		if cfg.Prometheus.Selector.Text == "" && !isUsed {

@@ -68,8 +68,21 @@ type episode struct {
 	stalled       time.Duration
 	// sum has the watched signals of the steps in which it was found.
 	sum tally.Tally
+	// requests counts those of the steps that lie within it.
+	requests float64
 	// findings holds the ids of what explains it.
 	findings []string
+}
+
+// requestsWithin leaves out the steps at the ends of an outage, which hold requests from before and after it.
+func requestsWithin(span timespan.Span, grid timespan.Grid, steps []tally.Tally) float64 {
+	var sum tally.Tally
+	for i := grid.Index(span.From + 1); i <= grid.Index(span.To); i++ {
+		if step := grid.At(i); step.Clip(span) == step {
+			sum.Add(steps[i])
+		}
+	}
+	return max(figure.ErrorRatio.Events(&sum, 0).All, sum.Counters[catalog.Requests], sum.Histograms[catalog.TTFT].Count)
 }
 
 // findEpisodes looks for trouble at the finest step that the measurement has.
@@ -99,7 +112,7 @@ func findEpisodes(m *measure.Measurement, g *measure.Group, objectives []slo.Obj
 		if whole == nil {
 			whole = m.Whole(g)
 		}
-		e.whole, e.window = whole, m.Covering(g, span)
+		e.whole, e.window, e.requests = whole, m.Covering(g, span), requestsWithin(span, grid, steps)
 		found = append(found, e)
 	}
 	return found
@@ -151,7 +164,7 @@ func (e *episode) refine(m *measure.Measurement) {
 		}
 	}
 	e.window = m.Covering(m.Deployments[i], e.span)
-	e.sum = e.window.Tally
+	e.sum, e.requests = e.window.Tally, requestsWithin(e.span, m.Grid, m.Deployments[i].Steps)
 }
 
 // isFramed reports whether the window holds little else than the episode.
@@ -185,10 +198,10 @@ func (e *episode) incident() Incident {
 		DownSeconds: e.whole.Group.Down.Inside(e.span).Duration().Seconds(), StalledSeconds: e.stalled.Seconds(),
 		Broken: append([]Broken{}, e.broken()...), Findings: []string{}, Ongoing: e.whole.Span.To.Sub(e.span.To) < scrapeLag,
 	}
-	// The steps at the ends of an outage hold requests from before and after it.
+	// Only a tap counts the requests that find no engine.
 	isAllDown := in.DownSeconds >= mostly*e.span.Duration().Seconds() && e.whole.Group.Tap == nil
-	if n := max(figure.ErrorRatio.Events(&e.sum, 0).All, e.sum.Counters[catalog.Requests], e.sum.Histograms[catalog.TTFT].Count); n > 0 && !isAllDown {
-		in.Requests = new(math.Round(n))
+	if e.requests > 0 && !isAllDown {
+		in.Requests = new(math.Round(e.requests))
 	}
 	return in
 }

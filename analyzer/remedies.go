@@ -13,12 +13,17 @@ import (
 // mostSized bounds the fits of one report, each of which takes a good part of a second.
 const mostSized = 3
 
+// CanBeSized reports whether a forecast is tried for a finding: a fault with a change to all replicas.
+func CanBeSized(f diagnose.Finding) bool {
+	return f.Kind == diagnose.Fault && f.Change != nil && f.Replicas == nil
+}
+
 // sizeAdvice replays the first change that each of the worst deployments is advised, on the traffic of its worst incident.
 func (r *Result) sizeAdvice(m *measure.Measurement, episodes []*episode, cfg *config.Config) {
 	var sized []*measure.Group
 	for i := range r.Findings {
 		f := &r.Findings[i]
-		if f.Kind != diagnose.Fault || f.Change == nil || f.Replicas != nil || len(sized) == mostSized {
+		if !CanBeSized(*f) || len(sized) == mostSized {
 			continue
 		}
 		explained := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool {
@@ -29,8 +34,13 @@ func (r *Result) sizeAdvice(m *measure.Measurement, episodes []*episode, cfg *co
 		}
 		worst := slices.MaxFunc(explained, func(a, b *episode) int { return cmp.Compare(a.harm(), b.harm()) })
 		sized = append(sized, worst.whole.Group)
+		// The episode may have been found in another measurement than m.
+		history := slices.IndexFunc(m.Deployments, func(g *measure.Group) bool { return g.Is(f.Deployment) })
+		if history < 0 {
+			continue
+		}
 		// Without a fit that can be trusted, the advice stands without a number.
-		if fitted, err := planning.Fit(m, worst.whole.Group, cfg); err == nil {
+		if fitted, err := planning.Fit(m, m.Deployments[history], cfg); err == nil {
 			f.Forecasts = fitted.Remedies(worst.window, *f.Change, worst.objectives)
 		}
 	}

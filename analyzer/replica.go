@@ -9,6 +9,7 @@ import (
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
+	"gpubooster/internal/tally"
 	"gpubooster/internal/timespan"
 )
 
@@ -33,6 +34,44 @@ type Replica struct {
 	Figures      map[string]figure.Estimate `json:"figures"`
 	Settings     model.LabelSet             `json:"settings,omitempty"`
 	GPUs         []catalog.GPUIdentity      `json:"gpus,omitempty"`
+	// IsDown and IsStalled say how it was at the end of the range.
+	IsDown, IsStalled bool `json:"-"`
+
+	grid     timespan.Grid
+	steps    *tally.Columns
+	presence measure.Presence
+}
+
+// ReplicaSeries are the figures that a replica's Series has. A replica keeps no buckets, and so no percentiles.
+var ReplicaSeries = []figure.Figure{
+	figure.Rate(catalog.OutputTokens), figure.ErrorRatio, figure.Mean(catalog.TTFT), figure.Mean(catalog.ITL),
+	figure.Mean(catalog.WaitingRequests), figure.Mean(catalog.KVUsage),
+}
+
+// Series is like Scope.Series. It is computed when it is asked for, as few of a fleet's replicas are ever charted.
+func (r *Replica) Series() map[string][]*figure.Estimate {
+	if r.steps == nil {
+		return nil
+	}
+	all := map[string][]*figure.Estimate{}
+	for _, f := range ReplicaSeries {
+		all[f.Name] = make([]*figure.Estimate, r.grid.Len())
+	}
+	for i := range r.grid.Len() {
+		span := r.grid.At(i)
+		scraped := r.presence.Scraped.Inside(span).Duration()
+		if scraped == 0 {
+			continue
+		}
+		counts := figure.Counts{Tally: r.steps.Sum(i)}
+		counts.Steps = []figure.Step{{Tally: &counts.Tally, Length: span.Duration(), Scraped: scraped, Known: r.presence.Known(span)}}
+		for _, f := range ReplicaSeries {
+			if value, err := f.Of(&counts); err == nil {
+				all[f.Name][i] = &value
+			}
+		}
+	}
+	return all
 }
 
 // ReplicaFigures are those that a report gives for each replica.
@@ -41,7 +80,8 @@ var ReplicaFigures = []figure.Figure{
 	figure.Mean(catalog.WaitingRequests), figure.Mean(catalog.KVUsage), figure.CacheHitRatio,
 }
 
-func replicasOf(g *measure.Group, span timespan.Span) (all []Replica) {
+func replicasOf(g *measure.Group, grid timespan.Grid) (all []Replica) {
+	span := grid.Whole()
 	watched := func(r *measure.Replica) timespan.Spans { return r.Scraped.Plus(r.Down).Plus(r.Starting) }
 	var last model.Time
 	for _, r := range g.Replicas {
@@ -55,6 +95,8 @@ func replicasOf(g *measure.Group, span timespan.Span) (all []Replica) {
 			Current:  len(watched(r).Inside(timespan.Span{From: last.Add(-time.Minute), To: last})) > 0,
 			Coverage: float64(r.Scraped.Duration()) / float64(span.Duration()), DownSeconds: r.Down.Duration().Seconds(),
 			StartingSeconds: r.Starting.Duration().Seconds(), StalledSeconds: r.Stalled().Duration().Seconds(), Figures: map[string]figure.Estimate{},
+			GPUs: identitiesOf(r.GPUs), IsDown: holdsAtEnd(r.Down, span), IsStalled: holdsAtEnd(r.Stalled(), span),
+			grid: grid, steps: r.Steps, presence: r.Presence,
 		}
 		if tokens, ok := r.Total.Counters[catalog.OutputTokens]; ok {
 			replica.OutputTokens = &tokens
@@ -64,9 +106,6 @@ func replicasOf(g *measure.Group, span timespan.Span) (all []Replica) {
 			if value, err := f.Of(&counts); err == nil {
 				replica.Figures[f.Name] = value
 			}
-		}
-		for _, gpu := range r.GPUs {
-			replica.GPUs = append(replica.GPUs, gpu.GPUIdentity)
 		}
 		all = append(all, replica)
 	}

@@ -122,6 +122,9 @@ type Model struct {
 	OwnObjectives bool      `json:"own_objectives"`
 	Replicas      []Replica `json:"replicas"`
 	Headroom      *Headroom `json:"headroom,omitempty"`
+	// GPUs and Warnings are those that a report on this deployment alone has.
+	GPUs     []catalog.GPUIdentity `json:"-"`
+	Warnings []string              `json:"-"`
 }
 
 // ID returns the deployment that m is about.

@@ -54,6 +54,8 @@ func (c *UpCommand) startMonitoring(ctx context.Context, served *servedModel, lo
 		return nil, err
 	}
 
+	reports.IsScraping = true
+
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	m.cancel = cancel
 	m.parts, m.running = errgroup.WithContext(lasting)

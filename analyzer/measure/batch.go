@@ -22,7 +22,15 @@ func (r *run) readBatch(ctx context.Context, b batch, tokensOnly bool) ([]*readi
 	for i, t := range b.targets {
 		all[i] = &readings{target: t, byLabels: map[model.Fingerprint]*counter{}, scrapeBefore: map[model.Time]model.Time{}}
 		of[t] = all[i]
-		if err := r.probe(ctx, all[i], cumulative, b.targets); err != nil {
+	}
+	// Recording rules are checked against the tokens of every deployment.
+	if !tokensOnly {
+		if b = r.chosenPart(b); len(b.targets) == 0 {
+			return all, nil
+		}
+	}
+	for _, t := range b.targets {
+		if err := r.probe(ctx, of[t], cumulative, b.targets); err != nil {
 			return nil, err
 		}
 	}

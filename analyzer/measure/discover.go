@@ -200,6 +200,6 @@ func (r *run) explainNoEngines(ctx context.Context) error {
 			return fmt.Errorf("%s, and its scrape of %q fails; check that the engine runs and serves /metrics", problem, t.Labels[model.InstanceLabel])
 		}
 	}
-	return fmt.Errorf("%s; check --range and --end, and that Prometheus scrapes the engine's /metrics "+
+	return fmt.Errorf("%s; check the range, and that Prometheus scrapes the engine's /metrics "+
 		"(vLLM without --disable-log-stats, SGLang with --enable-metrics, llama.cpp with --metrics)", problem)
 }

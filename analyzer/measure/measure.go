@@ -36,6 +36,8 @@ type Request struct {
 	// Watch lists the objectives that must be known in steps of five minutes or
 	// less, however long the span is.
 	Watch []slo.Objective
+	// Only, unless nil, chooses deployments by their model and identity labels.
+	Only promql.Selector
 	// CloseUp asks for steps of about a minute.
 	CloseUp bool
 }
@@ -156,6 +158,9 @@ func (r *run) measure(ctx context.Context, targets []*target, recorded bool) (*M
 	}
 	m.Complete(fleet.unowned)
 	gpus.assign(m)
+	if err := r.keepChosen(m); err != nil {
+		return nil, err
+	}
 	m.Notes = slices.Concat(r.notes, fleet.notes())
 	m.Warnings, m.Partial = r.client.Warnings()
 	return m, nil

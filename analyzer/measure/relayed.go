@@ -3,6 +3,7 @@ package measure
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -56,6 +57,18 @@ func (r *run) traceRelayed(ctx context.Context, t *target, grid timespan.Grid) e
 		}
 	}
 	return nil
+}
+
+// relayedEngines returns the addresses of a model's engines, as the exporter that speaks for them gives them.
+func (t *target) relayedEngines(modelName string) string {
+	var addresses []string
+	for _, p := range t.references {
+		if catalog.ModelOf(p.labels) == modelName {
+			addresses = append(addresses, string(p.labels[catalog.EngineLabel]))
+		}
+	}
+	slices.Sort(addresses)
+	return strings.Join(slices.Compact(addresses), ", ")
 }
 
 // engineDown returns when the target reached none of a model's engines.

@@ -34,6 +34,9 @@ func (r *run) newReplica(labels model.LabelSet, dialect catalog.Dialect) *Replic
 // replicaOf describes a target as the replica of one of its models.
 func (r *run) replicaOf(d *readings, labels model.LabelSet, modelName string, steps []tally.Tally) *Replica {
 	replica := r.newReplica(labels, d.dialect())
+	if d.dialect() == catalog.Exporter && labels[r.Pod] == "" {
+		replica.Name = cmp.Or(d.relayedEngines(modelName), replica.Name)
+	}
 	replica.Presence = d.presence(d.models()[modelName], r.Span).withDown(d.engineDown(modelName))
 	if first := d.scraped[0].From; first > r.Span.From {
 		replica.Starting = replica.Down.Inside(timespan.Span{From: r.Span.From, To: first})

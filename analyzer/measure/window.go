@@ -79,7 +79,7 @@ func (w *Window) notExported(s *catalog.Signal) Absence {
 	case s.IsGPU() && w.Group.GPUsJoined:
 		return "no GPU that is joined to these replicas was read; check gpus.gpu_label, or the exporter's --engine-gpus"
 	case s.IsGPU():
-		return "no GPU series were found; scrape a GPU exporter, or choose its series with --gpu-selector"
+		return "no GPU series were found; scrape a GPU exporter, or choose its series with gpus.selector in booster.yaml"
 	case w.Group.Scraped.Inside(w.Span).Duration() == 0 && w.Group.Down.Inside(w.Span).Duration() > 0:
 		return "the engine was down"
 	case s.IsFrom(catalog.Tap):

@@ -11,6 +11,13 @@ import (
 	"gpubooster/internal/slo"
 )
 
+// The limits of a question.
+const (
+	LeastTraffic = 0.001
+	MostTraffic  = 1000
+	MostReplicas = 100_000
+)
+
 // A Question says what to forecast. The zero value asks about the traffic and the settings as they were.
 type Question struct {
 	// Model, unless empty, chooses the deployments that serve it.

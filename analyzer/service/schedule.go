@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"gpubooster/analyzer/view"
+	"gpubooster/internal/report"
 )
 
 // A Schedule is a time of day, on every day or on one of the week.
@@ -42,6 +45,18 @@ func (s Schedule) next(now time.Time) time.Time {
 	}
 }
 
+// summary lays out a report for Slack. Its links have fixed periods, since a message is read later.
+func (s *Service) summary(last snapshot) report.Document {
+	if last.result == nil {
+		return last.qualify(report.Document{})
+	}
+	r := view.Report{Result: last.result, IsLive: true}
+	if s.opts.PageURL != "" {
+		r.Site = site{base: s.opts.PageURL + "/", shared: withPeriod(nil, r.Range.Start, r.Range.End)}
+	}
+	return last.qualify(r.Document())
+}
+
 // postOnSchedule posts the report, or why there is none: silence would look like health.
 func (s *Service) postOnSchedule(ctx context.Context) {
 	// Counting on from the last due time keeps a clock that is set back from posting twice.
@@ -51,10 +66,10 @@ func (s *Service) postOnSchedule(ctx context.Context) {
 			return
 		case <-time.After(time.Until(due)):
 		}
-		if _, making := s.store.start(s.store.pinned); making != nil {
-			<-making
+		if _, next := s.store.start(s.store.pinned); next != nil {
+			<-next.done
 		}
-		switch err := s.opts.Post(ctx, s.store.peek(s.store.pinned).document()); {
+		switch err := s.opts.Post(ctx, s.summary(s.store.peek(s.store.pinned))); {
 		case ctx.Err() != nil:
 		case err != nil:
 			s.posts.WithLabelValues("failed").Inc()

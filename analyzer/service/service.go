@@ -3,15 +3,11 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,7 +16,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
-	"gpubooster/analyzer/view"
+	"gpubooster/analyzer/planning"
 	"gpubooster/internal/listen"
 	"gpubooster/internal/report"
 	"gpubooster/internal/timespan"
@@ -28,8 +24,9 @@ import (
 
 // An Analyzer is the part of analyzer.Analyzer that a service uses.
 type Analyzer interface {
-	Analyze(context.Context, timespan.Span) (*analyzer.Result, error)
-	Compare(ctx context.Context, r *analyzer.Result, span timespan.Span, earlier time.Duration) error
+	Report(context.Context, analyzer.Query) (*analyzer.Result, error)
+	Forecast(context.Context, analyzer.Query, planning.Question) (*planning.Answer, error)
+	FirstScrape(context.Context, timespan.Span) (model.Time, error)
 }
 
 // Options configures a Service.
@@ -38,6 +35,11 @@ type Options struct {
 	Range time.Duration
 	// End, unless 0, stands for now.
 	End model.Time
+	// IsScraping says that the history may begin with the service. The page then
+	// waits for the first scrape, and starts Range there.
+	IsScraping bool
+	// PageURL, unless empty, is the address at which readers of Slack reach the page. It has no slash at its end.
+	PageURL string
 	// Post, unless nil, is given the report at each time of Schedule.
 	Post     func(context.Context, report.Document) error
 	Schedule Schedule
@@ -47,29 +49,25 @@ type Options struct {
 // A Service is an http.Handler.
 type Service struct {
 	http.Handler
-	opts  Options
-	store *store
-	posts *prometheus.CounterVec
+	analyzer Analyzer
+	opts     Options
+	clock    func() time.Time
+	store    *store
+	posts    *prometheus.CounterVec
 }
 
 // New returns a service whose analyses end with ctx.
 func New(ctx context.Context, a Analyzer, opts Options) *Service {
-	s := &Service{opts: opts, posts: newPostCounter()}
-	s.store = newStore(ctx, question{length: opts.Range, end: opts.End}, func(ctx context.Context, q question) (*analyzer.Result, error) {
-		end := cmp.Or(q.end, model.TimeFromUnix(time.Now().Unix()))
-		span := timespan.Span{From: end.Add(-q.length), To: end}
-		r, err := a.Analyze(ctx, span)
-		if err == nil && q.earlier > 0 {
-			err = a.Compare(ctx, r, span, q.earlier)
-		}
-		return r, err
-	})
+	s := &Service{analyzer: a, opts: opts, clock: time.Now, posts: newPostCounter()}
+	s.store = newStore(ctx, question{period: period{length: opts.Range}}, s.analyze)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{s.store}, s.posts)
 	alive := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "OK") }
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /{$}", s.servePage)
+	for _, route := range s.routes() {
+		mux.HandleFunc("GET /"+cmp.Or(route.name, "{$}"), s.servePage(route))
+	}
 	mux.HandleFunc("GET /api/v1/report", s.serveJSON)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /-/healthy", alive)
@@ -91,67 +89,4 @@ func (s *Service) Serve(ctx context.Context, server *listen.Server) error {
 	}
 	server.Serve(s, s.opts.Logger)
 	return server.Wait(ctx)
-}
-
-// answer returns what a request asks for, with its HTTP status.
-func (s *Service) answer(w http.ResponseWriter, r *http.Request) (question, snapshot, int) {
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	q, err := parseQuestion(s.store.pinned, r.URL.Query())
-	if err != nil {
-		return s.store.pinned, snapshot{err: err}, http.StatusBadRequest
-	}
-	switch last := s.store.get(r.Context(), q); {
-	case last.result != nil:
-		return q, last, http.StatusOK
-	case errors.Is(last.err, errBusy):
-		w.Header().Set("Retry-After", "5")
-		return q, last, http.StatusTooManyRequests
-	default:
-		return q, last, http.StatusServiceUnavailable
-	}
-}
-
-// document lays out the report with its age if it is stale, or why there is none.
-func (s snapshot) document() report.Document {
-	if s.result == nil {
-		return report.Document{Title: "Performance report", Headline: report.Text{Text: "There is no report.", Tone: report.Bad}, Warnings: []string{s.err.Error()}}
-	}
-	d := view.Report{Result: s.result}.Document()
-	if s.err != nil {
-		d.Warnings = slices.Insert(d.Warnings, 0, fmt.Sprintf("This report is %s old: %v.", report.Duration(time.Since(s.made)), s.err))
-	}
-	return d
-}
-
-func (s *Service) servePage(w http.ResponseWriter, r *http.Request) {
-	q, last, status := s.answer(w, r)
-	d := last.document()
-	d.Controls = &report.Controls{Picker: *q.form()}
-	var page bytes.Buffer
-	if err := report.WriteHTML(&page, d); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = page.WriteTo(w) // The reader has gone.
-}
-
-func (s *Service) serveJSON(w http.ResponseWriter, r *http.Request) {
-	_, last, status := s.answer(w, r)
-	body := struct {
-		*analyzer.Result
-		AgeSeconds *float64 `json:"age_seconds,omitempty"`
-		Error      string   `json:"error,omitempty"`
-	}{Result: last.result}
-	if last.result != nil {
-		body.AgeSeconds = new(time.Since(last.made).Seconds())
-	}
-	if last.err != nil {
-		body.Error = last.err.Error()
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // The reader has gone.
 }

@@ -22,17 +22,18 @@ import (
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
-	"gpubooster/internal/timespan"
 )
 
 // A fake takes a second, or an hour if it hangs, on the bubble's clock.
 type fake struct {
+	Analyzer
 	calls, running atomic.Int64
 	overlapped     atomic.Bool
 	down, hangs    atomic.Bool
 }
 
-func (f *fake) Analyze(ctx context.Context, span timespan.Span) (*analyzer.Result, error) {
+func (f *fake) Report(ctx context.Context, q analyzer.Query) (*analyzer.Result, error) {
+	span := q.Span
 	f.calls.Add(1)
 	if f.running.Add(1) > 1 {
 		f.overlapped.Store(true)
@@ -51,10 +52,6 @@ func (f *fake) Analyze(ctx context.Context, span timespan.Span) (*analyzer.Resul
 		Models:   []analyzer.Model{{Name: `a|b"c`, Scope: scope}},
 		Findings: []diagnose.Finding{{ID: "kv", Kind: diagnose.Fault, Deployment: deployment.ID{Model: `a|b"c`}}},
 	}, nil
-}
-
-func (*fake) Compare(context.Context, *analyzer.Result, timespan.Span, time.Duration) error {
-	return nil
 }
 
 func get(s *Service, path string) *httptest.ResponseRecorder {

@@ -21,13 +21,13 @@ func headroomSentence(h *analyzer.Headroom) string {
 	var text string
 	switch {
 	case h.HeldUpTo != nil:
-		text = fmt.Sprintf("%s up to %s; one was missed at the peak of %s, which was too brief to prove a limit", held, load(*h.HeldUpTo), load(h.PeakLoad))
+		text = fmt.Sprintf("%s up to %s; one was missed at the highest load judged, %s, which was too brief to prove a limit", held, load(*h.HeldUpTo), load(h.PeakLoad))
 	case !h.Reached:
-		text = fmt.Sprintf("limit not reached: %s at the peak of %s", held, load(h.PeakLoad))
+		text = fmt.Sprintf("limit not reached: %s at the highest load judged, %s", held, load(h.PeakLoad))
 	case h.Limit == nil:
-		return "none: service objectives were mostly missed at every load up to the peak of " + load(h.PeakLoad)
+		return "none: service objectives were mostly missed at every load up to the highest judged, " + load(h.PeakLoad)
 	default:
-		text = fmt.Sprintf("%s up to %s; the peak of %s was %s of that", held, load(*h.Limit), load(h.PeakLoad), percent(h.PeakLoad / *h.Limit))
+		text = fmt.Sprintf("%s up to %s; the highest load judged, %s, was %s of that", held, load(*h.Limit), load(h.PeakLoad), percent(h.PeakLoad / *h.Limit))
 	}
 	if len(h.Unproven) > 0 {
 		text += " (unproven there: " + strings.Join(h.Unproven, ", ") + ")"
@@ -50,7 +50,9 @@ func (r Report) headroomBlocks() []report.Block {
 	for _, m := range r.Models {
 		facts = append(facts, report.Fact{Label: title(m), Value: headroomSentence(m.Headroom)})
 	}
-	return append(measured(facts), report.Notes{"Load counts prompt and output tokens. History says nothing of loads above its peak."})
+	return append(measured(facts), report.Notes{fmt.Sprintf(
+		"Load counts prompt and output tokens, in steps of %s that had enough requests to judge. History says nothing of higher loads.",
+		seconds(min(r.Range.StepSeconds, r.Range.PeakWindowSeconds)))})
 }
 
 // energy writes joules in the unit that electricity is sold in.
@@ -93,7 +95,7 @@ func (s scope) costBlocks() []report.Block {
 	if c.Price != nil {
 		stats = append(stats, report.Stat{Label: "Cost", Value: report.Text{Text: report.Number(*c.Price)}, Note: "per million output tokens, in the price's currency"})
 	} else {
-		note += " A cost needs gpus.hourly_price in the configuration, or --gpu-hour-price."
+		note += " A cost needs gpus.hourly_price in booster.yaml."
 	}
 	return []report.Block{stats, report.Notes{note}}
 }

@@ -21,25 +21,31 @@ func (r Report) changeBlocks() []report.Block {
 	}
 	var brief report.Notes
 	for _, c := range r.chiefChanges(briefChanges) {
-		brief = append(brief, r.about(c.ID, fmt.Sprintf("%s: %s.%s", report.Time(c.Time), whatChanged(c), briefEffects(c))))
+		brief = append(brief, r.about(c.ID, fmt.Sprintf("%s: %s.%s", r.time(c.Time), whatChanged(c), briefEffects(c))))
 	}
 	if more := len(r.Changes) - len(brief); more > 0 {
 		brief = append(brief, report.Plural(more, "more change")+" in the HTML, Markdown and JSON reports.")
 	}
 	shown := r.chiefChanges(pageChanges)
-	table := report.Table{Columns: []report.Column{{Title: "Time (UTC)"}, {Title: "Change"}, {Title: "Replicas"}}}
 	var comparisons []report.Block
 	for _, c := range shown {
-		table.Rows = append(table.Rows, report.Cells(report.Time(c.Time), r.about(c.ID, whatChanged(c)), report.List(c.Replicas, 4)))
 		for _, comparison := range c.Comparisons {
 			comparisons = append(comparisons, r.effectBlocks(c, comparison)...)
 		}
 	}
-	page := report.Detail{table}
+	page := report.Detail{r.changeTable(shown)}
 	if len(shown) < len(r.Changes) {
 		page = append(page, report.Notes{fmt.Sprintf("These are %d of %d changes. The JSON report has them all.", len(shown), len(r.Changes))})
 	}
 	return []report.Block{report.Brief{brief}, append(page, comparisons...)}
+}
+
+func (r Report) changeTable(shown []changes.Change) report.Table {
+	table := report.Table{Columns: []report.Column{{Title: "Time (" + r.zoneName() + ")"}, {Title: "Change"}, {Title: "Replicas"}}}
+	for _, c := range shown {
+		table.Rows = append(table.Rows, report.Cells(r.time(c.Time), r.about(c.ID, whatChanged(c)), report.List(c.Replicas, 4)))
+	}
+	return table
 }
 
 // chiefChanges keeps the order of time. Rollouts matter most, then restarts, and of each the latest.
@@ -89,7 +95,7 @@ func briefEffects(c changes.Change) string {
 }
 
 func (r Report) effectBlocks(c changes.Change, comparison changes.Comparison) []report.Block {
-	heading := r.about(c.ID, "The rollout at "+report.Time(c.Time))
+	heading := r.about(c.ID, "The rollout at "+r.time(c.Time))
 	if comparison.Missing != "" {
 		return []report.Block{report.Notes{heading + " has no comparison: " + comparison.Missing + "."}}
 	}

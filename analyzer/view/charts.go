@@ -47,11 +47,16 @@ func (s scope) objectiveBars() (blocks []report.Block) {
 type timeline struct {
 	scope
 	edges     []time.Time
+	zone      *time.Location
 	incidents []report.Span
+	changes   []report.Mark
 }
 
 func (r Report) timeline(s scope, incidents []analyzer.Incident) timeline {
-	t := timeline{scope: s, edges: append([]time.Time{r.Range.Start}, r.Range.Times...)}
+	t := timeline{scope: s, edges: append([]time.Time{r.Range.Start}, r.Range.Times...), zone: r.Zone}
+	for _, c := range r.chiefChanges(pageChanges) {
+		t.changes = append(t.changes, report.Mark{Label: r.time(c.Time) + " " + r.about(c.ID, whatChanged(c)), Value: report.At(c.Time)})
+	}
 	for _, in := range incidents {
 		t.incidents = append(t.incidents, report.Span{Label: "Incident", From: report.At(in.Start), To: report.At(in.End)})
 	}
@@ -65,20 +70,33 @@ type trace struct {
 	style  report.Style
 }
 
+// overTime gives p its axes, and marks the incidents and changes.
+func (t timeline) overTime(p report.Plot, unit catalog.Unit) report.Plot {
+	p.X, p.Y.Unit, p.Spans, p.Changes = report.Axis{Time: true, Zone: t.zone}, unit, t.incidents, t.changes
+	return p
+}
+
+// points puts each value in the middle of its step. A gap at each end stretches the axis over the whole range.
+func (t timeline) points(values []*figure.Estimate) []report.Point {
+	points := []report.Point{{X: report.At(t.edges[0])}}
+	for i, value := range values {
+		points = append(points, report.Point{X: (report.At(t.edges[i]) + report.At(t.edges[i+1])) / 2, Y: value})
+	}
+	return append(points, report.Point{X: report.At(t.edges[len(values)])})
+}
+
+func isMeasured(values []*figure.Estimate) bool {
+	return slices.ContainsFunc(values, func(e *figure.Estimate) bool { return e != nil })
+}
+
 func (t timeline) plot(p report.Plot, traces ...trace) []report.Block {
-	p.X.Time, p.Y.Unit, p.Spans = true, traces[0].figure.Unit, t.incidents
+	p = t.overTime(p, traces[0].figure.Unit)
 	for _, trace := range traces {
 		values := t.Series[trace.figure.Name]
-		if !slices.ContainsFunc(values, func(e *figure.Estimate) bool { return e != nil }) {
+		if !isMeasured(values) {
 			continue
 		}
-		// A gap at each end stretches the axis over the whole range.
-		series := report.Series{Name: trace.name, Style: trace.style, Points: []report.Point{{X: report.At(t.edges[0])}}}
-		for i, value := range values {
-			series.Points = append(series.Points, report.Point{X: (report.At(t.edges[i]) + report.At(t.edges[i+1])) / 2, Y: value})
-		}
-		series.Points = append(series.Points, report.Point{X: report.At(t.edges[len(values)])})
-		p.Series = append(p.Series, series)
+		p.Series = append(p.Series, report.Series{Name: trace.name, Style: trace.style, Points: t.points(values)})
 		for _, o := range t.Objectives {
 			if o.Figure == trace.figure {
 				p.Targets = append(p.Targets, report.Mark{Label: cmp.Or(trace.name, "Target") + " " + report.Target(o.Objective), Value: o.Target})
@@ -156,7 +174,11 @@ func (t timeline) cache() []report.Block {
 func (t timeline) gpus(gpus []analyzer.GPU) []report.Block {
 	blocks := t.plot(report.Plot{Title: "Mean of all GPUs"},
 		trace{name: "Busy", figure: figure.Mean(catalog.GPUUtilization)}, trace{name: "Memory", figure: figure.GPUMemoryUtilization})
-	heat, sampled := report.HeatMap{Title: "Utilization of each GPU", Edges: t.edges}, false
+	return append(blocks, t.heatMap(gpus)...)
+}
+
+func (t timeline) heatMap(gpus []analyzer.GPU) (blocks []report.Block) {
+	heat, sampled := report.HeatMap{Title: "Utilization of each GPU", Edges: t.edges, Zone: t.zone}, false
 	for _, gpu := range gpus {
 		heat.Rows = append(heat.Rows, report.HeatRow{Label: gpuName(gpu.GPUIdentity), Values: gpu.Utilization})
 		sampled = sampled || slices.ContainsFunc(gpu.Utilization, func(v *float64) bool { return v != nil })

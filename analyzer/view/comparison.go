@@ -24,7 +24,7 @@ func (r Report) comparisonSections() []report.Section {
 	}
 	title := "Against " + seconds(c.EarlierSeconds) + " earlier"
 	if c.Missing != "" {
-		return []report.Section{{Title: title, Blocks: []report.Block{report.Notes{fmt.Sprintf("No comparison with %s: %s.", period(c.Start, c.End), c.Missing)}}}}
+		return []report.Section{{Title: title, Blocks: []report.Block{report.Notes{fmt.Sprintf("No comparison with %s: %s.", r.period(c.Start, c.End), c.Missing)}}}}
 	}
 	columns := []report.Column{{Title: "Figure"}, {Title: "Now", Numeric: true}, {Title: "Then", Numeric: true}, {Title: "Change"}}
 	chief, all := report.Table{Columns: columns}, report.Table{Columns: columns}
@@ -53,7 +53,7 @@ func (r Report) comparisonSections() []report.Section {
 	for _, f := range figures {
 		all.Rows = r.appendCompared(all.Rows, f, "")
 	}
-	note := fmt.Sprintf("Then is %s UTC, with a coverage of %s.", period(c.Start, c.End), percent(c.Coverage))
+	note := fmt.Sprintf("Then is %s %s, with a coverage of %s.", r.period(c.Start, c.End), r.zoneName(), percent(c.Coverage))
 	if math.Abs(r.Coverage-c.Coverage) > sameCoverage {
 		note += fmt.Sprintf(" Now it is %s, so totals do not compare, and other figures may describe other hours.", percent(r.Coverage))
 	}
@@ -117,6 +117,11 @@ func (r Report) comparedRow(figuresNow, figuresThen map[string]figure.Estimate, 
 	return row
 }
 
+// manyTimes is the growth from which a percentage is hard to read.
+const manyTimes = 9
+
+func multiple(m figure.Estimate) string { return report.Bounded(m, catalog.Count) + " times as much" }
+
 // change words the difference that the bounds prove: in points for a ratio, and
 // otherwise as a share of then. It has a tone if better says which side is good.
 func change(now, then figure.Estimate, unit catalog.Unit, better slo.Comparison) report.Text {
@@ -137,6 +142,8 @@ func change(now, then figure.Estimate, unit catalog.Unit, better slo.Comparison)
 	}
 	switch size := figure.Between(least, least, most); {
 	case math.IsInf(least, 0) || math.IsNaN(least) || math.IsNaN(most) || least == 0 && size.IsOpen():
+	case rose && unit != catalog.Ratio && (least >= manyTimes || most >= manyTimes && !size.IsOpen()):
+		text.Text = multiple(figure.Between(least+1, least+1, most+1))
 	case size.IsOpen():
 		text.Text += " at least " + percent(least)
 	case unit == catalog.Ratio:

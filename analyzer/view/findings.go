@@ -54,11 +54,12 @@ func (r Report) finding(f diagnose.Finding) report.Finding {
 		shown.Title.Tone = report.Plain
 	}
 	shown.Advise(f.Change)
+	shown.Links = r.findingLinks(f)
 	shown.Evidence += describeRemedies(f.Forecasts)
 	var when []string
 	for _, p := range f.When {
 		if p.Start.After(r.Range.Start) || p.End.Before(r.Range.End) {
-			when = append(when, period(p.Start, p.End))
+			when = append(when, r.period(p.Start, p.End))
 		} else {
 			when = append(when, "The whole range")
 		}
@@ -104,9 +105,9 @@ func (r Report) goodBlocks() []report.Block {
 }
 
 // period writes the day once if it can.
-func period(start, end time.Time) string {
-	day, _, _ := strings.Cut(report.Time(start), " ")
-	return report.Time(start) + " to " + strings.TrimPrefix(report.Time(end), day+" ")
+func (r Report) period(start, end time.Time) string {
+	day, _, _ := strings.Cut(r.time(start), " ")
+	return r.time(start) + " to " + strings.TrimPrefix(r.time(end), day+" ")
 }
 
 func (r Report) incidentBlocks(t timeline) []report.Block {
@@ -115,7 +116,7 @@ func (r Report) incidentBlocks(t timeline) []report.Block {
 	}
 	var notes report.Notes
 	for _, in := range r.worstIncidents(briefIncidents) {
-		text := fmt.Sprintf("%s: %s.", period(in.Start, in.End), what(in))
+		text := fmt.Sprintf("%s: %s.", r.period(in.Start, in.End), what(in))
 		if spent := budget(in); spent != "" {
 			text += " Budget spent: " + spent + "."
 		}
@@ -131,7 +132,7 @@ func (r Report) incidentBlocks(t timeline) []report.Block {
 	if len(r.Incidents) > pageIncidents {
 		page = append(page, report.Notes{fmt.Sprintf("These are the worst of %d. All are listed at the end.", len(r.Incidents))})
 	}
-	return append([]report.Block{report.Brief{notes}, page}, t.symptom(r.worstIncidents(1)[0])...)
+	return append([]report.Block{report.Brief{notes, r.incidentLinks(r.worstIncidents(briefIncidents))}, page}, t.symptom(r.worstIncidents(1)[0])...)
 }
 
 // worstIncidents keeps the order of time. Being out of service is worst, then
@@ -148,13 +149,14 @@ func (r Report) worstIncidents(n int) []analyzer.Incident {
 }
 
 func (r Report) incidentTable(incidents []analyzer.Incident) report.Table {
-	table := report.Table{Columns: []report.Column{
-		{Title: "Start (UTC)"}, {Title: "Lasted", Numeric: true}, {Title: "What broke"},
+	table := report.Table{Sortable: true, Columns: []report.Column{
+		{Title: "Start (" + r.zoneName() + ")"}, {Title: "Lasted", Numeric: true}, {Title: "What broke"},
 		{Title: "Requests", Numeric: true}, {Title: "Budget spent"}, {Title: "Cause"},
 	}}
 	for _, in := range incidents {
-		row := report.Cells(report.Time(in.Start), report.Duration(in.End.Sub(in.Start)), r.about(in.ID, what(in)), "", budget(in),
+		row := report.Cells(r.time(in.Start), report.Duration(in.End.Sub(in.Start)), r.about(in.ID, what(in)), "", budget(in),
 			cmp.Or(strings.Join(r.causes(in), "; "), "not shown by the data"))
+		row[0].Link = r.site().Incident(in)
 		if in.Requests != nil {
 			row[3].Text = report.Number(*in.Requests)
 		}
@@ -165,10 +167,8 @@ func (r Report) incidentTable(incidents []analyzer.Incident) report.Table {
 
 // causes returns the titles of an incident's findings.
 func (r Report) causes(in analyzer.Incident) (titles []string) {
-	for _, id := range in.Findings {
-		if i := slices.IndexFunc(r.Findings, func(f diagnose.Finding) bool { return f.ID == id && f.Is(in.ID) }); i >= 0 {
-			titles = append(titles, strings.TrimSuffix(r.Findings[i].Title, "."))
-		}
+	for _, f := range r.findingsOf(in) {
+		titles = append(titles, strings.TrimSuffix(f.Title, "."))
 	}
 	return titles
 }

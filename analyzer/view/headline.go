@@ -25,32 +25,52 @@ func (r Report) headline() report.Text {
 		headline.Text = fmt.Sprintf("Worst of %d deployments: %s. %s", len(r.Models), r.Worst, headline.Text)
 	}
 	if broken := r.brokenNow(); len(broken) > 0 {
-		headline = report.Text{Text: "Now: " + report.List(broken, 3) + ". " + headline.Text, Tone: report.Bad}
+		headline = report.Text{Text: r.now() + ": " + report.List(broken, 3) + ". " + headline.Text, Tone: report.Bad}
 	}
 	return headline
+}
+
+// now names the end of the range. A page that was asked for a past period must not call that now.
+func (r Report) now() string {
+	if r.Site != nil && !r.IsLive {
+		return "At the end"
+	}
+	return "Now"
 }
 
 // brokenNow words the incidents that had not ended when the range did, outages first.
 func (r Report) brokenNow() (phrases []string) {
 	for _, m := range slices.SortedStableFunc(slices.Values(r.Models), analyzer.WorstFirst) {
-		i := slices.IndexFunc(r.Incidents, func(in analyzer.Incident) bool { return in.Ongoing && in.Is(m.ID()) })
-		var phrase string
-		switch {
-		case m.State == analyzer.Down:
-			phrase = title(m) + " is down"
-		case m.State == analyzer.Stalled:
-			phrase = title(m) + " has a stalled engine"
-		case i >= 0:
-			phrase = title(m) + " is missing its " + cmp.Or(costliest(r.Incidents[i]).Name, "latency") + " objective"
-		default:
-			continue
+		if trouble := r.troubleOf(m); trouble != "" {
+			phrases = append(phrases, title(m)+" "+trouble)
 		}
-		if i >= 0 {
-			phrase += " (for " + report.Duration(r.Range.End.Sub(r.Incidents[i].Start)) + ")"
-		}
-		phrases = append(phrases, phrase)
 	}
 	return phrases
+}
+
+// ongoing returns the incident that a deployment was in at the end of the range, or nil.
+func (r Report) ongoing(m analyzer.Model) *analyzer.Incident {
+	if i := slices.IndexFunc(r.Incidents, func(in analyzer.Incident) bool { return in.Ongoing && in.Is(m.ID()) }); i >= 0 {
+		return &r.Incidents[i]
+	}
+	return nil
+}
+
+// troubleOf says what was wrong with a deployment at the end of the range, as in "is down (for 5m)".
+func (r Report) troubleOf(m analyzer.Model) (trouble string) {
+	in := r.ongoing(m)
+	switch {
+	case m.State == analyzer.Down:
+		trouble = "is down"
+	case m.State == analyzer.Stalled:
+		trouble = "has a stalled engine"
+	case in != nil:
+		trouble = "is missing its " + cmp.Or(costliest(*in).Name, "latency") + " objective"
+	}
+	if in != nil {
+		trouble += " (for " + report.Duration(r.Range.End.Sub(in.Start)) + ")"
+	}
+	return trouble
 }
 
 // verdict gives the score and what it is made of.

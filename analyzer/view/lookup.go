@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/common/model"
+
 	"gpubooster/analyzer"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
@@ -17,8 +19,12 @@ func (r Report) lookUpSections() (sections []report.Section) {
 	if len(r.Incidents) > pageIncidents {
 		sections = append(sections, report.Section{Title: "Every incident", Blocks: []report.Block{r.incidentTable(r.Incidents)}})
 	}
-	if sections = append(sections, r.replicasSection()); len(r.GPUs) > 0 {
-		sections = append(sections, r.gpusSection())
+	// With a site, a deployment's page lists its replicas, and each has a page of its own.
+	if r.Site == nil {
+		sections = append(sections, r.replicasSection())
+	}
+	if len(r.GPUs) > 0 {
+		sections = append(sections, report.Section{Title: "Every GPU", Blocks: []report.Block{gpuTable(r.GPUs)}})
 	}
 	sections = append(sections, r.sourceSection())
 	for i := range sections {
@@ -28,8 +34,8 @@ func (r Report) lookUpSections() (sections []report.Section) {
 }
 
 func (r Report) replicasSection() report.Section {
-	table := report.Table{Columns: []report.Column{{Title: "Replica"}, {Title: "Deployment"}}}
-	for _, title := range []string{"Scraped", "Down", "Restarts", "Requests", "Errors", "TTFT mean", "ITL mean", "Waiting", "KV use", "Cache hits"} {
+	table := report.Table{Sortable: true, Columns: []report.Column{{Title: "Replica"}, {Title: "Deployment"}}}
+	for _, title := range append([]string{"Scraped", "Down", "Restarts"}, replicaFigureTitles...) {
 		table.Columns = append(table.Columns, report.Column{Title: title, Numeric: true})
 	}
 	table.Columns = append(table.Columns, report.Column{Title: "GPUs"}, report.Column{Title: "Settings"})
@@ -37,39 +43,54 @@ func (r Report) replicasSection() report.Section {
 		for _, replica := range m.Replicas {
 			row := report.Cells(replica.Name, strings.TrimSpace(title(m)+" "+string(replica.Role)),
 				percent(replica.Coverage), seconds(replica.DownSeconds), report.Number(float64(replica.Restarts)))
-			for _, f := range analyzer.ReplicaFigures {
-				row = append(row, report.Text{Text: scope{&analyzer.Scope{Figures: replica.Figures}}.say(phrase{"%s", f})})
-			}
-			var gpus, settings []string
-			for _, gpu := range replica.GPUs {
-				gpus = append(gpus, gpuName(gpu))
-			}
-			for _, name := range slices.Sorted(maps.Keys(replica.Settings)) {
-				settings = append(settings, fmt.Sprintf("%s=%s", name, replica.Settings[name]))
-			}
-			table.Rows = append(table.Rows, append(row, report.Cells(strings.Join(gpus, ", "), strings.Join(settings, " "))...))
+			row = append(row, figureCells(replica.Figures, analyzer.ReplicaFigures)...)
+			table.Rows = append(table.Rows, append(row, report.Cells(gpuNames(replica.GPUs), pairs(replica.Settings))...))
 		}
 	}
 	return report.Section{Title: "Every replica", Blocks: []report.Block{table}}
+}
+
+// replicaFigureTitles follow analyzer.ReplicaFigures.
+var replicaFigureTitles = []string{"Requests", "Errors", "TTFT mean", "ITL mean", "Waiting", "KV use", "Cache hits"}
+
+// figureCells has a cell for each of the shown figures, which is empty if it has no value.
+func figureCells(values map[string]figure.Estimate, shown []figure.Figure) (cells []report.Text) {
+	for _, f := range shown {
+		cells = append(cells, report.Text{Text: scope{&analyzer.Scope{Figures: values}}.say(phrase{"%s", f})})
+	}
+	return cells
+}
+
+func pairs(set model.LabelSet) string {
+	var all []string
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		all = append(all, fmt.Sprintf("%s=%s", name, set[name]))
+	}
+	return strings.Join(all, " ")
+}
+
+func gpuNames(gpus []catalog.GPUIdentity) string {
+	var names []string
+	for _, gpu := range gpus {
+		names = append(names, gpuName(gpu))
+	}
+	return strings.Join(names, ", ")
 }
 
 func gpuName(gpu catalog.GPUIdentity) string {
 	return strings.TrimSpace(gpu.Host + " #" + cmp.Or(gpu.Index, gpu.UUID))
 }
 
-func (r Report) gpusSection() report.Section {
-	table := report.Table{Columns: []report.Column{{Title: "Host"}, {Title: "GPU"}, {Title: "Type"}}}
+func gpuTable(gpus []analyzer.GPU) report.Table {
+	table := report.Table{Sortable: true, Columns: []report.Column{{Title: "Host"}, {Title: "GPU"}, {Title: "Type"}}}
 	for _, f := range analyzer.GPUFigures {
 		table.Columns = append(table.Columns, report.Column{Title: f.Title, Numeric: true})
 	}
-	for _, gpu := range r.GPUs {
+	for _, gpu := range gpus {
 		row := report.Cells(gpu.Host, cmp.Or(gpu.Index, gpu.UUID), gpu.Name)
-		for _, f := range analyzer.GPUFigures {
-			row = append(row, report.Text{Text: (scope{&analyzer.Scope{Figures: gpu.Figures}}).say(phrase{"%s", f})})
-		}
-		table.Rows = append(table.Rows, row)
+		table.Rows = append(table.Rows, append(row, figureCells(gpu.Figures, analyzer.GPUFigures)...))
 	}
-	return report.Section{Title: "Every GPU", Blocks: []report.Block{table}}
+	return table
 }
 
 func (r Report) sourceSection() report.Section {
@@ -85,7 +106,7 @@ func (r Report) sourceSection() report.Section {
 		facts = append(facts, report.Fact{Label: "LMCache", Value: string(reason)})
 	}
 	facts = append(facts, report.Fact{
-		Label: "Charts", Value: "times are UTC, and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap has no samples",
+		Label: "Charts", Value: "times are " + r.zoneName() + ", and a point stands for " + seconds(r.Range.StepSeconds) + "; a gap has no samples",
 	})
 	if r.Tap == nil || len(r.Tap.UsedFor) == 0 {
 		facts = append(facts, report.Fact{Label: "Not seen without the tap", Value: "clients that gave up, and streams that failed after their headers"})

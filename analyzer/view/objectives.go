@@ -61,24 +61,32 @@ func (r Report) modelBlocks() []report.Block {
 	if len(r.Models) < 2 {
 		return nil
 	}
-	table := report.Table{Columns: []report.Column{
+	table := report.Table{Sortable: true, Columns: []report.Column{
 		{Title: "Deployment"}, {Title: "Score", Numeric: true}, {Title: "Coverage", Numeric: true}, {Title: "State"}, {Title: "Missed"}, {Title: "Not judged"},
 	}}
 	for _, m := range slices.SortedStableFunc(slices.Values(r.Models), analyzer.WorstFirst) {
-		var missed, open []string
-		for _, o := range m.Objectives {
-			if o.Verdict == slo.Missed {
-				missed = append(missed, o.Name())
-			} else if o.Verdict != slo.Met && !o.Unasked {
-				open = append(open, o.Name())
-			}
-		}
-		row := report.Cells(title(m), "", percent(m.Coverage), string(m.State), strings.Join(missed, ", "), strings.Join(open, ", "))
-		if m.Score != nil {
-			row[1].Text = fmt.Sprintf("%.0f%%", *m.Score)
-		}
-		row[4].Tone, row[5].Tone = report.Bad, report.Unsure
-		table.Rows = append(table.Rows, row)
+		s := scope{&m.Scope}
+		table.Rows = append(table.Rows, append(report.Cells(title(m), s.score(), percent(m.Coverage), string(m.State)), s.unmetCells()...))
 	}
 	return []report.Block{table}
+}
+
+func (s scope) score() string {
+	if s.Score == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.0f%%", *s.Score)
+}
+
+// unmetCells names the objectives that were missed, and then those that were not judged.
+func (s scope) unmetCells() []report.Text {
+	var missed, open []string
+	for _, o := range s.Objectives {
+		if o.Verdict == slo.Missed {
+			missed = append(missed, o.Name())
+		} else if o.Verdict != slo.Met && !o.Unasked {
+			open = append(open, o.Name())
+		}
+	}
+	return []report.Text{{Text: strings.Join(missed, ", "), Tone: report.Bad}, {Text: strings.Join(open, ", "), Tone: report.Unsure}}
 }

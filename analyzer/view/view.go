@@ -2,6 +2,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -14,7 +15,21 @@ import (
 )
 
 // A Report is a result that can be written in every format. Its JSON is the result's.
-type Report struct{ *analyzer.Result }
+type Report struct {
+	*analyzer.Result
+	// Zone is that in which times are written, or nil for UTC.
+	Zone *time.Location `json:"-"`
+	// Site, unless nil, gives the report its links.
+	Site Site `json:"-"`
+	// IsLive says that the range ends now.
+	IsLive bool `json:"-"`
+}
+
+func (r Report) time(t time.Time) string {
+	return t.In(cmp.Or(r.Zone, time.UTC)).Format(report.TimeLayout)
+}
+
+func (r Report) zoneName() string { return cmp.Or(r.Zone, time.UTC).String() }
 
 // A scope lays out one deployment, or the total.
 type scope struct{ *analyzer.Scope }
@@ -27,20 +42,40 @@ func (r Report) Write(w io.Writer, format report.Format) error { return report.W
 // Save writes the report's files into dir and returns their paths.
 func (r Report) Save(dir string) ([]string, error) { return report.Save(dir, "performance_report", r) }
 
-// Document lays out r for people.
-func (r Report) Document() report.Document {
-	d := report.Document{Title: "Performance report", Headline: r.headline(), Subtitle: r.subtitle()}
+// start returns a document with the warnings that hold for every view of r.
+func (r Report) start(title string, headline report.Text) report.Document {
+	d := report.Document{Title: title, Headline: headline, Subtitle: r.subtitle()}
 	if r.Simulated {
 		d.Title += " (simulated data)"
 		d.Warnings = append(d.Warnings, "Simulated data: these figures describe no real server.")
 	}
 	d.Warnings = slices.Concat(d.Warnings, r.total().gaps(), r.Warnings)
-	t := r.timeline(r.charted(), r.Incidents)
-	d.Sections = []report.Section{
+	return d
+}
+
+// Document lays out r for people.
+func (r Report) Document() report.Document {
+	d := r.start("Performance report", r.headline())
+	d.Sections = slices.Concat(r.comparisonSections(), r.troubleSections(), r.figureSections(), r.modelSections(), r.lookUpSections())
+	d.Contents = true
+	return d
+}
+
+// troubleSections say what went wrong.
+func (r Report) troubleSections() []report.Section {
+	return []report.Section{
+		{Blocks: []report.Block{report.Brief{r.reportLinks()}}},
 		{Detail: true, Blocks: []report.Block{r.stats()}},
 		{Title: "Findings", Blocks: r.findingBlocks()},
-		{Title: "Incidents", Blocks: r.incidentBlocks(t)},
+		{Title: "Incidents", Blocks: r.incidentBlocks(r.timeline(r.charted(), r.Incidents))},
 		{Title: "What changed", Blocks: r.changeBlocks()},
+	}
+}
+
+// figureSections give what was measured.
+func (r Report) figureSections() []report.Section {
+	t := r.timeline(r.charted(), r.Incidents)
+	return []report.Section{
 		{Title: r.objectivesTitle(), Blocks: slices.Concat(r.total().objectiveBlocks(), r.total().objectiveBars())},
 		{Title: "Deployments", Blocks: r.modelBlocks()},
 		{Blocks: []report.Block{report.Brief(slices.Concat(
@@ -53,8 +88,12 @@ func (r Report) Document() report.Document {
 		{Title: "Energy and cost", Detail: true, Blocks: r.total().costBlocks()},
 		{Title: "Going well", Detail: true, Blocks: r.goodBlocks()},
 	}
-	d.Sections = slices.Concat(d.Sections, r.comparisonSections(), r.modelSections(), r.lookUpSections())
-	return d
+}
+
+// of returns the report on one of r's deployments.
+func (r Report) of(m *analyzer.Model) Report {
+	r.Result = r.Of(m)
+	return r
 }
 
 // charted is the total, without the targets of one deployment among several.
@@ -80,7 +119,8 @@ func (r Report) modelSections() (sections []report.Section) {
 	}
 	for _, m := range r.Models {
 		s := scope{&m.Scope}
-		t := r.timeline(s, slices.DeleteFunc(slices.Clone(r.Incidents), func(in analyzer.Incident) bool { return !in.Is(m.ID()) }))
+		own := r.of(&m)
+		t := own.timeline(s, own.Incidents)
 		sections = append(sections, report.Section{Title: "Deployment " + title(m), Detail: true, Folded: true, Blocks: slices.Concat(
 			[]report.Block{report.Notes(append([]string{s.verdict().Text}, s.gaps()...))}, s.objectiveBlocks(), t.throughput(), t.latency(catalog.TTFT),
 			measured(s.trafficFacts(r.Range), s.cacheFacts(), s.gpuFacts(), s.costFacts()), s.latencyBlocks())})
@@ -129,16 +169,12 @@ func (r Report) subtitle() string {
 		what = title(r.Models[0])
 	}
 	for _, m := range r.Models {
-		for _, replica := range m.Replicas {
-			if replica.Current {
-				replicas++
-			}
-		}
+		replicas += currentReplicas(m)
 	}
 	if what += ", " + report.Plural(replicas, "replica"); len(r.GPUs) > 0 {
 		what += ", " + report.Plural(len(r.GPUs), "GPU")
 	}
-	return fmt.Sprintf("%s. %s to %s UTC (%s).", what, report.Time(r.Range.Start), report.Time(r.Range.End), report.Duration(r.Range.End.Sub(r.Range.Start)))
+	return fmt.Sprintf("%s. %s to %s %s (%s).", what, r.time(r.Range.Start), r.time(r.Range.End), r.zoneName(), report.Duration(r.Range.End.Sub(r.Range.Start)))
 }
 
 // gaps tells idle, down and not measured apart.

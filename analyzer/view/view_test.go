@@ -68,7 +68,7 @@ func troubledFleet(gpus int, names ...string) Report {
 			Change: &diagnose.Change{Setting: "--kv-cache-dtype", Current: "auto", Proposed: "fp8"},
 		})
 	}
-	return Report{r}
+	return Report{Result: r}
 }
 
 func rendered(t *testing.T, r Report, format report.Format) string {
@@ -133,6 +133,8 @@ func TestChangeIsWhatTheBoundsProve(t *testing.T) {
 		{figure.Between(1, 1.1, 2), figure.Between(1, 1.9, 2), catalog.Seconds, report.Text{Text: "none proven", Tone: report.Muted}},
 		{between(2, 4), between(1, 2), catalog.Seconds, report.Text{Text: "up at most 300%", Tone: report.Bad}},
 		{between(1, 2), between(4, 5), catalog.Seconds, report.Text{Text: "down 50% to 80%", Tone: report.Good}},
+		{between(1, 2), between(0.0005, 0.001), catalog.Seconds, report.Text{Text: "1,000 to 4,000 times as much", Tone: report.Bad}},
+		{between(60, math.Inf(1)), between(1, 2), catalog.Seconds, report.Text{Text: "above 30 times as much", Tone: report.Bad}},
 		{between(6, math.Inf(1)), between(1, 2), catalog.Seconds, report.Text{Text: "up at least 200%", Tone: report.Bad}},
 	} {
 		if got := change(c.now, c.then, c.unit, slo.AtMost); got != c.want {
@@ -152,10 +154,10 @@ func TestTotalsOfDifferentCoverageAreNotCompared(t *testing.T) {
 
 func TestHeadroomClaimsNoMoreThanWasSeen(t *testing.T) {
 	for want, h := range map[string]*analyzer.Headroom{
-		"limit not reached: the service objectives held at the peak of 900 tok/s":                                     {PeakLoad: 900},
-		"limit not reached: no service objective was proven missed at the peak of 900 tok/s (unproven there: itl_p9)": {PeakLoad: 900, Unproven: []string{"itl_p9"}},
-		"the service objectives held up to 600 tok/s; the peak of 900 tok/s was 150% of that":                         {PeakLoad: 900, Reached: true, Limit: new(600.0)},
-		"none: service objectives were mostly missed at every load up to the peak of 900 tok/s":                       {PeakLoad: 900, Reached: true},
+		"limit not reached: the service objectives held at the highest load judged, 900 tok/s":                                     {PeakLoad: 900},
+		"limit not reached: no service objective was proven missed at the highest load judged, 900 tok/s (unproven there: itl_p9)": {PeakLoad: 900, Unproven: []string{"itl_p9"}},
+		"the service objectives held up to 600 tok/s; the highest load judged, 900 tok/s, was 150% of that":                        {PeakLoad: 900, Reached: true, Limit: new(600.0)},
+		"none: service objectives were mostly missed at every load up to the highest judged, 900 tok/s":                            {PeakLoad: 900, Reached: true},
 	} {
 		if got := headroomSentence(h); got != want {
 			t.Errorf("got %q, want %q", got, want)

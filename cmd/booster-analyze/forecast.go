@@ -86,13 +86,12 @@ func inRange[T int | float64](flag string, given *T, least, most T) (T, error) {
 }
 
 func (c *forecastCommand) question() (q planning.Question, err error) {
-	const mostReplicas = 100_000
 	var errs [5]error
 	q.Model, q.LoadTime = c.Model, time.Duration(c.LoadTime)
-	q.Traffic, errs[0] = inRange("--traffic", c.Traffic, 0.001, 1000)
+	q.Traffic, errs[0] = inRange("--traffic", c.Traffic, planning.LeastTraffic, planning.MostTraffic)
 	q.Rate, errs[1] = inRange("--rate", c.Rate, 0.001, 100_000)
-	q.Replicas, errs[2] = inRange("--replicas", c.Replicas, 1, mostReplicas)
-	q.GPUs, errs[3] = inRange("--gpus", c.GPUs, 1, mostReplicas)
+	q.Replicas, errs[2] = inRange("--replicas", c.Replicas, 1, planning.MostReplicas)
+	q.GPUs, errs[3] = inRange("--gpus", c.GPUs, 1, planning.MostReplicas)
 	q.Changes, errs[4] = engine.ParseChanges(c.Set)
 	if err := errors.Join(errs[:]...); err != nil {
 		return q, err

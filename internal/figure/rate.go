@@ -143,7 +143,8 @@ func extremeRateOf(f Figure, c *Counts) (Estimate, error) {
 		return Estimate{}, ErrTooShort
 	}
 	// Traffic in the steps that were left out can make the mean pass every other step.
-	if mean, err := rateOf(f, c); err == nil && len(c.FineSteps) > 1 {
+	// A lone step is read at other scrapes than the mean, and so can differ from it too.
+	if mean, err := rateOf(f, c); err == nil && (len(c.FineSteps) > 1 || len(c.Steps) == 1 && c.Steps[0].Length == c.FineSteps[0].Length) {
 		rates = append(rates, mean.Value)
 	}
 	if f.Stat == StatPeakRate {

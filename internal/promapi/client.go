@@ -188,5 +188,5 @@ func (c *Client) read(body io.Reader) (string, error) {
 			return "", transient{error: fmt.Errorf("the answer from %s broke off: %w; check the server and any proxy before it", c, err)}
 		}
 	}
-	return "", fmt.Errorf("an answer from %s is over %d MiB; narrow the report with --selector", c, maxAnswerBytes>>20)
+	return "", fmt.Errorf("an answer from %s is over %d MiB; try a narrower selector", c, maxAnswerBytes>>20)
 }

@@ -28,7 +28,7 @@ func (c *Client) unreachable(err error) error {
 		return fmt.Errorf("a file that the prometheus section of the configuration names is not readable: %w", err)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); timeout && (!ok || op.Op != "dial") {
-		return fmt.Errorf("%s did not answer within %s; check its address and its load, or try a shorter --range or a narrower --selector", c, c.http.Timeout)
+		return fmt.Errorf("%s did not answer within %s; check its address and its load, or try a shorter range or a narrower selector", c, c.http.Timeout)
 	}
 	err = fmt.Errorf("cannot reach Prometheus at %s: %w; give its address with --prometheus-url, or start one with \"booster up --engine-url URL\"", c, err)
 	if timeout {
@@ -82,7 +82,7 @@ func (c *Client) unwrap(resp *http.Response, body string) (gjson.Result, error) 
 	case status == "" && (code == http.StatusBadRequest || code == http.StatusUnprocessableEntity):
 		err = fmt.Errorf("%s refused a query (%s): %.200q", c, resp.Status, strings.TrimSpace(body))
 	case status == "error":
-		err = fmt.Errorf("%s could not answer a query: %s; try a shorter --range or a narrower --selector", c, message)
+		err = fmt.Errorf("%s could not answer a query: %s; try a shorter range or a narrower selector", c, message)
 	case code == http.StatusOK && strings.Contains(http.DetectContentType([]byte(body)), "html"):
 		err = fmt.Errorf("%s answered with a web page, probably a login page, not the Prometheus API; use the API's own address, or %s", c, credentialsHint)
 	case code >= http.StatusInternalServerError || code == http.StatusTooManyRequests:

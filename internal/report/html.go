@@ -5,10 +5,10 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"encoding/json"
-	"strconv"
 	"fmt"
 	"html"
 	"io"
+	"strconv"
 	"strings"
 )
 
