@@ -115,7 +115,8 @@ func (s *Service) controls(route route, req request, last snapshot) *report.Cont
 		c.Trail = append(c.Trail, report.Text{Text: route.crumb(req)})
 	}
 	// A fleet that was narrowed, or could not be shown, keeps a way back to the whole.
-	if c.Trail[len(c.Trail)-1].Link = ""; route.name == "" && (req.only+req.selector != "" || !last.exists()) {
+	isNarrowed := req.only+req.selector != ""
+	if c.Trail[len(c.Trail)-1].Link = ""; route.name == "" && (isNarrowed || !req.isValid) {
 		c.Trail[0].Link = "./"
 	}
 	switch {
@@ -160,7 +161,10 @@ func (s *Service) shortcuts(route route, req request) (links report.Links) {
 	}
 	for _, length := range []time.Duration{15 * time.Minute, time.Hour, 6 * time.Hour, day, 7 * day, 30 * day} {
 		params.Set("range", writeLength(length))
-		link := report.Text{Text: "Last " + writeLength(length), Link: pageURL(name, params)}
+		link := report.Text{Text: writeLength(length), Link: pageURL(name, params)}
+		if len(links) == 0 {
+			link.Text = "Last " + link.Text
+		}
 		if req.period == (period{length: length}) && !req.isIncident && req.isValid {
 			link.Link = ""
 		}

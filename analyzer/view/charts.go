@@ -77,12 +77,23 @@ func (t timeline) overTime(p report.Plot, unit catalog.Unit) report.Plot {
 }
 
 // points puts each value in the middle of its step. A gap at each end stretches the axis over the whole range.
-func (t timeline) points(values []*figure.Estimate) []report.Point {
+func (t timeline) points(f figure.Figure, values []*figure.Estimate) []report.Point {
 	points := []report.Point{{X: report.At(t.edges[0])}}
 	for i, value := range values {
+		if isRate := f.Stat == figure.StatRate || f.Stat == figure.StatTotalRate; isRate && t.isRagged(i) {
+			value = nil
+		}
 		points = append(points, report.Point{X: (report.At(t.edges[i]) + report.At(t.edges[i+1])) / 2, Y: value})
 	}
 	return append(points, report.Point{X: report.At(t.edges[len(values)])})
+}
+
+// isRagged reports whether a step is a short odd one at an end of the range. It can hold a scrape more or less
+// than its length does, which would draw a rate as rising or collapsing just now.
+func (t timeline) isRagged(step int) bool {
+	const fewSteps, short = 8, 2 * time.Minute
+	length := t.edges[step+1].Sub(t.edges[step])
+	return len(t.edges) > fewSteps && length < short && length != t.edges[2].Sub(t.edges[1])
 }
 
 func isMeasured(values []*figure.Estimate) bool {
@@ -96,7 +107,7 @@ func (t timeline) plot(p report.Plot, traces ...trace) []report.Block {
 		if !isMeasured(values) {
 			continue
 		}
-		p.Series = append(p.Series, report.Series{Name: trace.name, Style: trace.style, Points: t.points(values)})
+		p.Series = append(p.Series, report.Series{Name: trace.name, Style: trace.style, Points: t.points(trace.figure, values)})
 		for _, o := range t.Objectives {
 			if o.Figure == trace.figure {
 				p.Targets = append(p.Targets, report.Mark{Label: cmp.Or(trace.name, "Target") + " " + report.Target(o.Objective), Value: o.Target})

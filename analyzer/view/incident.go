@@ -58,7 +58,7 @@ func (r Report) incidentHeadline(in analyzer.Incident) report.Text {
 func (r Report) incidentStats(in analyzer.Incident) report.Stats {
 	lasted := report.Stat{Label: "Lasted", Value: report.Text{Text: report.Duration(in.End.Sub(in.Start))}, Note: "until " + r.time(in.End)}
 	if in.Ongoing {
-		lasted.Value.Tone, lasted.Note = report.Bad, "not over "+strings.ToLower(r.now())
+		lasted.Value.Tone, lasted.Note = report.Bad, "and was not over at "+r.time(in.End)
 	}
 	began := report.Stat{Label: "Began", Value: report.Text{Text: r.time(in.Start)}, Note: r.zoneName()}
 	if !in.Start.After(r.Range.Start) {

@@ -113,7 +113,7 @@ func (r Report) replicaCharts(suffix string, lines []line, whole *line) (blocks 
 		}
 		p := t.overTime(report.Plot{Title: f.Title + suffix}, f.Unit)
 		for _, l := range shown {
-			p.Series = append(p.Series, report.Series{Name: l.name, Points: t.points(l.series[f.Name])})
+			p.Series = append(p.Series, report.Series{Name: l.name, Points: t.points(f, l.series[f.Name])})
 		}
 		blocks = append(blocks, p)
 	}
