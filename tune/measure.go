@@ -119,8 +119,8 @@ func (m *meter) calibrate(ctx context.Context) (guess float64, err error) {
 
 // bracket narrows the rates that meet and miss, from a guess. It tries none under toBeat.
 func (m *meter) bracket(ctx context.Context, rate, toBeat float64) error {
-	const mostLoads, lowestShare = 9, 1.0 / 16
-	t, stride, lowest := m.trial, precision, max(toBeat, rate*lowestShare)
+	const mostLoads, lowestShare, firstStride, longestStride = 9, 1.0 / 16, 1.1, 3
+	t, stride, lowest := m.trial, firstStride, max(toBeat, rate*lowestShare)
 	for range mostLoads {
 		met, err := m.meets(ctx, rate, searchSeed)
 		if err != nil {
@@ -131,17 +131,22 @@ func (m *meter) bracket(ctx context.Context, rate, toBeat float64) error {
 		} else {
 			t.Missed = rate
 		}
+		// A gain is proven against a rate that was missed, so one is found even when time is short.
+		isLate := !m.hasTimeFor(rate)
+		if isLate {
+			stride = max(stride, 1.5)
+		}
 		switch {
 		case t.Missed == 0:
 			rate *= stride
-		case t.Met == 0 && rate <= lowest, t.Missed <= t.Met*precision*1.001:
+		case t.Met == 0 && rate <= lowest, t.Missed <= t.Met*precision*1.001, t.Met > 0 && isLate:
 			return nil
 		case t.Met == 0:
 			rate = max(rate/stride, lowest)
 		default:
 			rate = math.Sqrt(t.Met * t.Missed)
 		}
-		if stride = min(stride*stride, 3); !m.hasTimeFor(rate) {
+		if stride = min(stride*stride, longestStride); t.Met == 0 && !m.hasTimeFor(rate) && len(m.trials) == 0 {
 			break
 		}
 	}

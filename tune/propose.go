@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strconv"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/engine"
 	"gpubooster/internal/forecast"
 	"gpubooster/internal/report"
+	"gpubooster/internal/slo"
 )
 
 // leastGain is the least that the model must promise for a restart, and leastEffect the least for one more change.
@@ -28,7 +30,7 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 		for _, o := range t.Observations {
 			if o.Traffic.Streams > 0 {
 				observations = append(observations, o)
-			} else if o.Traffic.Rate <= t.Met {
+			} else if o.Traffic.Rate <= cmp.Or(t.Met, t.Missed) {
 				rates = append(rates, o)
 			}
 		}
@@ -63,6 +65,30 @@ type explorer struct {
 	*search
 	model   *forecast.Model
 	traffic forecast.Traffic
+	// targets are the objectives as the model must meet them.
+	targets []slo.Objective
+}
+
+// correctedTargets allows for the model's error in token gaps at the limit of the latest trial. A percentile of
+// gaps is nearly the length of a full step, so an error of a few percent decides whether it is ever met.
+func (e explorer) correctedTargets() []slo.Objective {
+	const mostError = 1.5
+	targets := slices.Clone(e.Objectives)
+	for _, t := range slices.Backward(e.trials) {
+		i := slices.IndexFunc(t.Observations, func(o forecast.Observation) bool { return t.Missed > 0 && o.Traffic.Rate == t.Missed })
+		if i < 0 || slices.ContainsFunc(t.Changes, e.Space.isBeyondModel) {
+			continue
+		}
+		atLimit := t.Observations[i]
+		for j, o := range targets {
+			if seen := atLimit.Seen[o.Figure]; o.Figure.Signal == catalog.ITL && seen > o.Target {
+				expected, _ := e.model.LikelyValue(o.Figure, atLimit.Server, atLimit.Traffic, nil)
+				targets[j].Target /= min(max(seen/expected, 1), mostError)
+			}
+		}
+		break
+	}
+	return targets
 }
 
 // propose returns the most promising settings, or nil if none promises a gain.
@@ -75,10 +101,11 @@ func (s *search) propose() *Trial {
 	if i := slices.IndexFunc(s.trials, func(t *Trial) bool { return t.Server.PrefixCaching && len(t.Observations) > 0 }); i >= 0 {
 		seen = s.trials[i]
 	}
-	e := explorer{s, s.fit(), s.traffic(seen)}
+	e := explorer{search: s, model: s.fit(), traffic: s.traffic(seen)}
 	if e.model == nil {
 		return nil
 	}
+	e.targets = e.correctedTargets()
 	held := e.rated(s.best().Changes)
 	found := e.prune(e.climb(held))
 	wasTried := slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Equal(t.Changes, found.changes) })
@@ -136,7 +163,7 @@ func (e explorer) purpose(c engine.Change) string {
 	}
 }
 
-// serverWith returns the server after some changes, unless it is known that it would not start.
+// serverWith returns the server after some changes, unless it is known to fail or to lose.
 func (e explorer) serverWith(changes []engine.Change) (_ forecast.Server, isPossible bool) {
 	start := e.trials[0]
 	server := start.Server
@@ -152,7 +179,11 @@ func (e explorer) serverWith(changes []engine.Change) (_ forecast.Server, isPoss
 	if asked.MaxSequences > server.MaxBatchedTokens || slices.Contains(e.Space.Pinned, "--max-num-seqs") && server.MaxSequences < start.Server.MaxSequences {
 		return server, false
 	}
-	return server, !slices.ContainsFunc(e.trials, func(t *Trial) bool { return t.Failure != "" && slices.Contains(changes, e.suspect(t)) })
+	rulesOut := func(t *Trial) bool {
+		hasLost := t != e.best() && len(changes) > 0 && slices.Equal(t.Changes, changes)
+		return hasLost || t.Failure != "" && slices.Contains(changes, e.suspect(t))
+	}
+	return server, !slices.ContainsFunc(e.trials, rulesOut)
 }
 
 // suspect returns the change that most likely made a trial fail: of those that no working trial had, one that takes memory.
@@ -176,12 +207,12 @@ func (e explorer) rated(changes []engine.Change) candidate {
 		return c
 	}
 	if !e.WantsLatency {
-		c.rate = e.model.LikelyCapacity(server, e.traffic, e.Objectives)
+		c.rate = e.model.LikelyCapacity(server, e.traffic, e.targets)
 		return c
 	}
 	t := e.traffic
 	t.Rate = e.Rate
-	if seconds, meets := e.model.LikelyValue(requestTime, server, t, e.Objectives); meets {
+	if seconds, meets := e.model.LikelyValue(requestTime, server, t, e.targets); meets {
 		c.rate = 1 / seconds
 	}
 	return c
@@ -202,7 +233,7 @@ func (e explorer) better(best candidate, changes []engine.Change) candidate {
 	}
 	t := e.traffic
 	t.Rate = best.rate * leastEffect
-	if mustTakeMore := !e.WantsLatency && gpusOf(server) == best.gpus && t.Rate > 0; mustTakeMore && !e.model.LikelyMeets(server, t, e.Objectives) {
+	if mustTakeMore := !e.WantsLatency && gpusOf(server) == best.gpus && t.Rate > 0; mustTakeMore && !e.model.LikelyMeets(server, t, e.targets) {
 		return best
 	}
 	if c := e.rated(changes); e.beats(c, best, leastEffect) {

@@ -146,7 +146,9 @@ func (s *realServer) Measure(ctx context.Context, load Load) (Measurement, error
 	if !met && run.ClientLimited != "" {
 		s.log.Warn("The tester was the limit, so the server may take more", "run", run.Path, "reason", run.ClientLimited)
 	}
-	return Measurement{projection.Observe(run, s.description.Server), met, run.Path}, nil
+	observation := projection.Observe(run, s.description.Server)
+	observation.Traffic.Rate = load.Rate
+	return Measurement{observation, met, run.Path}, nil
 }
 
 // blame returns the launcher's reason in place of an error that came of the server's death.

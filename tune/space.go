@@ -88,7 +88,7 @@ func (sp Space) scheduling(t forecast.Traffic) []knob {
 	thresholds := slices.DeleteFunc([]int{0, 512, 2048}, func(tokens int) bool { return float64(tokens) > 2*t.Prompt.Mean })
 	return sp.free([]knob{
 		knobOf("--max-num-seqs", 16, 32, 64, 128, 256, 512, 1024),
-		knobOf("--max-num-batched-tokens", 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16384),
+		knobOf("--max-num-batched-tokens", 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16384),
 		knobOf("--long-prefill-token-threshold", thresholds...),
 	})
 }

@@ -16,6 +16,11 @@ func Simulate(s Server, costs perfmodel.Costs, t Traffic, objectives []slo.Objec
 			seen[e.Figure] = run.value(e.Figure)
 		}
 	}
+	for _, o := range objectives {
+		if o.Figure.IsLatency() {
+			seen[o.Figure] = run.value(o.Figure)
+		}
+	}
 	t.Seed = 0 // Nobody who fits a real run knows its arrivals.
 	return Observation{s, t, seen}, run.missed(objectives) == nil
 }
