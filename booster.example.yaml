@@ -35,6 +35,15 @@ objectives:
 #     objectives:
 #       availability: 99%
 
+# alerts:                            # See docs/rules.md.
+#   runbook_url: https://git.example.com/gpu-booster/docs/runbook.md
+#   page_url: https://booster.example.com
+#   grafana_url: https://grafana.example.com
+#   labels: {team: inference}
+#   overrides:
+#     - match: {namespace: staging}
+#       labels: {severity: warning}  # Staging does not page.
+
 # deployments:
 #   labels: [cluster, namespace]     # With the model's name, they tell deployments apart.
 #   pod_label: pod                   # It names a replica.

@@ -13,9 +13,9 @@ const aboutHits = "Prompt tokens that came from any cache, over all prompt token
 func caches(f fleet) page {
 	v, lmcache := f.chosen(), f.all
 	lmcache.Engines = lmcache.Engines.Matching(model.InstanceLabel, chosen(lmcacheVariable))
-	hits, lookups := figure.HitSeries(v.Writer, figure.CacheHitRatio, rate)
+	hits, lookups := figure.HitSeries(v.Writer, figure.CacheHitRatio, promql.Over("rate", v.window().Length))
 	tier := func(f figure.Figure, name string) series {
-		return line(v.deploymentLegend()+" "+name, f.Query(v.Writer, recent).Value)
+		return line(v.deploymentLegend()+" "+name, v.overTime(f).Value)
 	}
 	settings := promql.Group(promql.Labels{v.Pod, model.InstanceLabel}.With(catalog.Settings...), v.Series(catalog.CacheConfig, promql.Current))
 	perInstance := func(signal *catalog.Signal, read promql.Reading) string {
@@ -31,10 +31,10 @@ func caches(f fleet) page {
 		rows: []row{
 			newRow("Hits",
 				v.figureGraph(figure.CacheHitRatio, aboutHits),
-				graph("Hit ratio by tier", catalog.Ratio, "Shares of all prompt tokens. A token comes from one tier only, so they add up.",
+				graph("Hit ratio by tier", catalog.Ratio, v.aboutReplicas("Shares of all prompt tokens. A token comes from one tier only, so they add up."),
 					tier(figure.GPUCacheHitRatio, "GPU"), tier(figure.ExternalCacheHitRatio, "external")),
 				graph("Hit ratio by replica", catalog.Ratio, "It falls after a restart, and when one prefix is spread over many replicas.",
-					line(v.replicaLegend(), promql.Ratio(v.PerReplica(hits), v.PerReplica(lookups)))),
+					line(v.replicaLegend(), v.Record("replica:booster_cache_hit_ratio:value5m", "", promql.Ratio(v.PerReplica(hits), v.PerReplica(lookups))))),
 			),
 			newRow("GPU KV cache",
 				graph("KV cache use", catalog.Ratio, "The fullest engine of each replica. Only live requests count, so 0 does not mean that no prefix is cached.",

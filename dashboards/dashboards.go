@@ -26,9 +26,9 @@ type Dashboard struct {
 }
 
 // Generate returns the overview and the dashboards of engines, caches and GPUs.
+// They read raw series, unless w comes from [Recorded].
 func Generate(cfg *config.Config, w query.Writer) ([]Dashboard, error) {
-	f := fleet{cfg, w}
-	pages := []page{overview(f), engines(f), caches(f), gpus(f)}
+	pages := newFleet(cfg, w).pages()
 	var all []Dashboard
 	for _, p := range pages {
 		built, err := p.build(pages)
@@ -43,6 +43,8 @@ func Generate(cfg *config.Config, w query.Writer) ([]Dashboard, error) {
 	}
 	return all, nil
 }
+
+func (f fleet) pages() []page { return []page{overview(f), engines(f), caches(f), gpus(f)} }
 
 // readable undoes the escapes for HTML, on which the SDK's encoders insist.
 var readable = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")

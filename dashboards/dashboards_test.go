@@ -19,10 +19,7 @@ import (
 	"gpubooster/dashboards"
 	"gpubooster/dashboards/grafanatest"
 	"gpubooster/internal/config"
-	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
-	"gpubooster/internal/inventory"
-	"gpubooster/internal/query"
 )
 
 var update = flag.Bool("update", false, "write the generated files")
@@ -31,7 +28,8 @@ var update = flag.Bool("update", false, "write the generated files")
 
 func TestDefaultsAreCurrent(t *testing.T) {
 	const dir = "json"
-	cfg, w := config.Default(), query.Writer{Inventory: inventory.Expected(), Scope: query.Scope{Scheme: deployment.DefaultScheme()}}
+	cfg := config.Default()
+	w := dashboards.Recorded(defaultWriter(t, cfg))
 	if *update {
 		if _, err := dashboards.Save(dir, cfg, w); err != nil {
 			t.Fatal(err)
@@ -64,7 +62,10 @@ func TestStructure(t *testing.T) {
 		"overrides":    overrides,
 		"selectors":    `{prometheus: {selector: 'team="$model",tier=~"[[instance]]|a$"'}, gpus: {engine_label: pod, gpu_label: exported_pod}}`,
 	} {
-		t.Run(name, func(t *testing.T) { checkStructure(t, generate(t, yaml, nil)) })
+		t.Run(name, func(t *testing.T) {
+			checkStructure(t, generate(t, yaml, nil))
+			checkStructure(t, generateRecorded(t, yaml))
+		})
 	}
 }
 

@@ -21,7 +21,7 @@ func engines(f fleet) page {
 		variables: f.engineVariables(), status: v.status(),
 		rows: []row{
 			newRow("Traffic",
-				v.figureGraph(figure.Rate(catalog.OutputTokens), "Output tokens of each deployment's chosen replicas."),
+				v.figureGraph(figure.Rate(catalog.OutputTokens), "Output tokens of each deployment."),
 				graph("Output tokens by replica", catalog.TokensPerSecond, "Replicas of one model should carry about the same.",
 					v.perReplica(catalog.OutputTokens, rate)),
 				graph("Prompt tokens by replica", catalog.TokensPerSecond, "Tokens that came from a cache are included.",

@@ -9,9 +9,39 @@ import (
 	"gpubooster/internal/slo"
 )
 
+// window returns that of one point of a graph.
+func (f fleet) window() figure.Window {
+	if f.isRecorded() {
+		return figure.RecordedWindow
+	}
+	return recent
+}
+
+// overTime returns a figure of each deployment at each moment. A record has all of a deployment's replicas.
+func (v view) overTime(f figure.Figure) figure.Query {
+	if !v.isRecorded() {
+		return f.Query(v.Writer, recent)
+	}
+	v = v.ofDeployments()
+	q := f.Query(v.Writer, figure.RecordedWindow)
+	return figure.Query{
+		Value: v.Record(f.RecordName(":value5m"), "", q.Value),
+		Lower: v.Record(f.RecordName(":lower5m"), "", q.Lower),
+		Upper: v.Record(f.RecordName(":upper5m"), "", q.Upper),
+	}
+}
+
+// aboutReplicas adds to the description of a panel that draws overTime.
+func (v view) aboutReplicas(about string) string {
+	if v.isRecorded() && v.choosesReplicas {
+		return about + " The instance variable does not apply."
+	}
+	return about
+}
+
 // lines draws a figure for each deployment: its value, or else its bounds.
 func (v view) lines(f figure.Figure, among deployment.Choice) []series {
-	q := f.Query(v.Writer, recent)
+	q := v.overTime(f)
 	if q.Value == "" {
 		return []series{line(v.deploymentLegend()+" above", v.Among(among, q.Lower)), line(v.deploymentLegend()+" at most", v.Among(among, q.Upper))}
 	}
@@ -20,7 +50,7 @@ func (v view) lines(f figure.Figure, among deployment.Choice) []series {
 
 // figureGraph draws a figure over time, with the target that all deployments share.
 func (v view) figureGraph(f figure.Figure, about string) panel {
-	return graph(f.Title, f.Unit, about, v.lines(f, deployment.Choice{})...).against(v.target(f))
+	return graph(f.Title, f.Unit, v.aboutReplicas(about), v.lines(f, deployment.Choice{})...).against(v.target(f))
 }
 
 // The states of slo.QueriedVerdicts.
@@ -38,11 +68,12 @@ func (v view) verdict(o config.Goal) string {
 		present = v.Count(f.Signal, promql.Current)
 	}
 	served := promql.Format("(%s > 0)", v.Series(catalog.OutputTokens, promql.Current))
-	count := func(replicas string) string {
-		return promql.OverTime("sum", wholeRange.Length, promql.Aggregate("count", v.ByDeployment(), replicas))
+	minutes := func(record, replicas string) string {
+		return promql.OverTime("sum", wholeRange.Length, v.Record(record, "", promql.Aggregate("count", v.ByDeployment(), replicas)))
 	}
 	if present != "" && served != "" && verdict != "" {
-		gaps := promql.Format("(%s > 0.1 * %s)", count(promql.Unless(served, v.OnTarget(), present)), count(served))
+		without := minutes(o.Figure.RecordName("_unmeasured_replicas:count"), promql.Unless(served, v.OnTarget(), present))
+		gaps := promql.Format("(%s > 0.1 * %s)", without, minutes("deployment:booster_used_replicas:count", served))
 		gaps = promql.Unless(gaps, nil, figure.TapGives(v.Writer, o.Figure.Signal))
 		verdict = promql.Aggregate("min", v.ByDeployment(), promql.Or(verdict, promql.SetLabel(promql.Group(v.ByDeployment(), gaps), "term", "gaps")))
 	}

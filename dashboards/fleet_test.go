@@ -134,6 +134,7 @@ func newFleet(t *testing.T) (f fleet) {
 			}
 		}
 	})
+	embeddedtest.Record(t, f.blocks, recordsFor(t, preset), start, end.Add(figure.EventsWindow))
 	return f
 }
 
@@ -187,6 +188,7 @@ func (f fleet) check(t *testing.T, url string) {
 		checkData(t, g, generate(t, moreFigures, nil)[:1])
 		checkData(t, g.Choosing("model", oddModel), generate(t, "", &g))
 	})
+	t.Run("recorded series", func(t *testing.T) { f.checkRecorded(t, g) })
 	t.Run("variables", func(t *testing.T) {
 		for _, tc := range []struct {
 			board    int

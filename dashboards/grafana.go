@@ -97,7 +97,27 @@ func (p page) build(all []page) (dashboard.Dashboard, error) {
 		y++
 		place(possible(r.panels))
 	}
-	return b.Build()
+	built, err := b.Build()
+	dropUnknownDefaults(&built)
+	return built, err
+}
+
+// dropUnknownDefaults removes what the SDK fills in and Grafana's schema has no place for.
+//
+//nolint:staticcheck // It is the classic model.
+func dropUnknownDefaults(d *dashboard.Dashboard) {
+	for i := range d.Templating.List {
+		v := &d.Templating.List[i]
+		v.Auto, v.AutoMin, v.AutoCount = nil, nil, nil
+	}
+	for _, p := range d.Panels {
+		if p.Panel == nil {
+			continue
+		}
+		if options, isTable := p.Panel.Options.(*table.Options); isTable {
+			options.Footer = nil
+		}
+	}
 }
 
 func (v variable) builder() *dashboard.QueryVariableBuilder {
@@ -124,7 +144,8 @@ func (p panel) builder(id uint32, at dashboard.GridPos) cog.Builder[dashboard.Pa
 	case tableKind:
 		hidden := []dashboard.DynamicConfigValue{{Id: "custom.hidden", Value: true}}
 		return fill(table.NewPanelBuilder(), p, id, at).ShowHeader(true).
-			Footer(common.NewTableFooterOptionsBuilder().Reducer([]string{})).OverrideByName("Time", hidden).OverrideByName("Value", hidden)
+			CellOptions(common.TableCellOptions{TableAutoCellOptions: common.NewTableAutoCellOptions()}).
+			OverrideByName("Time", hidden).OverrideByName("Value", hidden)
 	case noteKind:
 		return text.NewPanelBuilder().Id(id).GridPos(at).Title(p.title).Mode(text.TextModeMarkdown).Content(p.about)
 	default:

@@ -28,12 +28,36 @@ const (
 type fleet struct {
 	cfg *config.Config
 	all query.Writer
+	// checksum is that of the recording rules, if the panels read those.
+	checksum string
+	// hasNoVariables says that every view is of the whole fleet, as a recording rule is.
+	hasNoVariables bool
+}
+
+func newFleet(cfg *config.Config, w query.Writer) fleet {
+	f := fleet{cfg: cfg, all: w}
+	if f.isRecorded() {
+		f.checksum = checksum(cfg, w)
+	}
+	return f
+}
+
+func (f fleet) isRecorded() bool { return f.all.Recorder != nil }
+
+// choice selects the values of a label that are chosen in a variable.
+func (f fleet) choice(label model.LabelName, variable string) promql.Selector {
+	if f.hasNoVariables {
+		return nil
+	}
+	return promql.Selector{}.Matching(label, chosen(variable))
 }
 
 // A view is the part of a fleet that a panel shows.
 type view struct {
 	fleet
 	query.Writer
+	// choosesReplicas says that the instance variable applies.
+	choosesReplicas bool
 }
 
 // identityLabels returns those that get a variable.
@@ -44,25 +68,29 @@ func (f fleet) identityLabels() promql.Labels {
 // chosenDeployments selects what the variables of deploymentVariables have chosen.
 func (f fleet) chosenDeployments() (s promql.Selector) {
 	for _, name := range f.identityLabels() {
-		s = s.Matching(name, chosen(string(name)))
+		s = s.And(f.choice(name, string(name)))
 	}
-	return s.Matching(catalog.ModelLabel, chosen(modelVariable))
+	return s.And(f.choice(catalog.ModelLabel, modelVariable))
 }
 
 // ofDeployments returns a view of all replicas of the chosen deployments.
-func (f fleet) ofDeployments() view {
-	w := f.all
-	w.Engines = w.Engines.And(f.chosenDeployments())
-	w.NearGPUs = f.all.GPUsNearEngines() // The variables choose GPUs by their owners, and not by their labels.
-	return view{f, w}
+func (f fleet) ofDeployments() view { return f.view(nil, nil) }
+
+// view returns some replicas and GPUs of the chosen deployments.
+func (f fleet) view(replicas, gpus promql.Selector) view {
+	w, deployments := f.all, f.chosenDeployments()
+	w.Engines, w.NearGPUs = w.Engines.And(deployments).And(replicas), nil
+	for _, near := range f.all.GPUsNearEngines() {
+		w.NearGPUs = append(w.NearGPUs, near.And(gpus)) // Deployments choose GPUs by their owners, and not by their labels.
+	}
+	if _, readsRecords := w.Recorder.(recordedSeries); readsRecords {
+		w.Recorder = recordedSeries{deployments, replicas, gpus}
+	}
+	return view{f, w, replicas != nil}
 }
 
 // chosen returns the view that the deployment and instance variables describe.
-func (f fleet) chosen() view {
-	v := f.ofDeployments()
-	v.Engines = v.Engines.Matching(model.InstanceLabel, chosen(instanceVariable))
-	return v
-}
+func (f fleet) chosen() view { return f.view(f.choice(model.InstanceLabel, instanceVariable), nil) }
 
 func (f fleet) deploymentLegend() string {
 	var legend strings.Builder
@@ -157,13 +185,15 @@ func (f fleet) target(on figure.Figure) *slo.Objective {
 	return &goals[0].Objective
 }
 
-// gpu returns a series for each GPU of the view's deployments. A GPU that nothing ties
+// ownGPUs keeps the series of the GPUs of the view's deployments. A GPU that nothing ties
 // to a deployment counts only if the view leaves out none.
-func (v view) gpu(signal *catalog.Signal, read promql.Reading, keep ...model.LabelName) string {
-	each, by := v.PerGPU(signal, read, keep...), v.ByDeployment()
-	chosen := v.Series(catalog.OutputTokens, inRange)
-	others := promql.Unless(v.all.Series(catalog.OutputTokens, inRange), by, chosen)
-	return promql.Or(promql.Unless(each, promql.Labels{}, others), promql.And(each, query.OnGPU, promql.And(v.GPUOwners(), by, chosen)))
+func (v view) ownGPUs(each string) string {
+	others, owned := promql.Unless(v.all.KnownDeployments(), nil, v.KnownDeployments()), v.GPUOwners()
+	if !v.isRecorded() {
+		by, chosen := v.ByDeployment(), v.Series(catalog.OutputTokens, inRange)
+		others, owned = promql.Unless(v.all.Series(catalog.OutputTokens, inRange), by, chosen), promql.And(owned, by, chosen)
+	}
+	return promql.Or(promql.Unless(each, promql.Labels{}, others), promql.And(each, query.OnGPU, owned))
 }
 
 // status returns the line at the top of every dashboard.
@@ -180,5 +210,6 @@ func (v view) status() []panel {
 		stat("Data", catalog.Count, "Whether any of these replicas is GPU Booster's simulator.",
 			states("data", promql.Format("group(%s and on (instance) %s) or 0 * group(%[2]s)", inRange(catalog.Simulated), replicas),
 				state{"measured", neutral}, state{"simulated", unsure})).as(badgeKind),
+		v.rulesBadge(),
 	}
 }

@@ -18,7 +18,7 @@ func (g *generator) metricsAbsent() {
 	missed := promql.Unless(promql.Unless(fmt.Sprintf("max_over_time(%s[1h])", g.replicas()), nil, g.replicas()), nil, g.Outage())
 	missed = promql.Unless(missed, nil, g.ScaledToZero())
 	g.add(alert{
-		name: name, group: healthGroup, severity: warning, component: "monitoring",
+		name: name, group: healthGroup, severity: warning, component: "monitoring", subject: aTarget,
 		// A model may be retired on purpose, so it is missed for an hour only.
 		expr:        fmt.Sprintf("%s or on () absent(%s) and on () %s", missed, promql.Or(g.replicas(), g.Outage(), g.ScaledToZero()), catalog.Up),
 		wait:        15 * time.Minute,

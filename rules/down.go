@@ -88,7 +88,7 @@ func (g *generator) engineNeverUp() {
 	up, on := g.OfTargets(catalog.Up), g.OnTarget()
 	ofEngines := promql.Unless(promql.And(up, on, g.ReplicaUp()), promql.Labels{model.JobLabel}, promql.Unless(up+" == 1", on, g.ReplicaUp()))
 	g.add(alert{
-		name: name, group: healthGroup, severity: warning, component: "engine",
+		name: name, group: healthGroup, severity: warning, component: "engine", subject: aTarget,
 		expr:        promql.Group(on, promql.And(promql.Unless(up+" == 0", on, g.ReplicaUp()), promql.Labels{model.JobLabel}, ofEngines)),
 		wait:        25 * time.Minute,
 		summary:     "A new replica does not start",

@@ -12,7 +12,7 @@ func (g *generator) uncorrectableECC() {
 		return
 	}
 	g.add(alert{
-		name: name, group: healthGroup, severity: critical, component: "gpu",
+		name: name, group: healthGroup, severity: critical, component: "gpu", subject: aHost, isSymptom: true,
 		expr:        g.PerGPU(catalog.GPUUncorrectedECC, promql.Over("increase", "1h")) + " > 0",
 		summary:     theGPU + " has uncorrectable memory errors",
 		description: "The count for {{ $labels.uuid }} rose by " + whole + " in the last hour.",

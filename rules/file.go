@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -94,10 +95,25 @@ func File(path string, write func(io.Writer) error) files.Output {
 	return files.Output{Path: path, Recognize: files.Prefix("# " + generatedBy), Write: write}
 }
 
+// ReportingPath returns where the rules of [Set.Reporting] go, beside the alerts at path.
+// It is empty if path is not that of a YAML file.
+func ReportingPath(path string) string {
+	extension := filepath.Ext(path)
+	if extension != ".yml" && extension != ".yaml" {
+		return ""
+	}
+	return strings.TrimSuffix(path, extension) + ".reporting" + extension
+}
+
 func (s *Set) header() []string {
 	lines := []string{generatedBy, "The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter. A tap is optional."}
 	if s.writer.Fitted {
 		lines[1] = "The names and bucket edges are those that the server had."
+	}
+	if len(s.alerts) == 0 {
+		lines = append(lines, "Reports and dashboards read these records. No alert does.")
+	} else if s.generator.cfg.Alerts.RunbookURL == "" {
+		lines = append(lines, "The manual's runbook.md has an entry for each alert. Give --runbook-url to link to it.")
 	}
 	for _, u := range s.unfit {
 		lines = append(lines, u.String())
@@ -125,8 +141,11 @@ func (s *Set) validate() error {
 	}
 	_, errs := rulefmt.Parse(text.Bytes(), false, model.LegacyValidation, parser.NewParser(parser.Options{}), slog.New(slog.DiscardHandler))
 	for _, a := range s.alerts {
-		_, err := a.expected(firing{})
+		_, err := s.expected(a, firing{})
 		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("the generated rules are not valid: %w", err)
+	}
+	return nil
 }

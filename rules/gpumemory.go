@@ -59,7 +59,7 @@ func (g *generator) highGPUMemory() {
 		}
 	}
 	g.add(alert{
-		name: name, group: objectivesGroup, severity: critical, component: "gpu",
+		name: name, group: objectivesGroup, severity: critical, component: "gpu", subject: aHost,
 		expr: promql.Max(promql.Labels{model.InstanceLabel}, over),
 		wait: 5 * time.Minute, linger: 5 * time.Minute,
 		summary:     "GPU memory on " + theTarget + " is nearly full",

@@ -33,7 +33,7 @@ func (g *generator) gpusMissing() {
 		return first
 	}
 	g.add(alert{
-		name: lost, group: healthGroup, severity: critical, component: "gpu",
+		name: lost, group: healthGroup, severity: critical, component: "gpu", subject: aHost, isSymptom: true,
 		expr:        promql.Or(silent, fmt.Sprintf("%s and on (instance) %s", missing, present)),
 		wait:        3 * time.Minute,
 		summary:     theGPU + " does not answer",
@@ -45,7 +45,7 @@ func (g *generator) gpusMissing() {
 		quiet: func(s *story) { vanishes(s, "A host is removed with its GPU") },
 	})
 	g.add(alert{
-		name: absent, group: healthGroup, severity: warning, component: "monitoring",
+		name: absent, group: healthGroup, severity: warning, component: "monitoring", subject: aHost,
 		expr:        fmt.Sprintf("count by (instance) (%s) unless on (instance) %s and on (instance) %s", missing, present, catalog.Up),
 		wait:        15 * time.Minute,
 		summary:     "There are no GPU metrics from " + theTarget,

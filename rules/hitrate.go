@@ -19,8 +19,7 @@ const (
 // lowHitRate fires only if the upper bound of the ratio is low.
 func (g *generator) lowHitRate() {
 	const name = "LowKVHitRate"
-	window := figure.Window{Length: promql.Duration(figure.EventsWindow)}
-	_, lookups := figure.HitsQuery(g.Writer, figure.CacheHitRatio, window)
+	_, lookups := figure.HitsQuery(g.Writer, figure.CacheHitRatio, figure.RecordedWindow)
 	if lookups == "" {
 		g.silence(name, noMetric(catalog.CachedTokens))
 	}
@@ -28,7 +27,7 @@ func (g *generator) lowHitRate() {
 		return
 	}
 	ratio := g.Record("deployment:booster_cache_hits:max_ratio5m", "The most that the counters allow. Older releases count a lookup twice, or no hit in LMCache.",
-		figure.CacheHitRatio.Query(g.Writer, window).Upper)
+		figure.CacheHitRatio.Query(g.Writer, figure.RecordedWindow).Upper)
 	for _, o := range g.minimumsOf(figure.CacheHitRatio) {
 		isLow, limit, usual := fmt.Sprintf("%s < %s", ratio, promql.Number(o.Target)), "under "+o.target(), o.Target
 		wait := 15 * time.Minute

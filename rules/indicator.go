@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/prometheus/common/model"
+
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/promql"
@@ -19,7 +21,7 @@ const (
 	allowedEvents = "deployment:booster_allowed_events:rate5m"
 )
 
-// recordEvents records a goal's events, or else silences the alert.
+// recordEvents records the events of a goal's figure, for all of its goals, or else silences the alert.
 func (g *generator) recordEvents(name string, o goal) (q figure.EventsQuery, ok bool) {
 	if !g.needs(name, catalog.OutputTokens) {
 		return q, false
@@ -32,12 +34,11 @@ func (g *generator) recordEvents(name string, o goal) (q figure.EventsQuery, ok 
 		g.silence(name, noMetric(o.Figure.Signal))
 		return q, false
 	}
-	var comment string
-	if o.Figure.Stat == figure.StatQuantile {
-		comment = fmt.Sprintf("%s over %s. Only samples above the next bucket edge are surely so.", o.Figure.Signal.Title, o.target())
-	}
-	g.addRecord(badEvents, comment, g.Among(o.For, q.Bad), o.labels())
-	g.addRecord(allowedEvents, "", promql.Number(o.Budget())+" * "+g.Among(o.For, q.All), o.labels())
+	ofFigure := model.LabelSet{slaLabel: model.LabelValue(o.Name())}
+	join := fmt.Sprintf("on %s group_right ()", g.ByDeployment())
+	budget := promql.Metric(budgets).Equal(ofFigure)
+	g.addRecord(badEvents, "Adding 0 gives each deployment the labels of its objective.", fmt.Sprintf("%s + %s 0 * %s", q.Bad, join, budget), ofFigure)
+	g.addRecord(allowedEvents, "", fmt.Sprintf("%s * %s %s", q.All, join, budget), ofFigure)
 	return q, true
 }
 

@@ -42,7 +42,7 @@ func TestPeerPromtool(t *testing.T) {
 	}{
 		{name: "default"},
 		{name: "custom", configuration: customObjectives},
-		{name: "per-model", configuration: perModelObjectives},
+		{name: "per-model", configuration: perModelObjectives + routing},
 		{name: "nim", dialects: []catalog.Dialect{catalog.VLLM, catalog.HTTP, catalog.DCGM}},
 		{name: "sglang", dialects: []catalog.Dialect{catalog.SGLang, catalog.NvidiaSMI}},
 		{name: "tensorrt", dialects: []catalog.Dialect{catalog.TensorRT}},
@@ -56,7 +56,7 @@ func TestPeerPromtool(t *testing.T) {
 			if c.dialects != nil {
 				found = fitted(t, c.dialects)
 			}
-			set, dir := generate(t, c.configuration, found), t.TempDir()
+			set, dir := generate(t, c.configuration, found).Alerting(), t.TempDir()
 			ruleFile, testFile := filepath.Join(dir, "rules.yml"), filepath.Join(dir, "tests.yml")
 			if err := errors.Join(files.Replace(ruleFile, set.Write),
 				files.Replace(testFile, func(w io.Writer) error { return set.WriteTests(w, "rules.yml") })); err != nil {

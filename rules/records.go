@@ -41,12 +41,18 @@ func (g *generator) addLateRecord(name, expr string) string {
 	return name
 }
 
-// usedRecords leaves out the records that no alert reads, even through another.
-func (g *generator) usedRecords() []rule {
-	var text strings.Builder
+// expressions returns those of the alerts.
+func (g *generator) expressions() (all []string) {
 	for _, a := range g.alerts {
-		text.WriteString(a.expr + " ")
+		all = append(all, a.expr)
 	}
+	return all
+}
+
+// recordsReadBy returns the records that some expressions read, even through another record.
+func (g *generator) recordsReadBy(expressions []string) []rule {
+	var text strings.Builder
+	text.WriteString(strings.Join(expressions, " ") + " ")
 	var used []rule
 	for _, r := range slices.Backward(slices.Concat(g.records, g.lateRecords)) {
 		if strings.Contains(text.String(), r.Record) {

@@ -10,16 +10,13 @@ package rules
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/rulefmt"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
-	"gpubooster/internal/promql"
 	"gpubooster/internal/query"
 )
 
@@ -29,7 +26,9 @@ const (
 	objectivesGroup = "gpu-booster.rules"
 	budgetsGroup    = "gpu-booster.budgets"
 	healthGroup     = "gpu-booster.health"
+	dashboardsGroup = "gpu-booster.dashboards"
 	historyGroup    = "gpu-booster.history"
+	gpuHistoryGroup = "gpu-booster.history.gpus"
 )
 
 // interval is how often alerts and their records are evaluated. Long windows
@@ -42,10 +41,11 @@ type Set struct {
 	Silent []Silent
 
 	// groups are in the order in which they are best evaluated.
-	groups []group
-	alerts []alert
-	writer query.Writer
-	unfit  []UnfitDefault
+	groups    []group
+	alerts    []alert
+	writer    query.Writer
+	unfit     []UnfitDefault
+	generator *generator
 }
 
 // Silent names an alert that could never fire, and why.
@@ -56,6 +56,7 @@ type Silent struct{ Alert, Reason string }
 func Generate(cfg *config.Config, w query.Writer, unfit ...UnfitDefault) (*Set, error) {
 	g := &generator{Writer: w, cfg: cfg, unfit: unfit}
 	g.Recorder, g.ForRules = g, true
+	g.recordBudgets()
 	for _, family := range []func(){
 		g.highTTFT, g.lowThroughput, g.lowHitRate, g.highGPUUsage, g.highGPUMemory,
 		g.budgetBurn,
@@ -65,9 +66,10 @@ func Generate(cfg *config.Config, w query.Writer, unfit ...UnfitDefault) (*Set, 
 	} {
 		family()
 	}
+	g.pageOnce()
 
-	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w, unfit: unfit}
-	s.addGroup(recordsGroup, interval, "What the alerts read.", g.usedRecords())
+	s := &Set{Silent: g.silent, alerts: g.alerts, writer: w, unfit: unfit, generator: g}
+	s.addGroup(recordsGroup, interval, "What the alerts read.", g.recordsReadBy(g.expressions()))
 	s.addGroup(objectivesGroup, interval, "The objectives.", g.alertsOf(objectivesGroup))
 	s.addGroup(budgetsGroup, interval, "Error budgets. A long window proves the burn, and a short one that it goes on.", g.alertsOf(budgetsGroup))
 	s.addGroup(healthGroup, interval, "Faults of engines and GPUs.", g.alertsOf(healthGroup))
@@ -76,9 +78,9 @@ func Generate(cfg *config.Config, w query.Writer, unfit ...UnfitDefault) (*Set, 
 		history[r.Interval] = append(history[r.Interval], rule{Rule: rulefmt.Rule{Record: r.Name, Expr: r.Expr}})
 	}
 	s.addGroup(historyGroup, query.HistoryInterval, "What long reports read. No alert needs it. Its windows must equal its interval.", history[query.HistoryInterval])
-	s.addGroup(historyGroup+".gpus", query.GPUHistoryInterval, "The same for GPUs.", history[query.GPUHistoryInterval])
+	s.addGroup(gpuHistoryGroup, query.GPUHistoryInterval, "The same for GPUs.", history[query.GPUHistoryInterval])
 	if err := s.validate(); err != nil {
-		return nil, fmt.Errorf("the generated rules are not valid: %w", err)
+		return nil, err
 	}
 	return s, nil
 }
@@ -89,10 +91,37 @@ func (s *Set) addGroup(name string, every time.Duration, comment string, rules [
 	}
 }
 
+// RecordFor adds the recording rules that some queries read and no alert does.
+// write gets the writer to write those queries with.
+func (s *Set) RecordFor(write func(query.Writer) []string) error {
+	g := s.generator
+	forAlerts := g.recordsReadBy(g.expressions())
+	records := slices.DeleteFunc(g.recordsReadBy(write(g.Writer)), func(r rule) bool {
+		return slices.ContainsFunc(forAlerts, func(other rule) bool { return other.Record == r.Record })
+	})
+	s.addGroup(dashboardsGroup, interval, "What dashboards read, beside the records of the alerts.", records)
+	return s.validate()
+}
+
+// Alerting returns the alerts with the records that they read.
+func (s *Set) Alerting() *Set {
+	return s.only(recordsGroup, objectivesGroup, budgetsGroup, healthGroup)
+}
+
+// Reporting returns the rest: what long reports and dashboards read.
+func (s *Set) Reporting() *Set { return s.only(dashboardsGroup, historyGroup, gpuHistoryGroup) }
+
 // History returns the rules of long reports alone. They read no other rule, so
 // promtool can compute their past.
-func (s *Set) History() *Set {
-	return &Set{writer: s.writer, groups: slices.DeleteFunc(slices.Clone(s.groups), func(g group) bool { return !strings.HasPrefix(g.Name.Value, historyGroup) })}
+func (s *Set) History() *Set { return s.only(historyGroup, gpuHistoryGroup) }
+
+func (s *Set) only(groups ...string) *Set {
+	part := *s
+	part.groups = slices.DeleteFunc(slices.Clone(s.groups), func(g group) bool { return !slices.Contains(groups, g.Name.Value) })
+	if !slices.Contains(groups, objectivesGroup) {
+		part.Silent, part.alerts, part.unfit = nil, nil, nil
+	}
+	return &part
 }
 
 // Count returns the numbers of alerting and recording rules.
@@ -115,11 +144,12 @@ type alert struct {
 	name, group string
 	severity    severity
 	component   string
+	subject     subject
 	// goals are the objectives that the alert guards, if any.
 	goals []goal
 	// labels are further ones, beside those of its expression.
 	labels model.LabelSet
-	// isSymptom says that it stays quiet if another alert has paged for its deployment.
+	// isSymptom says that it stays quiet if another alert has paged for its deployment or GPU.
 	isSymptom bool
 	expr      string
 	// The alert fires once expr has held for wait, and until it has not for linger.
@@ -132,11 +162,21 @@ type alert struct {
 	firesAtTap func(*story) firing
 }
 
-func (a alert) rule() rulefmt.Rule {
-	labels := plain(a.labels.Merge(model.LabelSet{"severity": model.LabelValue(a.severity), "component": model.LabelValue(a.component)}))
+// A subject is what an alert is about, and so says which labels it has.
+type subject int
+
+const (
+	aDeployment subject = iota // A deployment, or one of its replicas.
+	aTarget                    // A target, or none, whose model may not be known.
+	aHost                      // The GPUs of an exporter, or one of them.
+)
+
+func (g *generator) rule(a alert) rulefmt.Rule {
+	annotations := g.links(a)
+	annotations["summary"], annotations["description"] = a.summary, a.description
 	return rulefmt.Rule{
-		Alert: a.name, Expr: a.expr, For: model.Duration(a.wait), KeepFiringFor: model.Duration(a.linger), Labels: labels,
-		Annotations: map[string]string{"summary": a.summary, "description": a.description, "runbook": "docs/runbook.md#" + strings.ToLower(a.name)},
+		Alert: a.name, Expr: a.expr, For: model.Duration(a.wait), KeepFiringFor: model.Duration(a.linger),
+		Labels: g.labels(a), Annotations: annotations,
 	}
 }
 
@@ -173,21 +213,12 @@ type generator struct {
 	unfit                []UnfitDefault
 }
 
-// add makes one event page once: a symptom waits until no other alert has paged for as long as its short windows last.
-func (g *generator) add(a alert) {
-	a = g.spareUnfit(a)
-	if a.isSymptom {
-		others := promql.Metric("ALERTS").Equal(model.LabelSet{"alertstate": "firing", "severity": model.LabelValue(critical)})
-		others = others.OneOf("component", "engine", "tap").With(labels.MatchNotEqual, model.AlertNameLabel, a.name)
-		a.expr = fmt.Sprintf("%s unless on %s last_over_time(%s[35m])", a.expr, g.ByDeployment(), others)
-	}
-	g.alerts = append(g.alerts, a)
-}
+func (g *generator) add(a alert) { g.alerts = append(g.alerts, g.spareUnfit(a)) }
 
 func (g *generator) alertsOf(group string) (rules []rule) {
 	for _, a := range g.alerts {
 		if a.group == group {
-			rules = append(rules, rule{Rule: a.rule()})
+			rules = append(rules, rule{Rule: g.rule(a)})
 		}
 	}
 	return rules

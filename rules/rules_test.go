@@ -26,7 +26,7 @@ var update = flag.Bool("update", false, "write the generated files")
 
 func TestDefaultFileIsCurrent(t *testing.T) {
 	const path = "../deploy/prometheus_rules.yml"
-	set := generate(t, "", inventory.Expected())
+	set := generate(t, "", inventory.Expected()).Alerting()
 	if *update {
 		if err := files.Replace(path, set.Write); err != nil {
 			t.Fatal(err)
@@ -151,11 +151,32 @@ func TestRecordsComeBeforeTheirReadersAndAllAreRead(t *testing.T) {
 	}
 }
 
-func TestAnOverrideAddsOnlyItsOwnRecords(t *testing.T) {
-	alerts, records := generate(t, "", inventory.Expected()).Count()
-	withAlerts, withRecords := generate(t, "models: {a: {objectives: {ttft_p95: 1s}}}", inventory.Expected()).Count()
-	if withAlerts != alerts || withRecords != records+2 {
-		t.Errorf("%d alerts and %d records became %d and %d", alerts, records, withAlerts, withRecords)
+func alertingLines(t *testing.T, configuration string) []string {
+	t.Helper()
+	var text strings.Builder
+	if err := generate(t, configuration, inventory.Expected()).Alerting().Write(&text); err != nil {
+		t.Fatal(err)
+	}
+	return slices.Collect(strings.Lines(text.String()))
+}
+
+func TestTheDefaultFileIsShortEnoughToReview(t *testing.T) {
+	if n := len(alertingLines(t, "")); n > 700 {
+		t.Errorf("it has %d lines", n)
+	}
+}
+
+func TestAnOverrideChangesFewLines(t *testing.T) {
+	for objective, most := range map[string]int{"ttft_p95: 1s": 10, "itl_p95: 1s": 10, "error_ratio: 1%": 4, "availability: 99%": 4} {
+		changed := alertingLines(t, "models: {a: {objectives: {"+objective+"}}}")
+		for _, line := range alertingLines(t, "") {
+			if i := slices.Index(changed, line); i >= 0 {
+				changed = slices.Delete(changed, i, i+1)
+			}
+		}
+		if len(changed) == 0 || len(changed) > most {
+			t.Errorf("%s: %d lines are new, want 1 to %d:\n%s", objective, len(changed), most, strings.Join(changed, ""))
+		}
 	}
 }
 

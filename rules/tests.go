@@ -115,7 +115,7 @@ func (s *Set) testsOf(a alert, o goal) (tests []testCase, impossible []string, e
 		if a.goals != nil {
 			f.labels = f.labels.Merge(o.labels())
 		}
-		want, err := a.expected(f)
+		want, err := s.expected(a, f)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -152,17 +152,20 @@ func (a alert) checkAlone(o goal, alerts []expectedAlert) queryCheck {
 }
 
 // expected returns the alert as Prometheus sends it.
-func (a alert) expected(f firing) (expectedAlert, error) {
+func (s *Set) expected(a alert, f firing) (expectedAlert, error) {
 	set := plain(f.labels)
-	rule, data := a.rule(), template.AlertTemplateData(set, nil, "", promengine.Sample{F: f.value})
-	for name, text := range rule.Annotations {
-		expander := template.NewTemplateExpander(context.Background(), "{{$labels := .Labels}}{{$value := .Value}}"+text, a.name, data, 0, nil, nil, nil)
-		expanded, err := expander.Expand()
-		if err != nil {
-			return expectedAlert{}, err
+	rule, data := s.generator.rule(a), template.AlertTemplateData(set, nil, "", promengine.Sample{F: f.value})
+	for _, templates := range []map[string]string{rule.Labels, rule.Annotations} {
+		for name, text := range templates {
+			expander := template.NewTemplateExpander(context.Background(), "{{$labels := .Labels}}{{$value := .Value}}"+text, a.name, data, 0, nil, nil, nil)
+			expanded, err := expander.Expand()
+			if err != nil {
+				return expectedAlert{}, err
+			}
+			templates[name] = expanded
 		}
-		rule.Annotations[name] = expanded
 	}
 	maps.Copy(set, rule.Labels)
+	maps.DeleteFunc(set, func(_, value string) bool { return value == "" })
 	return expectedAlert{set, rule.Annotations}, nil
 }

@@ -17,7 +17,7 @@ func (g *generator) thermalThrottling() {
 		return gpu
 	}
 	g.add(alert{
-		name: name, group: healthGroup, severity: warning, component: "gpu",
+		name: name, group: healthGroup, severity: warning, component: "gpu", subject: aHost,
 		expr: g.PerGPU(catalog.GPUThermalThrottle, rate5m) + " > 0.1",
 		wait: 10 * time.Minute, linger: 15 * time.Minute,
 		summary:     theGPU + " is slowed by heat",

@@ -45,7 +45,7 @@ func (g *generator) fatalXID() {
 		return gpu.identity().Merge(model.LabelSet{catalog.XIDLabel: text})
 	}
 	g.add(alert{
-		name: name, group: healthGroup, severity: critical, component: "gpu",
+		name: name, group: healthGroup, severity: critical, component: "gpu", subject: aHost, isSymptom: true,
 		expr:        promql.First(query.OnGPU.With(catalog.XIDLabel), counted, changed),
 		summary:     theGPU + " reported XID {{ $labels.xid }}",
 		description: "In the last hour the driver reported an error on {{ $labels.uuid }} that calls for a reset, a reboot or a look at the hardware.",

@@ -25,6 +25,7 @@ import (
 	"gpubooster/internal/files"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/listen"
+	"gpubooster/internal/query"
 	"gpubooster/internal/report"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/timespan"
@@ -144,9 +145,12 @@ func (c *demoCommand) saveMonitoring(cfg *config.Config) (paths []string, err er
 		return nil, err
 	}
 	rulesPath, dashboardsPath := filepath.Join(c.OutDir, "prometheus_rules.yml"), filepath.Join(c.OutDir, "dashboards")
-	if _, err := files.Save(rules.File(rulesPath, set.Write)); err != nil {
+	if err := set.RecordFor(func(w query.Writer) []string { return dashboards.Queries(cfg, w) }); err != nil {
 		return nil, err
 	}
-	_, err = dashboards.Save(dashboardsPath, cfg, w)
+	if _, err := files.Save(rules.File(rulesPath, set.Alerting().Write), rules.File(rules.ReportingPath(rulesPath), set.Reporting().Write)); err != nil {
+		return nil, err
+	}
+	_, err = dashboards.Save(dashboardsPath, cfg, dashboards.Recorded(w))
 	return []string{rulesPath, dashboardsPath}, err
 }

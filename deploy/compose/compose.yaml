@@ -68,6 +68,7 @@ services:
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ../prometheus_rules.yml:/etc/prometheus_rules.yml:ro
+      - ../prometheus_rules.reporting.yml:/etc/prometheus_rules.reporting.yml:ro
       - prometheus:/prometheus
     ports: ["127.0.0.1:9090:9090"]
     restart: unless-stopped

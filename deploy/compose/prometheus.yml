@@ -1,7 +1,7 @@
 global:
   scrape_interval: 5s
 
-rule_files: [../prometheus_rules.yml]
+rule_files: [../prometheus_rules.yml, ../prometheus_rules.reporting.yml]
 
 # Engines have a job to themselves, which is how the rules know one that has never answered.
 scrape_configs:

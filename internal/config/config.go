@@ -37,6 +37,7 @@ type Config struct {
 	Prometheus Prometheus
 	GPUs       GPUs
 	Engine     Engine
+	Alerts     Alerts
 	Scheme     deployment.Scheme
 	// Objectives hold for each deployment, as far as no override changes them.
 	Objectives []slo.Objective
@@ -158,6 +159,7 @@ type file struct {
 	Prometheus  yaml.Node                  `yaml:"prometheus"`
 	GPUs        GPUs                       `yaml:"gpus"`
 	Engine      Engine                     `yaml:"engine"`
+	Alerts      alertsSection              `yaml:"alerts"`
 	Deployments deploymentsSection         `yaml:"deployments"`
 	Preset      Located                    `yaml:"preset"`
 	Objectives  yaml.Node                  `yaml:"objectives"`
@@ -181,6 +183,9 @@ func Parse(text []byte) (*Config, error) {
 	}
 	c.GPUs, c.Engine = f.GPUs, f.Engine
 	if c.Scheme, err = f.scheme(); err != nil {
+		return nil, err
+	}
+	if c.Alerts, err = f.Alerts.read(c.Scheme); err != nil {
 		return nil, err
 	}
 	if c.edits, err = readEdits(&f.Objectives); err != nil {

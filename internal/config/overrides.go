@@ -90,15 +90,16 @@ func (f *file) overrides(s deployment.Scheme) (all []Override, err error) {
 	return all, nil
 }
 
-func readMatch(n *yaml.Node, s deployment.Scheme) (match promql.Selector, err error) {
+// readMatch takes the labels of a deployment, and any further ones.
+func readMatch(n *yaml.Node, s deployment.Scheme, further ...model.LabelName) (match promql.Selector, err error) {
 	all, err := entries(n)
 	for _, e := range all {
 		name := model.LabelName(e.key.Value)
 		if name == "model" {
 			name = catalog.ModelLabel
 		}
-		if !slices.Contains(s.ByDeployment(), name) {
-			return nil, faultAt(e.key, "%q does not tell deployments apart; match on model or one of %s, or add it to deployments.labels", name, s.Identity)
+		if !slices.Contains(s.ByDeployment().With(further...), name) {
+			return nil, faultAt(e.key, "%q does not tell deployments apart; match on model or one of %s, or add it to deployments.labels", name, s.Identity.With(further...))
 		}
 		if e.value.Kind != yaml.ScalarNode {
 			return nil, faultAt(e.value, "expected a value, or a pattern like llama-*")

@@ -73,5 +73,5 @@ func unavailableQuery(w query.Writer) EventsQuery {
 
 func availabilityQuery(f Figure, w query.Writer, win Window) Query {
 	// A deployment in an outage has a share of its own, so it need not be watched too.
-	return exactQuery(promql.Format("(1 - %s)", win.mean(promql.Format("(%s or 0 * %s)", f.EventsQuery(w, 0).Bad, watched(w)))))
+	return exactQuery(promql.Format("(1 - %s)", win.mean(orZero(f.EventsQuery(w, 0).Bad, watched(w)))))
 }

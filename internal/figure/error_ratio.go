@@ -121,6 +121,7 @@ func failuresQuery(w query.Writer) EventsQuery {
 	if replies == "" && !w.Has(catalog.FailedRequests) {
 		mayBeBad = promql.Or(promql.And(bad, nil, tapSeesAll(w)), all)
 	}
+	mayBeBad = w.Record("deployment:booster_maybe_failed_requests:rate5m", "The most that may have failed.", mayBeBad)
 	return EventsQuery{Bad: bad, MayBeBad: mayBeBad, All: all, Requests: all}
 }
 
@@ -132,7 +133,6 @@ func abandonedQuery(w query.Writer) EventsQuery {
 
 func shareQuery(f Figure, w query.Writer, win Window) Query {
 	q := f.EventsQuery(w, 0)
-	orZero := func(bad string) string { return promql.Format("(%s or 0 * %s)", bad, q.All) }
-	lower := q.Share(orZero(q.Bad), win)
-	return Query{Value: lower, Lower: lower, Upper: q.Share(orZero(q.MayBeBad), win)}
+	lower := q.Share(orZero(q.Bad, q.All), win)
+	return Query{Value: lower, Lower: lower, Upper: q.Share(orZero(q.MayBeBad, q.All), win)}
 }

@@ -60,7 +60,7 @@ var rate5m = promql.Over("rate", promql.Duration(EventsWindow))
 func (f Figure) EventsQuery(w query.Writer, limit float64) EventsQuery {
 	switch f.Stat {
 	case StatQuantile:
-		return lateQuery(w, f.Signal, limit)
+		return f.LateQuery(w, Limit{Value: limit})
 	case StatErrorRatio:
 		return failuresQuery(w)
 	case StatAbandonedRatio:
@@ -71,6 +71,10 @@ func (f Figure) EventsQuery(w query.Writer, limit float64) EventsQuery {
 		return EventsQuery{}
 	}
 }
+
+// orZero gives 0 to the deployments that have events and no series of bad ones. The factor 1 drops
+// a record's name. With it, a function over time would find two series for one deployment and fail.
+func orZero(bad, all string) string { return promql.Format("(1 * %s or 0 * %s)", bad, all) }
 
 // Share writes the share of one of q's kinds of bad events.
 func (q EventsQuery) Share(bad string, win Window) string {

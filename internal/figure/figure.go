@@ -5,6 +5,7 @@ package figure
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"gpubooster/internal/catalog"
@@ -79,6 +80,14 @@ type Window struct {
 	Length string
 	// IsWhole says that the query sums up a whole range, and is not one point of a graph.
 	IsWhole bool
+}
+
+// RecordedWindow is the window of the rates that rules record.
+var RecordedWindow = Window{Length: promql.Duration(EventsWindow)}
+
+// RecordName returns the name of a series that rules record of f for each deployment.
+func (f Figure) RecordName(suffix string) string {
+	return "deployment:booster_" + strings.ReplaceAll(f.ShortName(), ".", "_") + suffix
 }
 
 func (win Window) rate() promql.Reading { return promql.Over("rate", win.Length) }

@@ -45,7 +45,7 @@ func HitSeries(w query.Writer, f Figure, read promql.Reading) (hits, lookups str
 func HitsQuery(w query.Writer, f Figure, win Window) (hits, lookups string) {
 	hits, lookups = HitSeries(w, f, win.rate())
 	hits, lookups = w.AtPrefill(hits), w.AtPrefill(lookups)
-	if f == CacheHitRatio && win.Length == promql.Duration(EventsWindow) {
+	if f == CacheHitRatio && win == RecordedWindow {
 		hits = w.Record("deployment:booster_cache_hits:rate5m", "Prompt tokens from any cache, by the best counters that each replica has.", hits)
 		lookups = w.Record("deployment:booster_cache_lookups:rate5m", "", lookups)
 	}

@@ -130,36 +130,65 @@ func plusUnanswered(w query.Writer, s *catalog.Signal, rate string) string {
 		"Clients that gave up before their first token. They count as late.", w.PerDeployment(w.Series(catalog.TapUnanswered, rate5m))))
 }
 
-// lateQuery is latency.above. Of the ways to share a limit between two pools, it tries only halves.
-func lateQuery(w query.Writer, s *catalog.Signal, limit float64) EventsQuery {
+// A Limit is the target of a percentile.
+type Limit struct {
+	Value float64
+	// Among has a series for each deployment with this target. If it is empty, all have it.
+	Among string
+}
+
+// LateQuery is the EventsQuery of a percentile whose target may differ between deployments. It is
+// latency.above, but of the ways to share a limit between two pools it tries only halves.
+func (f Figure) LateQuery(w query.Writer, limits ...Limit) EventsQuery {
+	s := f.Signal
 	// above writes the samples above one of the edges that a replica has.
-	above := func(h *catalog.Signal, pick string, edges []float64) string {
+	above := func(h *catalog.Signal, pick string, edgesAt func(h *catalog.Signal, limit float64) []float64) string {
 		count := w.Count(h, rate5m)
-		if len(edges) == 0 {
-			return count
+		var inTime []string
+		for _, limit := range limits {
+			through := promql.Format("(0 * %s)", count)
+			if edges := edgesAt(h, limit.Value); len(edges) > 0 {
+				through = w.Through(h, rate5m, pick, edges...)
+			}
+			if limit.Among != "" {
+				through = promql.Format("%s and on %s %s", through, w.ByDeployment().String(), limit.Among)
+			}
+			inTime = append(inTime, through)
 		}
-		return promql.Format("(%s - %s)", count, w.Through(h, rate5m, pick, edges...))
+		return promql.Format("(%s - (%s))", count, promql.Or(inTime...))
 	}
 	// A server that nobody has looked at may have been given an edge at the limit.
-	withLimit := func(edges []float64) []float64 {
+	withLimit := func(edges []float64, limit float64) []float64 {
 		if w.Fitted || slices.Contains(edges, limit) {
 			return edges
 		}
 		return append([]float64{limit}, edges...)
 	}
-	bad := preferTap(w, s, func(h *catalog.Signal) string {
-		_, ceilings := w.EdgesAround(h, limit)
-		return perDeployment(w, h, above(h, "min", withLimit(ceilings)))
-	})
+	ceilings := func(h *catalog.Signal, limit float64) []float64 {
+		_, edges := w.EdgesAround(h, limit)
+		return withLimit(edges, limit)
+	}
+	floors := func(h *catalog.Signal, limit float64) []float64 {
+		edges, _ := w.EdgesAround(h, limit)
+		return withLimit(edges, limit)
+	}
+	halves := func(h *catalog.Signal, limit float64) []float64 {
+		edges, _ := w.EdgesAround(h, limit/2)
+		return edges
+	}
+	bad := preferTap(w, s, func(h *catalog.Signal) string { return perDeployment(w, h, above(h, "min", ceilings)) })
 	mayBeBad := preferTap(w, s, func(h *catalog.Signal) string {
-		floors, _ := w.EdgesAround(h, limit)
 		var inBothPools string
-		if halves, _ := w.EdgesAround(h, limit/2); atPrefillPool[h] != nil {
+		if atPrefillPool[h] != nil {
 			inBothPools = promql.And(w.PerDeployment(above(h, "max", halves)), nil, w.Disaggregated())
 		}
-		return promql.Or(inBothPools, perDeployment(w, h, above(h, "max", withLimit(floors))))
+		return promql.Or(inBothPools, perDeployment(w, h, above(h, "max", floors)))
 	})
-	return EventsQuery{Bad: plusUnanswered(w, s, bad), MayBeBad: plusUnanswered(w, s, mayBeBad), All: samplesQuery(w, s), Requests: samplesQuery(w, perRequest(s))}
+	return EventsQuery{
+		Bad:      w.Record(f.RecordName("_late:rate5m"), "Samples that are surely over the target: those above the next bucket edge.", plusUnanswered(w, s, bad)),
+		MayBeBad: w.Record(f.RecordName("_maybe_late:rate5m"), "Samples that may be over the target: those above the bucket edge before it.", plusUnanswered(w, s, mayBeBad)),
+		All:      samplesQuery(w, s), Requests: samplesQuery(w, perRequest(s)),
+	}
 }
 
 // BucketsQuery writes the rate of a classic histogram's samples by le and further labels. It joins the
@@ -176,6 +205,34 @@ func BucketsQuery(w query.Writer, h *catalog.Signal, by promql.Labels, win Windo
 	return promql.Sum(by.With(model.BucketLabel), promql.CopyLabel(shared, model.BucketLabel, "edge"))
 }
 
+// reachedEdges is 1 at each bucket edge that has a quantile at or below it, and 0 at the others.
+func reachedEdges(f Figure, w query.Writer, win Window) string {
+	by := w.ByDeployment()
+	reached := func(buckets, count string) string {
+		return promql.Format("(%s >= bool on %s group_left () %s * (%s > 0))", buckets, by.String(), promql.Number(f.Quantile), count)
+	}
+	classic := func(h *catalog.Signal, win Window) string {
+		if w.IsNative(h) {
+			return ""
+		}
+		return BucketsQuery(w, h, by, win)
+	}
+	if w.Recorder == nil {
+		return preferTap(w, f.Signal, func(h *catalog.Signal) string {
+			return reached(classic(h, win), w.PerDeployment(w.Count(h, win.rate())))
+		})
+	}
+	buckets := w.Record("deployment:booster_"+f.Signal.Name+"_bucket:rate5m", "At the edges that all replicas have.",
+		preferTap(w, f.Signal, func(h *catalog.Signal) string { return classic(h, RecordedWindow) }))
+	if !win.IsWhole || buckets == "" {
+		return reached(buckets, promql.Max(by, buckets))
+	}
+	// An edge that was missing for a time, as when the taps took over, lacks the samples of that time.
+	sums, minutes := promql.Over("sum_over_time", win.Length)(buckets), promql.Over("count_over_time", win.Length)(buckets)
+	throughout := promql.Format("%s == on %s group_left () %s", minutes, by.String(), promql.Max(by, minutes))
+	return reached(promql.And(sums, nil, throughout), promql.Max(by, sums))
+}
+
 // percentileQuery gives the edges of the bucket that holds a quantile. There is no upper one for the
 // last bucket, for two pools, or while clients give up.
 //
@@ -187,12 +244,7 @@ func percentileQuery(f Figure, w query.Writer, win Window) Query {
 	if w.IsNative(f.Signal) {
 		return exactQuery(promql.Format("histogram_quantile(%s, %s)", q, BucketsQuery(w, f.Signal, by, win)))
 	}
-	single := preferTap(w, f.Signal, func(h *catalog.Signal) string {
-		if w.IsNative(h) {
-			return ""
-		}
-		return promql.Format("(%s >= bool on %s group_left () %s * (%s > 0))", BucketsQuery(w, h, by, win), by.String(), q, w.PerDeployment(w.Count(h, win.rate())))
-	})
+	single := reachedEdges(f, w, win)
 	beyond := promql.SetLabel(promql.Group(by, w.Seen(win.Length)), model.BucketLabel, "1e12")
 	upper := promql.Format("(round(histogram_quantile(1, %s or %s), 1e-6) < 1e12)", single, beyond)
 	if atPrefillPool[f.Signal] != nil {

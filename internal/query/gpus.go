@@ -57,6 +57,9 @@ func (w Writer) gpuSeries(term catalog.Term, read promql.Reading) string {
 	}
 }
 
+// GPUOwnersRecord is the name under which GPUOwners is recorded. Unlike the other records of GPUs, it has no instance.
+const GPUOwnersRecord = "gpu:booster_deployment:info"
+
 // GPUOwners has a 1 for each uuid and the deployment that has that GPU, where anything says so.
 func (w Writer) GPUOwners() string {
 	var claims string
@@ -72,7 +75,7 @@ func (w Writer) GPUOwners() string {
 	// A replica that lacks the joining label must not match the GPUs that lack it too.
 	named := w
 	named.Engines = w.Engines.Matching(cmp.Or(w.EngineLabel, w.Pod), ".+")
-	return w.Record("gpu:booster_deployment:info", "The deployment that has each GPU, where that is known.",
+	return w.Record(GPUOwnersRecord, "The deployment that has each GPU, where that is known.",
 		w.Scheme.GPUOwners(claims, promql.Or(readings...), named.Seen("10m")))
 }
 

@@ -35,6 +35,12 @@ func (w Writer) known() string {
 	return w.Record("replica:booster_known:info", "The replicas that answered in the last day.", w.replicas(deployment.Memory))
 }
 
+// KnownDeployments has a 1 for each deployment that answered in the last day, or has a replica that is down.
+func (w Writer) KnownDeployments() string {
+	return w.Record("deployment:booster_known:info", "The deployments that answered in the last day, or have a replica that is down.",
+		promql.Group(w.ByDeployment(), promql.Or(w.known(), w.ReplicaUp())))
+}
+
 // failing has series for each target that does not answer. Our exporter has one for each of its engines.
 func (w Writer) failing() string {
 	if !w.ScrapesEngines() {
