@@ -35,6 +35,9 @@ SYSTEMD_ANALYZE  := .cache/bin/systemd-analyze
 VALIDATORS       := .cache/validators/bin/fish
 KUBERNETES       := .cache/kubernetes/bin/kube-apiserver
 OPERATOR_KINDS   := .cache/kubernetes/kinds
+KEDA_KIND        := .cache/kubernetes/keda/keda.sh_scaledobjects.yaml
+HELM             := .cache/helm/bin/helm
+GRAFANA_SCHEMA   := .cache/grafana-schema/node_modules/.bin/tsc
 
 ENGINES          := internal/peertest/vllm
 VLLM             := .cache/vllm/stand-in/vllm
@@ -50,7 +53,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-forecast test-lmcache captures test-gpu generate lint vet bench soak help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-forecast test-lmcache captures test-gpu generate manifests lint vet bench soak help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -73,8 +76,8 @@ test: ## Run the tests that need only Go.
 	go test ./...
 
 test-peers: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(ALERTMANAGER) $(LLAMA_SERVER) $(CHROMIUM)
-test-peers: $(SYSTEMD_ANALYZE) $(VALIDATORS) $(KUBERNETES) $(OPERATOR_KINDS)
-test-peers: ## Test against real servers and a browser; needs Debian 12 and micromamba.
+test-peers: $(SYSTEMD_ANALYZE) $(VALIDATORS) $(KUBERNETES) $(OPERATOR_KINDS) $(KEDA_KIND) $(HELM) $(GRAFANA_SCHEMA)
+test-peers: ## Test against real servers and a browser; needs Debian 12, micromamba and npm.
 	go test -tags peers -count=1 -v -run '^TestPeer' $(PEER_PACKAGES)
 
 test-vllm: $(VLLM) $(OLD_VLLM) $(PROMETHEUS) ## Test against vLLM 0.36 and 0.10 with a stand-in for the GPU worker; needs micromamba and 8 GB.
@@ -101,6 +104,9 @@ bin/gpu.test:
 
 generate: ## Rewrite the committed files that come from the code.
 	go generate ./...
+
+manifests: $(HELM) ## Rewrite the plain Kubernetes manifests from the Helm chart; needs micromamba.
+	go test -tags peers -count=1 -run '^TestPeerManifestsComeFromTheChart$$' ./internal/manual -update
 
 screenshot: $(CHROMIUM) ## Renew the picture of the demo's report in docs/images/.
 	go test -tags peers -count=1 -run '^TestPeerChromium' ./analyzer -screenshot '$(CURDIR)/docs/images/report.png'
@@ -214,6 +220,16 @@ $(KUBERNETES):
 $(OPERATOR_KINDS): | $(KUBERNETES)
 	cd $(call module-folder,github.com/prometheus-operator/prometheus-operator@v0.94.2)/example/prometheus-operator-crd && \
 		install -D -m 644 -t '$(CURDIR)/$@' *_podmonitors.yaml *_prometheusrules.yaml
+
+$(KEDA_KIND): | $(KUBERNETES)
+	install -D -m 644 $(call module-folder,github.com/kedacore/keda/v2@v2.21.2)/config/crd/bases/$(@F) $@
+
+$(HELM):
+	micromamba create -q -y -p '$(CURDIR)/.cache/helm' --override-channels -c conda-forge kubernetes-helm
+
+# Grafana publishes its schema as TypeScript types, so the compiler is the validator.
+$(GRAFANA_SCHEMA):
+	npm install --silent --ignore-scripts --prefix .cache/grafana-schema @grafana/schema@13.2.3 typescript@7.1.2
 
 $(LLAMA_SERVER):
 	micromamba create -q -y -p '$(CURDIR)/.cache/llama' -c conda-forge 'llama.cpp=*=cpu*'

@@ -27,6 +27,9 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
+      - uses: actions/setup-node@v4 # To check the dashboards against Grafana's schema.
+        with:
+          node-version: 26
       - uses: actions/cache@v4
         with:
           path: |

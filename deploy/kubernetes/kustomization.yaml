@@ -1,12 +1,14 @@
+# Monitoring for a fleet that already runs: what the Helm chart installs, as plain manifests.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
 resources:
-  - engine.yaml
   - reports.yaml
-  - podmonitors.yaml
   - prometheusrule.yaml
+  - prometheusrule.reporting.yaml
   - dashboards.yaml
+  # - podmonitors.yaml # If nothing scrapes your engines yet. Change its selector and port.
+  # - exporter.yaml    # If you have no dcgm-exporter.
 
 configMapGenerator:
   - name: gpu-booster

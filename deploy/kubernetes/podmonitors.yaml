@@ -1,39 +1,21 @@
-# Pods are scraped, not the Service: behind it the replicas' counters would alternate.
-apiVersion: monitoring.coreos.com/v1
-kind: PodMonitor
-metadata:
-  name: gpu-booster-engine
-spec:
-  selector:
-    matchLabels: {app.kubernetes.io/name: gpu-booster-engine}
-  # Engines have a job to themselves, which is how the rules know one that has never answered.
-  podMetricsEndpoints:
-    - port: engine
-      interval: 15s
-      relabelings: [{action: replace, targetLabel: job, replacement: engine}]
-    - port: launcher
-      interval: 15s
-      relabelings: [{action: replace, targetLabel: job, replacement: launcher}]
-    - port: launcher # It repeats the page of LMCache's server, which stays on loopback.
-      path: /lmcache/metrics
-      interval: 15s
-      relabelings: [{action: replace, targetLabel: job, replacement: lmcache}]
-    - port: exporter
-      interval: 15s
-      relabelings: [{action: replace, targetLabel: job, replacement: exporter}]
-    - port: tap
-      interval: 15s
-      relabelings: [{action: replace, targetLabel: job, replacement: tap}]
-      metricRelabelings: # The rest repeats the exporter's series.
-        - {action: keep, sourceLabels: [__name__], regex: "booster_tap_.*"}
+# Written by "make manifests" from the Helm chart.
 ---
+# Source: gpu-booster/templates/podmonitors.yaml
+# Pods are scraped, not their Service: behind it the replicas' counters would alternate.
+# Each monitor is a job with only engines, which is how the rules know one that has never answered.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: gpu-booster-reports
+  name: gpu-booster-engines-vllm
+  labels:
+    app.kubernetes.io/part-of: gpu-booster
 spec:
   selector:
-    matchLabels: {app.kubernetes.io/name: gpu-booster-reports}
+    matchLabels:
+      app: vllm
+  podTargetLabels: ["llm-d.ai/role"]
   podMetricsEndpoints:
-    - port: reports
-      interval: 1m
+    - port: "http"
+      interval: 15s
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}

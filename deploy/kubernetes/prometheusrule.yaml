@@ -1,5 +1,6 @@
 # Written by "booster-analyze rules". Change booster.yaml and run it again.
 # The names and bucket edges are those of current vLLM, with booster-exporter or dcgm-exporter. A tap is optional.
+# The manual's runbook.md has an entry for each alert. Give --runbook-url to link to it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -14,26 +15,24 @@ spec:
             (deployment:booster_burn:ratio5m{sla="ttft_p95"} > 3 and deployment:booster_bad_events:rate5m * 300 >= 10
               or deployment:booster_burn:ratio5m{sla="ttft_p95"} > 1 and deployment:booster_burn:ratio15m > 1 and sum_over_time(deployment:booster_bad_events:rate5m[15m]) * 60 >= 10)
             and on (cluster, namespace, model_name) deployment:booster_ttft_samples:rate5m * 60 > deployment:booster_replicas:count
-            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname!="HighTTFT",alertstate="firing",component=~"engine|tap",severity="critical"}[35m])
+            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"LowThroughput|AvailabilityBudgetFastBurn|ErrorBudgetFastBurn|LatencyBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 1m
           keep_firing_for: 5m
           labels: {component: engine, severity: critical}
           annotations:
             description: In the last 5 minutes, {{ $value | printf "%.1f" }} times as many first tokens were late as the objective allows.
-            runbook: docs/runbook.md#highttft
             summary: TTFT p95 of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} is over {{ $labels.target }}
         - alert: LowThroughput
           expr: |-
             deployment:booster_output_tokens:rate5m < deployment:booster_output_tokens:p75_rate5m_1h / 2
             and deployment:booster_output_tokens:p75_rate5m_1h > deployment:booster_replicas:count
             and deployment:booster_queued_requests:median5m >= 1
-            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname!="LowThroughput",alertstate="firing",component=~"engine|tap",severity="critical"}[35m])
+            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|AvailabilityBudgetFastBurn|ErrorBudgetFastBurn|LatencyBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 3m
           keep_firing_for: 5m
           labels: {component: engine, severity: critical, sla: throughput}
           annotations:
             description: 'Output is {{ $value | humanize }} tok/s: under half of its level in the last hour.'
-            runbook: docs/runbook.md#lowthroughput
             summary: Output of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} has fallen while requests wait
         - alert: LowKVHitRate
           expr: |-
@@ -44,7 +43,6 @@ spec:
           labels: {component: cache, severity: warning, sla: cache_hit_ratio}
           annotations:
             description: At most {{ $value | humanizePercentage }} of prompt tokens came from a cache in the last 5 minutes.
-            runbook: docs/runbook.md#lowkvhitrate
             summary: The cache hit ratio of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} is under half of its recent level
         - alert: HighGPUUsage
           expr: deployment:booster_gpu_utilization_ratio:avg5m > 0.9 and deployment:booster_queued_requests:median5m >= 1
@@ -53,7 +51,6 @@ spec:
           labels: {component: gpu, severity: warning}
           annotations:
             description: The GPUs are {{ $value | humanizePercentage }} busy, and a queue has lasted for over 10 minutes.
-            runbook: docs/runbook.md#highgpuusage
             summary: GPUs are saturated and requests queue for {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: HighGPUMemory
           expr: max by (instance) (gpu:booster_gpu_memory:ratio > 0.95 and gpu:booster_gpu_memory:ratio > on (uuid) group_left () (uuid:booster_reserved_memory:ratio + 0.03))
@@ -62,11 +59,38 @@ spec:
           labels: {component: gpu, severity: critical}
           annotations:
             description: The fullest GPU has {{ $value | humanizePercentage }} of its memory in use, clearly more than the engine reserves.
-            runbook: docs/runbook.md#highgpumemory
             summary: GPU memory on {{ $labels.instance }} is nearly full
     - name: gpu-booster.records # What the alerts read.
       interval: 1m
       rules:
+        # The replicas that answered in the last day.
+        - record: replica:booster_known:info
+          expr: |-
+            group by (cluster, namespace, model_name, pod, instance, pool, workload) (
+              label_replace(label_replace(label_replace(label_join(last_over_time(vllm:generation_tokens_total[1d]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"), "workload", "$1", "job", "(.+)"), "workload", "$1", "pod", "(.+?)(?:-([^-iouy]{6,10}))?-(?:\\w{5}|\\d+)"))
+        # The replicas that answer.
+        - record: replica:booster_serving:info
+          expr: |-
+            group by (cluster, namespace, model_name, pod, instance, pool, workload) (
+              label_replace(label_replace(label_replace(label_join(last_over_time(vllm:generation_tokens_total[2m]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"), "workload", "$1", "job", "(.+)"), "workload", "$1", "pod", "(.+?)(?:-([^-iouy]{6,10}))?-(?:\\w{5}|\\d+)"))
+        # 1 for a replica that answers. 0 for one that did and is now down, until its target is removed.
+        - record: replica:booster_engine:up
+          expr: |-
+            max by (cluster, namespace, model_name, pod, instance, pool) (
+              replica:booster_serving:info
+              or on (cluster, namespace, pod, instance) 0 * ((replica:booster_engine:up or on (cluster, namespace, pod, instance) replica:booster_known:info) and on (cluster, namespace, pod, instance) up == 0))
+        # The deployments that answered in the last day, or have a replica that is down.
+        - record: deployment:booster_known:info
+          expr: group by (cluster, namespace, model_name) (replica:booster_known:info or replica:booster_engine:up)
+        - record: deployment:booster_budget:ratio
+          expr: 0.001 * deployment:booster_known:info
+          labels: {sla: availability, target: 99.9%}
+        - record: deployment:booster_budget:ratio
+          expr: 0.001 * deployment:booster_known:info
+          labels: {sla: error_ratio, target: 0.1%}
+        - record: deployment:booster_budget:ratio
+          expr: 0.05 * deployment:booster_known:info
+          labels: {sla: ttft_p95, target: 200 ms}
         # The model and the pool of each target that answered lately.
         - record: replica:booster_target:info
           expr: topk by (cluster, namespace, pod, instance) (1, group by (cluster, namespace, model_name, pod, instance, pool) (label_replace(label_join(last_over_time(vllm:generation_tokens_total[15m]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*")))
@@ -87,6 +111,22 @@ spec:
         # Clients that gave up before their first token. They count as late.
         - record: deployment:booster_unanswered_requests:rate5m
           expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_requests_total{outcome="abandoned_before_first_token"}[5m])))
+        # Samples that are surely over the target: those above the next bucket edge.
+        - record: deployment:booster_ttft_p95_late:rate5m
+          expr: |-
+            sum by (cluster, namespace, model_name) (
+              (sum by (cluster, namespace, model_name) (
+                  max without (job, service, endpoint) (rate(booster_tap_time_to_first_token_seconds_count[5m]))
+                  - (min without (le) (max without (job, service, endpoint) (rate(booster_tap_time_to_first_token_seconds_bucket{le="0.2"}[5m])))
+                      and on (cluster, namespace, model_name) deployment:booster_budget:ratio{sla="ttft_p95",target="200 ms"}))
+                and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
+              or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
+                  sum by (cluster, namespace, model_name, pool) (
+                    (max without (job, service, endpoint) (rate(vllm:time_to_first_token_seconds_count[5m]))
+                      - (min without (le) (max without (job, service, endpoint) (rate(vllm:time_to_first_token_seconds_bucket{le=~"0\\.2|0\\.25"}[5m])))
+                          and on (cluster, namespace, model_name) deployment:booster_budget:ratio{sla="ttft_p95",target="200 ms"}))
+                    * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
+              or label_replace(deployment:booster_unanswered_requests:rate5m, "term", "1", "", ""))
         - record: deployment:booster_ttft_samples:rate5m
           expr: |-
             sum by (cluster, namespace, model_name) (
@@ -97,40 +137,38 @@ spec:
                     max without (job, service, endpoint) (rate(vllm:time_to_first_token_seconds_count[5m]))
                     * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
               or label_replace(deployment:booster_unanswered_requests:rate5m, "term", "1", "", ""))
-        # TTFT over 200 ms. Only samples above the next bucket edge are surely so.
+        - record: deployment:booster_budget:ratio
+          expr: 0.05 * deployment:booster_known:info
+          labels: {sla: itl_p95, target: 50 ms}
+        # Samples that are surely over the target: those above the next bucket edge.
+        - record: deployment:booster_itl_p95_late:rate5m
+          expr: |-
+            (sum by (cluster, namespace, model_name) (
+                max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_count[5m]))
+                - (min without (le) (max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_bucket{le="0.05"}[5m])))
+                    and on (cluster, namespace, model_name) deployment:booster_budget:ratio{sla="itl_p95",target="50 ms"}))
+              and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
+            or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
+                sum by (cluster, namespace, model_name, pool) (
+                  (max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_count[5m]))
+                    - (min without (le) (max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_bucket{le="0.05"}[5m])))
+                        and on (cluster, namespace, model_name) deployment:booster_budget:ratio{sla="itl_p95",target="50 ms"}))
+                  * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
+        - record: deployment:booster_itl_samples:rate5m
+          expr: |-
+            (sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_count[5m])))
+              and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
+            or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
+                sum by (cluster, namespace, model_name, pool) (
+                  max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_count[5m]))
+                  * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
+        # Adding 0 gives each deployment the labels of its objective.
         - record: deployment:booster_bad_events:rate5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              (sum by (cluster, namespace, model_name) (
-                  max without (job, service, endpoint) (rate(booster_tap_time_to_first_token_seconds_count[5m]))
-                  - min without (le) (max without (job, service, endpoint) (rate(booster_tap_time_to_first_token_seconds_bucket{le="0.2"}[5m]))))
-                and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
-              or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
-                  sum by (cluster, namespace, model_name, pool) (
-                    (max without (job, service, endpoint) (rate(vllm:time_to_first_token_seconds_count[5m]))
-                      - min without (le) (max without (job, service, endpoint) (rate(vllm:time_to_first_token_seconds_bucket{le=~"0\\.2|0\\.25"}[5m]))))
-                    * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
-              or label_replace(deployment:booster_unanswered_requests:rate5m, "term", "1", "", ""))
-          labels: {sla: ttft_p95, target: 200 ms}
+          expr: deployment:booster_ttft_p95_late:rate5m + on (cluster, namespace, model_name) group_right () 0 * deployment:booster_budget:ratio{sla="ttft_p95"}
+          labels: {sla: ttft_p95}
         - record: deployment:booster_allowed_events:rate5m
-          expr: 0.05 * deployment:booster_ttft_samples:rate5m
-          labels: {sla: ttft_p95, target: 200 ms}
-        # The replicas that answer.
-        - record: replica:booster_serving:info
-          expr: |-
-            group by (cluster, namespace, model_name, pod, instance, pool, workload) (
-              label_replace(label_replace(label_replace(label_join(last_over_time(vllm:generation_tokens_total[2m]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"), "workload", "$1", "job", "(.+)"), "workload", "$1", "pod", "(.+?)(?:-([^-iouy]{6,10}))?-(?:\\w{5}|\\d+)"))
-        # The replicas that answered in the last day.
-        - record: replica:booster_known:info
-          expr: |-
-            group by (cluster, namespace, model_name, pod, instance, pool, workload) (
-              label_replace(label_replace(label_replace(label_join(last_over_time(vllm:generation_tokens_total[1d]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"), "workload", "$1", "job", "(.+)"), "workload", "$1", "pod", "(.+?)(?:-([^-iouy]{6,10}))?-(?:\\w{5}|\\d+)"))
-        # 1 for a replica that answers. 0 for one that did and is now down, until its target is removed.
-        - record: replica:booster_engine:up
-          expr: |-
-            max by (cluster, namespace, model_name, pod, instance, pool) (
-              replica:booster_serving:info
-              or on (cluster, namespace, pod, instance) 0 * ((replica:booster_engine:up or on (cluster, namespace, pod, instance) replica:booster_known:info) and on (cluster, namespace, pod, instance) up == 0))
+          expr: deployment:booster_ttft_samples:rate5m * on (cluster, namespace, model_name) group_right () deployment:booster_budget:ratio{sla="ttft_p95"}
+          labels: {sla: ttft_p95}
         # Replicas, up or down.
         - record: deployment:booster_replicas:count
           expr: count by (cluster, namespace, model_name) (replica:booster_engine:up)
@@ -286,12 +324,15 @@ spec:
                 / count by (cluster, namespace, model_name, pool) (
                     sum by (cluster, namespace, model_name, pod, instance, engine, pool) (
                       last_over_time(vllm:generation_tokens_total[2m]) * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)))
+        # Adding 0 gives each deployment the labels of its objective.
         - record: deployment:booster_bad_events:rate5m
-          expr: deployment:booster_unavailable:ratio
-          labels: {sla: availability, target: 99.9%}
+          expr: deployment:booster_unavailable:ratio + on (cluster, namespace, model_name) group_right () 0 * deployment:booster_budget:ratio{sla="availability"}
+          labels: {sla: availability}
         - record: deployment:booster_allowed_events:rate5m
-          expr: 0.001 * (group by (cluster, namespace, model_name) (replica:booster_engine:up) or deployment:booster_outage:info)
-          labels: {sla: availability, target: 99.9%}
+          expr: |-
+            (group by (cluster, namespace, model_name) (replica:booster_engine:up) or deployment:booster_outage:info)
+            * on (cluster, namespace, model_name) group_right () deployment:booster_budget:ratio{sla="availability"}
+          labels: {sla: availability}
         # Requests, failed or not, from whoever counts more of them.
         - record: deployment:booster_requests:rate5m
           expr: |-
@@ -325,36 +366,20 @@ spec:
                       * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", "")
               or label_replace(sum by (cluster, namespace, model_name) (
                     max without (job, service, endpoint) (rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m]))), "term", "2", "", ""))
+        # Adding 0 gives each deployment the labels of its objective.
         - record: deployment:booster_bad_events:rate5m
-          expr: deployment:booster_failed_requests:rate5m
-          labels: {sla: error_ratio, target: 0.1%}
+          expr: deployment:booster_failed_requests:rate5m + on (cluster, namespace, model_name) group_right () 0 * deployment:booster_budget:ratio{sla="error_ratio"}
+          labels: {sla: error_ratio}
         - record: deployment:booster_allowed_events:rate5m
-          expr: 0.001 * deployment:booster_requests:rate5m
-          labels: {sla: error_ratio, target: 0.1%}
-        - record: deployment:booster_itl_samples:rate5m
-          expr: |-
-            (sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_count[5m])))
-              and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
-            or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
-                sum by (cluster, namespace, model_name, pool) (
-                  max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_count[5m]))
-                  * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
-        # ITL over 50 ms. Only samples above the next bucket edge are surely so.
+          expr: deployment:booster_requests:rate5m * on (cluster, namespace, model_name) group_right () deployment:booster_budget:ratio{sla="error_ratio"}
+          labels: {sla: error_ratio}
+        # Adding 0 gives each deployment the labels of its objective.
         - record: deployment:booster_bad_events:rate5m
-          expr: |-
-            (sum by (cluster, namespace, model_name) (
-                max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_count[5m]))
-                - min without (le) (max without (job, service, endpoint) (rate(booster_tap_inter_token_latency_seconds_bucket{le="0.05"}[5m]))))
-              and on (cluster, namespace, model_name) deployment:booster_tap_gives_ttft:info)
-            or on (cluster, namespace, model_name) max by (cluster, namespace, model_name) (
-                sum by (cluster, namespace, model_name, pool) (
-                  (max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_count[5m]))
-                    - min without (le) (max without (job, service, endpoint) (rate(vllm:inter_token_latency_seconds_bucket{le="0.05"}[5m]))))
-                  * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
-          labels: {sla: itl_p95, target: 50 ms}
+          expr: deployment:booster_itl_p95_late:rate5m + on (cluster, namespace, model_name) group_right () 0 * deployment:booster_budget:ratio{sla="itl_p95"}
+          labels: {sla: itl_p95}
         - record: deployment:booster_allowed_events:rate5m
-          expr: 0.05 * deployment:booster_itl_samples:rate5m
-          labels: {sla: itl_p95, target: 50 ms}
+          expr: deployment:booster_itl_samples:rate5m * on (cluster, namespace, model_name) group_right () deployment:booster_budget:ratio{sla="itl_p95"}
+          labels: {sla: itl_p95}
         # The replicas that restarted three times or more.
         - record: replica:booster_restarts:changes1h
           expr: |-
@@ -403,13 +428,12 @@ spec:
           expr: |-
             (deployment:booster_burn:ratio1h{sla="availability"} > 14.4 and deployment:booster_burn:ratio5m > 14.4
               or deployment:booster_burn:ratio6h{sla="availability"} > 6 and deployment:booster_burn:ratio30m > 6)
-            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname!="AvailabilityBudgetFastBurn",alertstate="firing",component=~"engine|tap",severity="critical"}[35m])
+            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|LowThroughput|ErrorBudgetFastBurn|LatencyBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 2m
           keep_firing_for: 5m
           labels: {component: engine, severity: critical}
           annotations:
             description: In the last 1h or 6h it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#availabilitybudgetfastburn
             summary: Fast burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: AvailabilityBudgetSlowBurn
           expr: |-
@@ -420,7 +444,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: In the last 1d or 3d it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#availabilitybudgetslowburn
             summary: Slow burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: ErrorBudgetFastBurn
           expr: |-
@@ -428,13 +451,12 @@ spec:
               or deployment:booster_burn:ratio6h{sla="error_ratio"} > 6 and deployment:booster_burn:ratio30m > 6)
             and sum_over_time(deployment:booster_bad_events:rate5m[1h]) * 60 >= 10
             and on (cluster, namespace, model_name) deployment:booster_requests:rate5m * 60 > deployment:booster_replicas:count
-            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname!="ErrorBudgetFastBurn",alertstate="firing",component=~"engine|tap",severity="critical"}[35m])
+            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|LowThroughput|AvailabilityBudgetFastBurn|LatencyBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 2m
           keep_firing_for: 5m
           labels: {component: engine, severity: critical}
           annotations:
             description: In the last 1h or 6h it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#errorbudgetfastburn
             summary: Fast burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: ErrorBudgetSlowBurn
           expr: |-
@@ -447,7 +469,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: In the last 1d or 3d it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#errorbudgetslowburn
             summary: Slow burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: LatencyBudgetFastBurn
           expr: |-
@@ -455,13 +476,12 @@ spec:
               or deployment:booster_burn:ratio6h{sla="itl_p95"} > 6 and deployment:booster_burn:ratio30m > 6)
             and sum_over_time(deployment:booster_bad_events:rate5m[1h]) * 60 >= 10
             and on (cluster, namespace, model_name) deployment:booster_ttft_samples:rate5m * 60 > deployment:booster_replicas:count
-            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname!="LatencyBudgetFastBurn",alertstate="firing",component=~"engine|tap",severity="critical"}[35m])
+            unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|LowThroughput|AvailabilityBudgetFastBurn|ErrorBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 2m
           keep_firing_for: 5m
           labels: {component: engine, severity: critical}
           annotations:
             description: In the last 1h or 6h it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#latencybudgetfastburn
             summary: Fast burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
         - alert: LatencyBudgetSlowBurn
           expr: |-
@@ -474,7 +494,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: In the last 1d or 3d it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
-            runbook: docs/runbook.md#latencybudgetslowburn
             summary: Slow burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}
     - name: gpu-booster.health # Faults of engines and GPUs.
       interval: 1m
@@ -485,7 +504,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: '{{ or $labels.pod $labels.instance }} has not answered a scrape for over 3 minutes.'
-            runbook: docs/runbook.md#enginedown
             summary: A replica of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} is down
         - alert: ModelDown
           expr: deployment:booster_outage:info or max by (cluster, namespace, model_name) (1 - avg by (cluster, namespace, model_name, pool) (replica:booster_engine:up)) >= 0.5
@@ -493,7 +511,6 @@ spec:
           labels: {component: engine, severity: critical}
           annotations:
             description: '{{ $value | humanizePercentage }} of the replicas of a pool do not answer scrapes, or were replaced by pods that do not start.'
-            runbook: docs/runbook.md#modeldown
             summary: Half or more of the replicas of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} are down
         - alert: EngineNeverUp
           expr: |-
@@ -505,7 +522,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: '{{ or $labels.pod $labels.instance }} is in a job of engines, and has not answered a scrape in 25 minutes.'
-            runbook: docs/runbook.md#engineneverup
             summary: A new replica does not start
         - alert: EngineSlowStart
           expr: sum by (cluster, namespace, model_name, pod, instance) (booster_launcher_state{state=~"starting|restarting"}) > 0
@@ -513,7 +529,6 @@ spec:
           labels: {component: launcher, severity: warning}
           annotations:
             description: The launcher at {{ or $labels.pod $labels.instance }} has been starting its engine for over 25 minutes.
-            runbook: docs/runbook.md#engineslowstart
             summary: A replica of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} does not finish starting
         - alert: EngineStalled
           expr: engine:booster_stalled_requests:min4m
@@ -521,7 +536,6 @@ spec:
           labels: {component: engine, severity: critical}
           annotations:
             description: '{{ or $labels.pod $labels.instance }}{{ with $labels.engine }} (engine {{ . }}){{ end }} has read and written no token for 5 minutes, with at least {{ $value | printf "%.0f" }} of its requests pending.'
-            runbook: docs/runbook.md#enginestalled
             summary: An engine of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} has stalled
         - alert: EngineCrashLooping
           expr: replica:booster_restarts:changes1h
@@ -529,7 +543,6 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: '{{ or $labels.pod $labels.instance }} has restarted {{ $value | printf "%.0f" }} times in the last hour.'
-            runbook: docs/runbook.md#enginecrashlooping
             summary: A replica of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} keeps restarting
         - alert: EngineCrashLooping
           expr: |-
@@ -539,14 +552,12 @@ spec:
           labels: {component: launcher, severity: warning}
           annotations:
             description: The launcher at {{ or $labels.pod $labels.instance }} has restarted its engine {{ $value | printf "%.0f" }} times in the last hour.
-            runbook: docs/runbook.md#enginecrashlooping
             summary: A replica of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} keeps restarting
         - alert: CacheCorrupt
           expr: sum by (cluster, namespace, model_name, pod, instance) (booster_launcher_cache_verdict{verdict="corrupt"}) > 0
           labels: {component: launcher, severity: warning}
           annotations:
             description: The launcher at {{ or $labels.pod $labels.instance }} found its second cache tier corrupt, and serves without it.
-            runbook: docs/runbook.md#cachecorrupt
             summary: The second cache tier of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} changes its answers
         - alert: EngineMetricsAbsent
           expr: |-
@@ -557,7 +568,6 @@ spec:
           labels: {component: monitoring, severity: warning}
           annotations:
             description: No replica has been known for over 15 minutes, up or down, so the other alerts cannot fire.
-            runbook: docs/runbook.md#enginemetricsabsent
             summary: There are no metrics of {{ or $labels.model_name "any engine" }}
         - alert: KVCachePressure
           expr: |-
@@ -569,7 +579,6 @@ spec:
           labels: {component: cache, severity: warning}
           annotations:
             description: Replicas with a KV cache over 90% full preempt {{ $value | humanize }} requests a minute.
-            runbook: docs/runbook.md#kvcachepressure
             summary: The KV cache of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} is full and requests are preempted
         - alert: TapDown
           expr: |-
@@ -580,7 +589,6 @@ spec:
           labels: {component: tap, severity: critical}
           annotations:
             description: '{{ or $labels.pod $labels.instance }} has not answered a scrape for over 2 minutes. Clients that are sent to this tap may get no answer.'
-            runbook: docs/runbook.md#tapdown
             summary: A tap of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} is down while its engine is up
         - alert: ClientsGivingUp
           expr: |-
@@ -591,15 +599,15 @@ spec:
           labels: {component: engine, severity: warning}
           annotations:
             description: '{{ $value | humanizePercentage }} of the requests through its taps in the last 15 minutes were abandoned with no answer.'
-            runbook: docs/runbook.md#clientsgivingup
             summary: Clients of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }} give up before the first token
         - alert: GPULost
-          expr: max by (instance, gpu, uuid) (booster_gpu_up) == 0 or gpu:booster_gpu:missing and on (instance) gpu:booster_gpu_memory:ratio
+          expr: |-
+            (max by (instance, gpu, uuid) (booster_gpu_up) == 0 or gpu:booster_gpu:missing and on (instance) gpu:booster_gpu_memory:ratio)
+            unless on (uuid) last_over_time(ALERTS{alertname=~"GPUFatalXID|GPUUncorrectableECC",alertstate="firing"}[35m])
           for: 3m
           labels: {component: gpu, severity: critical}
           annotations:
             description: There has been no reading of {{ or $labels.uuid "it" }} for over 3 minutes, although its exporter works.
-            runbook: docs/runbook.md#gpulost
             summary: GPU {{ or $labels.gpu $labels.uuid }} on {{ $labels.instance }} does not answer
         - alert: GPUMetricsAbsent
           expr: count by (instance) (gpu:booster_gpu:missing) unless on (instance) gpu:booster_gpu_memory:ratio and on (instance) up
@@ -607,26 +615,25 @@ spec:
           labels: {component: monitoring, severity: warning}
           annotations:
             description: It had readings for {{ $value | printf "%.0f" }} of the GPUs and has had none for over 15 minutes.
-            runbook: docs/runbook.md#gpumetricsabsent
             summary: There are no GPU metrics from {{ $labels.instance }}
         - alert: GPUFatalXID
           expr: |-
-            gpu:booster_gpu_xids:increase1h{xid=~"48|62|64|74|79|95|109|110|119|120|140|143|144|145|149"}
-            or on (uuid, xid) last_over_time(gpu:booster_gpu_last_xid:info{xid=~"48|62|64|74|79|95|109|110|119|120|140|143|144|145|149"}[1h])
-              unless on (uuid, xid) last_over_time(gpu:booster_gpu_last_xid:info[6h] offset 1h)
+            (gpu:booster_gpu_xids:increase1h{xid=~"48|62|64|74|79|95|109|110|119|120|140|143|144|145|149"}
+              or on (uuid, xid) last_over_time(gpu:booster_gpu_last_xid:info{xid=~"48|62|64|74|79|95|109|110|119|120|140|143|144|145|149"}[1h])
+                unless on (uuid, xid) last_over_time(gpu:booster_gpu_last_xid:info[6h] offset 1h))
+            unless on (uuid) last_over_time(ALERTS{alertname=~"GPULost|GPUUncorrectableECC",alertstate="firing"}[35m])
           labels: {component: gpu, severity: critical}
           annotations:
             description: In the last hour the driver reported an error on {{ $labels.uuid }} that calls for a reset, a reboot or a look at the hardware.
-            runbook: docs/runbook.md#gpufatalxid
             summary: GPU {{ or $labels.gpu $labels.uuid }} on {{ $labels.instance }} reported XID {{ $labels.xid }}
         - alert: GPUUncorrectableECC
           expr: |-
             (max by (instance, gpu, uuid) (increase(booster_gpu_ecc_errors_total{type="uncorrected"}[1h]))
               or on (uuid) max by (instance, gpu, uuid) (label_replace(increase(DCGM_FI_DEV_ECC_DBE_VOL_TOTAL[1h]), "uuid", "$1", "UUID", "(.+)"))) > 0
+            unless on (uuid) last_over_time(ALERTS{alertname=~"GPULost|GPUFatalXID",alertstate="firing"}[35m])
           labels: {component: gpu, severity: critical}
           annotations:
             description: The count for {{ $labels.uuid }} rose by {{ $value | printf "%.0f" }} in the last hour.
-            runbook: docs/runbook.md#gpuuncorrectableecc
             summary: GPU {{ or $labels.gpu $labels.uuid }} on {{ $labels.instance }} has uncorrectable memory errors
         - alert: GPUThermalThrottling
           expr: |-
@@ -638,423 +645,4 @@ spec:
           labels: {component: gpu, severity: warning}
           annotations:
             description: Heat held the clocks of {{ $labels.uuid }} down for {{ $value | humanizePercentage }} of the last 5 minutes.
-            runbook: docs/runbook.md#gputhermalthrottling
             summary: GPU {{ or $labels.gpu $labels.uuid }} on {{ $labels.instance }} is slowed by heat
-    - name: gpu-booster.history # What long reports read. No alert needs it. Its windows must equal its interval.
-      interval: 5m
-      rules:
-        - record: model:booster_output_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:generation_tokens_total offset 30s - vllm:generation_tokens_total offset 5m30s >= 0 or increase(vllm:generation_tokens_total[5m] offset 30s)))
-        - record: model:booster_prompt_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prompt_tokens_total offset 30s - vllm:prompt_tokens_total offset 5m30s >= 0 or increase(vllm:prompt_tokens_total[5m] offset 30s)))
-        - record: model:booster_requests:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_success_total offset 30s - vllm:request_success_total offset 5m30s >= 0 or increase(vllm:request_success_total[5m] offset 30s)))
-        - record: model:booster_ttft_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:time_to_first_token_seconds_bucket offset 30s - vllm:time_to_first_token_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:time_to_first_token_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_ttft_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:time_to_first_token_seconds_sum offset 30s - vllm:time_to_first_token_seconds_sum offset 5m30s >= 0
-                or increase(vllm:time_to_first_token_seconds_sum[5m] offset 30s)))
-        - record: model:booster_itl_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:inter_token_latency_seconds_bucket offset 30s - vllm:inter_token_latency_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:inter_token_latency_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_itl_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:inter_token_latency_seconds_sum offset 30s - vllm:inter_token_latency_seconds_sum offset 5m30s >= 0
-                or increase(vllm:inter_token_latency_seconds_sum[5m] offset 30s)))
-        - record: model:booster_tpot_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:request_time_per_output_token_seconds_bucket offset 30s - vllm:request_time_per_output_token_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:request_time_per_output_token_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_tpot_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_time_per_output_token_seconds_sum offset 30s - vllm:request_time_per_output_token_seconds_sum offset 5m30s >= 0
-                or increase(vllm:request_time_per_output_token_seconds_sum[5m] offset 30s)))
-        - record: model:booster_e2e_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:e2e_request_latency_seconds_bucket offset 30s - vllm:e2e_request_latency_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:e2e_request_latency_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_e2e_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:e2e_request_latency_seconds_sum offset 30s - vllm:e2e_request_latency_seconds_sum offset 5m30s >= 0
-                or increase(vllm:e2e_request_latency_seconds_sum[5m] offset 30s)))
-        - record: model:booster_queue_time_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:request_queue_time_seconds_bucket offset 30s - vllm:request_queue_time_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:request_queue_time_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_queue_time_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_queue_time_seconds_sum offset 30s - vllm:request_queue_time_seconds_sum offset 5m30s >= 0 or increase(vllm:request_queue_time_seconds_sum[5m] offset 30s)))
-        - record: model:booster_prefill_time_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:request_prefill_time_seconds_bucket offset 30s - vllm:request_prefill_time_seconds_bucket offset 5m30s >= 0
-                or increase(vllm:request_prefill_time_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_prefill_time_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_prefill_time_seconds_sum offset 30s - vllm:request_prefill_time_seconds_sum offset 5m30s >= 0
-                or increase(vllm:request_prefill_time_seconds_sum[5m] offset 30s)))
-        - record: model:booster_prompt_length_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                vllm:request_prompt_tokens_bucket offset 30s - vllm:request_prompt_tokens_bucket offset 5m30s >= 0 or increase(vllm:request_prompt_tokens_bucket[5m] offset 30s)))
-        - record: model:booster_prompt_length_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_prompt_tokens_sum offset 30s - vllm:request_prompt_tokens_sum offset 5m30s >= 0 or increase(vllm:request_prompt_tokens_sum[5m] offset 30s)))
-        - record: model:booster_preemptions:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:num_preemptions_total offset 30s - vllm:num_preemptions_total offset 5m30s >= 0 or increase(vllm:num_preemptions_total[5m] offset 30s)))
-        - record: model:booster_draft_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:spec_decode_num_draft_tokens_total offset 30s - vllm:spec_decode_num_draft_tokens_total offset 5m30s >= 0
-                or increase(vllm:spec_decode_num_draft_tokens_total[5m] offset 30s)))
-        - record: model:booster_accepted_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:spec_decode_num_accepted_tokens_total offset 30s - vllm:spec_decode_num_accepted_tokens_total offset 5m30s >= 0
-                or increase(vllm:spec_decode_num_accepted_tokens_total[5m] offset 30s)))
-        - record: model:booster_http_requests:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"} offset 30s
-                - http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"} offset 5m30s >= 0
-                or http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"} offset 30s
-                  unless http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"} offset 5m30s
-                  and on (job, instance) up offset 5m30s == 1
-                or increase(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"}[5m] offset 30s))
-              * on (cluster, namespace, pod, instance) group_left (model_name) topk by (cluster, namespace, pod, instance) (1, group by (cluster, namespace, model_name, pod, instance, pool) (label_replace(label_join(last_over_time(vllm:generation_tokens_total[15m]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"))))
-        - record: model:booster_http_errors:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 30s
-                - http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 5m30s >= 0
-                or http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 30s
-                  unless http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 5m30s
-                  and on (job, instance) up offset 5m30s == 1
-                or increase(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}[5m] offset 30s))
-              * on (cluster, namespace, pod, instance) group_left (model_name) topk by (cluster, namespace, pod, instance) (1, group by (cluster, namespace, model_name, pod, instance, pool) (label_replace(label_join(last_over_time(vllm:generation_tokens_total[15m]), "roles", "", "llm_d_ai_role", "dynamo_component", "model"), "pool", "prefill", "roles", "(?i).*prefill.*"))))
-        - record: model:booster_finish_errors:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:request_success_total{finished_reason="error"} offset 30s - vllm:request_success_total{finished_reason="error"} offset 5m30s >= 0
-                or increase(vllm:request_success_total{finished_reason="error"}[5m] offset 30s)))
-        - record: model:booster_rejections:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:admission_rejections_total offset 30s - vllm:admission_rejections_total offset 5m30s >= 0 or increase(vllm:admission_rejections_total[5m] offset 30s)))
-        - record: model:booster_failed_transfers:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:nixl_num_failed_transfers_total offset 30s - vllm:nixl_num_failed_transfers_total offset 5m30s >= 0
-                or increase(vllm:nixl_num_failed_transfers_total[5m] offset 30s)))
-        - record: model:booster_gpu_cached_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prompt_tokens_by_source_total{source="local_cache_hit"} offset 30s - vllm:prompt_tokens_by_source_total{source="local_cache_hit"} offset 5m30s >= 0
-                or increase(vllm:prompt_tokens_by_source_total{source="local_cache_hit"}[5m] offset 30s)))
-        - record: model:booster_external_cached_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prompt_tokens_by_source_total{source="external_kv_transfer"} offset 30s - vllm:prompt_tokens_by_source_total{source="external_kv_transfer"} offset 5m30s >= 0
-                or increase(vllm:prompt_tokens_by_source_total{source="external_kv_transfer"}[5m] offset 30s)))
-        - record: model:booster_cached_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prompt_tokens_cached_total offset 30s - vllm:prompt_tokens_cached_total offset 5m30s >= 0 or increase(vllm:prompt_tokens_cached_total[5m] offset 30s)))
-        - record: model:booster_prefix_lookups:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prefix_cache_queries_total offset 30s - vllm:prefix_cache_queries_total offset 5m30s >= 0 or increase(vllm:prefix_cache_queries_total[5m] offset 30s)))
-        - record: model:booster_prefix_hits:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:prefix_cache_hits_total offset 30s - vllm:prefix_cache_hits_total offset 5m30s >= 0 or increase(vllm:prefix_cache_hits_total[5m] offset 30s)))
-        - record: model:booster_external_lookups:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:external_prefix_cache_queries_total offset 30s - vllm:external_prefix_cache_queries_total offset 5m30s >= 0
-                or increase(vllm:external_prefix_cache_queries_total[5m] offset 30s)))
-        - record: model:booster_external_hits:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                vllm:external_prefix_cache_hits_total offset 30s - vllm:external_prefix_cache_hits_total offset 5m30s >= 0
-                or increase(vllm:external_prefix_cache_hits_total[5m] offset 30s)))
-        - record: model:booster_lmcache_lookups:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, worker_id, role) (
-                  lmcache:num_lookup_tokens_total offset 30s - lmcache:num_lookup_tokens_total offset 5m30s >= 0 or increase(lmcache:num_lookup_tokens_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (
-                    lmcache_mp_lookup_requested_tokens_total offset 30s - lmcache_mp_lookup_requested_tokens_total offset 5m30s >= 0
-                    or increase(lmcache_mp_lookup_requested_tokens_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_hits:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, worker_id, role) (
-                  lmcache:num_lookup_hits_total offset 30s - lmcache:num_lookup_hits_total offset 5m30s >= 0 or increase(lmcache:num_lookup_hits_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (
-                    lmcache_mp_lookup_hit_tokens_total offset 30s - lmcache_mp_lookup_hit_tokens_total offset 5m30s >= 0
-                    or increase(lmcache_mp_lookup_hit_tokens_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_stored_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, worker_id, role) (
-                  lmcache:num_stored_tokens_total offset 30s - lmcache:num_stored_tokens_total offset 5m30s >= 0 or increase(lmcache:num_stored_tokens_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_evictions:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint) (
-                  lmcache:local_cpu_evict_keys_count_total offset 30s - lmcache:local_cpu_evict_keys_count_total offset 5m30s >= 0
-                  or increase(lmcache:local_cpu_evict_keys_count_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (
-                    lmcache_mp_l1_evicted_chunks_total offset 30s - lmcache_mp_l1_evicted_chunks_total offset 5m30s >= 0
-                    or increase(lmcache_mp_l1_evicted_chunks_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (
-                    lmcache_mp_l1_evicted_keys_total offset 30s - lmcache_mp_l1_evicted_keys_total offset 5m30s >= 0 or increase(lmcache_mp_l1_evicted_keys_total[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_retrieve_time_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              label_replace(max without (job, service, endpoint) (
-                  lmcache:time_to_retrieve_bucket offset 30s - lmcache:time_to_retrieve_bucket offset 5m30s >= 0 or increase(lmcache:time_to_retrieve_bucket[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_retrieve_time_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint) (
-                  lmcache:time_to_retrieve_sum offset 30s - lmcache:time_to_retrieve_sum offset 5m30s >= 0 or increase(lmcache:time_to_retrieve_sum[5m] offset 30s)), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_memory_bytes:sum_over_time5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, pid) (sum_over_time(lmcache:local_cache_usage[5m])), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (sum_over_time(lmcache_mp_l1_memory_usage_bytes[5m])), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_memory_bytes:count_over_time5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, pid) (count_over_time(lmcache:local_cache_usage[5m])), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (count_over_time(lmcache_mp_l1_memory_usage_bytes[5m])), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_lmcache_memory_bytes:max_over_time5m
-          expr: |-
-            max by (cluster, namespace, model_name) (
-              label_replace(max without (job, service, endpoint, pid) (max_over_time(lmcache:local_cache_usage[5m])), "model_name", "$1", "served_model_name", "(.+)")
-              or on (cluster, namespace, pod, instance) label_replace(max without (job, service, endpoint) (max_over_time(lmcache_mp_l1_memory_usage_bytes[5m])), "model_name", "$1", "served_model_name", "(.+)"))
-        - record: model:booster_running_requests:sum_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (sum_over_time(vllm:num_requests_running[5m])))
-        - record: model:booster_running_requests:count_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (count_over_time(vllm:num_requests_running[5m])))
-        - record: model:booster_running_requests:max_over_time5m
-          expr: max by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (max_over_time(vllm:num_requests_running[5m])))
-        - record: model:booster_waiting_requests:sum_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (sum_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_waiting_requests:count_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (count_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_waiting_requests:max_over_time5m
-          expr: max by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (max_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_queued_requests:sum_over_time5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint, pid) (sum_over_time(vllm:num_requests_waiting_by_reason{reason="capacity"}[5m]))
-              or on (cluster, namespace, pod, instance) max without (job, service, endpoint, pid) (sum_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_queued_requests:count_over_time5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint, pid) (count_over_time(vllm:num_requests_waiting_by_reason{reason="capacity"}[5m]))
-              or on (cluster, namespace, pod, instance) max without (job, service, endpoint, pid) (count_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_queued_requests:max_over_time5m
-          expr: |-
-            max by (cluster, namespace, model_name) (
-              max without (job, service, endpoint, pid) (max_over_time(vllm:num_requests_waiting_by_reason{reason="capacity"}[5m]))
-              or on (cluster, namespace, pod, instance) max without (job, service, endpoint, pid) (max_over_time(vllm:num_requests_waiting[5m])))
-        - record: model:booster_deferred_requests:sum_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (sum_over_time(vllm:num_requests_waiting_by_reason{reason="deferred"}[5m])))
-        - record: model:booster_deferred_requests:count_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (count_over_time(vllm:num_requests_waiting_by_reason{reason="deferred"}[5m])))
-        - record: model:booster_deferred_requests:max_over_time5m
-          expr: max by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (max_over_time(vllm:num_requests_waiting_by_reason{reason="deferred"}[5m])))
-        - record: model:booster_kv_usage_ratio:sum_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (sum_over_time(vllm:kv_cache_usage_perc[5m])))
-        - record: model:booster_kv_usage_ratio:count_over_time5m
-          expr: sum by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (count_over_time(vllm:kv_cache_usage_perc[5m])))
-        - record: model:booster_kv_usage_ratio:max_over_time5m
-          expr: max by (cluster, namespace, model_name) (max without (job, service, endpoint, pid) (max_over_time(vllm:kv_cache_usage_perc[5m])))
-        - record: model:booster_tap_requests:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_requests_total offset 30s - booster_tap_requests_total offset 5m30s >= 0 or increase(booster_tap_requests_total[5m] offset 30s)))
-        - record: model:booster_tap_served:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_requests_total{outcome="ok"} offset 30s - booster_tap_requests_total{outcome="ok"} offset 5m30s >= 0
-                or increase(booster_tap_requests_total{outcome="ok"}[5m] offset 30s)))
-        - record: model:booster_tap_errors:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"} offset 30s
-                - booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"} offset 5m30s >= 0
-                or increase(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m] offset 30s)))
-        - record: model:booster_tap_abandoned:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_requests_total{outcome=~"abandoned_.*"} offset 30s - booster_tap_requests_total{outcome=~"abandoned_.*"} offset 5m30s >= 0
-                or increase(booster_tap_requests_total{outcome=~"abandoned_.*"}[5m] offset 30s)))
-        - record: model:booster_tap_unanswered:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_requests_total{outcome="abandoned_before_first_token"} offset 30s - booster_tap_requests_total{outcome="abandoned_before_first_token"} offset 5m30s >= 0
-                or increase(booster_tap_requests_total{outcome="abandoned_before_first_token"}[5m] offset 30s)))
-        - record: model:booster_tap_output_tokens:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_output_tokens_total offset 30s - booster_tap_output_tokens_total offset 5m30s >= 0 or increase(booster_tap_output_tokens_total[5m] offset 30s)))
-        - record: model:booster_tap_extra_choices:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_extra_choices_total offset 30s - booster_tap_extra_choices_total offset 5m30s >= 0 or increase(booster_tap_extra_choices_total[5m] offset 30s)))
-        - record: model:booster_tap_ttft_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                booster_tap_time_to_first_token_seconds_bucket offset 30s - booster_tap_time_to_first_token_seconds_bucket offset 5m30s >= 0
-                or increase(booster_tap_time_to_first_token_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_tap_ttft_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_time_to_first_token_seconds_sum offset 30s - booster_tap_time_to_first_token_seconds_sum offset 5m30s >= 0
-                or increase(booster_tap_time_to_first_token_seconds_sum[5m] offset 30s)))
-        - record: model:booster_tap_itl_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                booster_tap_inter_token_latency_seconds_bucket offset 30s - booster_tap_inter_token_latency_seconds_bucket offset 5m30s >= 0
-                or increase(booster_tap_inter_token_latency_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_tap_itl_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_inter_token_latency_seconds_sum offset 30s - booster_tap_inter_token_latency_seconds_sum offset 5m30s >= 0
-                or increase(booster_tap_inter_token_latency_seconds_sum[5m] offset 30s)))
-        - record: model:booster_tap_tpot_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                booster_tap_time_per_output_token_seconds_bucket offset 30s - booster_tap_time_per_output_token_seconds_bucket offset 5m30s >= 0
-                or increase(booster_tap_time_per_output_token_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_tap_tpot_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_time_per_output_token_seconds_sum offset 30s - booster_tap_time_per_output_token_seconds_sum offset 5m30s >= 0
-                or increase(booster_tap_time_per_output_token_seconds_sum[5m] offset 30s)))
-        - record: model:booster_tap_e2e_seconds_bucket:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name, le) (
-              max without (job, service, endpoint) (
-                booster_tap_request_duration_seconds_bucket offset 30s - booster_tap_request_duration_seconds_bucket offset 5m30s >= 0
-                or increase(booster_tap_request_duration_seconds_bucket[5m] offset 30s)))
-        - record: model:booster_tap_e2e_seconds_sum:increase5m
-          expr: |-
-            sum by (cluster, namespace, model_name) (
-              max without (job, service, endpoint) (
-                booster_tap_request_duration_seconds_sum offset 30s - booster_tap_request_duration_seconds_sum offset 5m30s >= 0
-                or increase(booster_tap_request_duration_seconds_sum[5m] offset 30s)))
-    - name: gpu-booster.history.gpus # The same for GPUs.
-      interval: 30m
-      rules:
-        - record: gpu:booster_gpu_utilization_ratio:avg_over_time30m
-          expr: |-
-            max by (instance, gpu, uuid) (avg_over_time(booster_gpu_utilization_ratio[30m]))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_GPU_UTIL[30m]), "uuid", "$1", "UUID", "(.+)")) * 0.01
-            or on (uuid) max by (instance, gpu, uuid) (
-                label_replace(avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[30m]) / 100 and on (instance) max_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[1h]) > 1
-                  or avg_over_time(DCGM_FI_DEV_GPU_UTIL_RATIO[30m]), "uuid", "$1", "UUID", "(.+)"))
-        - record: gpu:booster_gpu_memory_used_bytes:avg_over_time30m
-          expr: |-
-            max by (instance, gpu, uuid) (avg_over_time(booster_gpu_memory_used_bytes[30m]))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]), "uuid", "$1", "UUID", "(.+)"))
-        - record: gpu:booster_gpu_memory_total_bytes:avg_over_time30m
-          expr: |-
-            max by (instance, gpu, uuid) (avg_over_time(booster_gpu_memory_total_bytes[30m]))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_TOTAL[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576
-            or on (uuid) (((max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576)
-                  + (max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_FREE[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576))
-                + (max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_RESERVED[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576)
-                or (max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576)
-                  + (max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_FREE[30m]), "uuid", "$1", "UUID", "(.+)")) * 1048576))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_CAPACITY_BYTES[30m]), "uuid", "$1", "UUID", "(.+)"))
-            or on (uuid) ((max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]), "uuid", "$1", "UUID", "(.+)"))
-                  + max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[30m]), "uuid", "$1", "UUID", "(.+)")))
-                + max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_RESERVED_BYTES[30m]), "uuid", "$1", "UUID", "(.+)"))
-                or max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_USED_BYTES[30m]), "uuid", "$1", "UUID", "(.+)"))
-                  + max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_FB_FREE_BYTES[30m]), "uuid", "$1", "UUID", "(.+)")))
-        - record: gpu:booster_gpu_power_watts:avg_over_time30m
-          expr: |-
-            max by (instance, gpu, uuid) (avg_over_time(booster_gpu_power_watts[30m]))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_POWER_USAGE[30m]), "uuid", "$1", "UUID", "(.+)"))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_BOARD_POWER_WATTS[30m]), "uuid", "$1", "UUID", "(.+)"))
-        - record: gpu:booster_gpu_temperature_celsius:avg_over_time30m
-          expr: |-
-            max by (instance, gpu, uuid) (avg_over_time(booster_gpu_temperature_celsius[30m]))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP[30m]), "uuid", "$1", "UUID", "(.+)"))
-            or on (uuid) max by (instance, gpu, uuid) (label_replace(avg_over_time(DCGM_FI_DEV_GPU_TEMP_CELSIUS[30m]), "uuid", "$1", "UUID", "(.+)"))

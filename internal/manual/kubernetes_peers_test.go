@@ -4,6 +4,7 @@ package manual
 
 import (
 	"encoding/json"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -36,16 +37,32 @@ type kubeObject struct {
 	}
 }
 
-func TestPeerKubernetesAdmitsManifests(t *testing.T) {
-	kubectl, dir := peertest.Kubernetes(t), filepath.Join(root, "deploy/kubernetes")
+type kubectlFunc = func(args ...string) *exec.Cmd
+
+func TestPeerKubernetes(t *testing.T) {
+	kubectl := peertest.Kubernetes(t)
 	// A workload whose pods would break this standard is admitted with a warning.
 	output(t, kubectl("label", "namespace", "default", "pod-security.kubernetes.io/warn=baseline"))
+	t.Run("plain manifests", func(t *testing.T) { checkManifests(t, kubectl) })
+	t.Run("Helm chart", func(t *testing.T) { checkRelease(t, kubectl) })
+}
+
+// apply refuses unknown fields and any warning.
+func apply(kubectl kubectlFunc, args ...string) *exec.Cmd {
+	return kubectl(append([]string{"apply", "--validate=strict", "--warnings-as-errors", "--output=json"}, args...)...)
+}
+
+func checkManifests(t *testing.T, kubectl kubectlFunc) {
+	dir := filepath.Join(root, "deploy/kubernetes")
 	var objects []kubeObject
-	for _, source := range []string{"--kustomize=" + dir, "--filename=" + filepath.Join(dir, "load.yaml")} {
+	for _, source := range []string{
+		"--kustomize=" + dir, "--kustomize=" + dir + "/engine", "--filename=" + dir + "/load.yaml", "--filename=" + dir + "/exporter.yaml",
+	} {
 		var applied struct{ Items []kubeObject }
-		check(t, json.Unmarshal([]byte(output(t, kubectl("apply", "--validate=strict", "--warnings-as-errors", "--output=json", source))), &applied))
+		check(t, json.Unmarshal([]byte(output(t, apply(kubectl, source))), &applied))
 		objects = append(objects, applied.Items...)
 	}
+	output(t, apply(kubectl, "--filename="+dir+"/podmonitors.yaml")) // Its port is that of the reader's pods.
 
 	// A Service or PodMonitor has the name of its workload.
 	type port struct{ workload, name string }

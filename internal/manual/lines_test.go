@@ -31,6 +31,9 @@ func (l line) String() string { return l.file + ": " + strings.Join(l.args, " ")
 func allLines(t *testing.T) (lines []line) {
 	t.Helper()
 	for _, file := range sources(t) {
+		if strings.HasPrefix(file, chart+"/templates/") {
+			continue // They are not YAML until Helm has run. The plain manifests have their commands.
+		}
 		if path.Ext(file) == ".md" || strings.HasPrefix(file, "deploy/") || strings.HasPrefix(file, ".github/") {
 			lines = append(lines, linesOf(t, file, read(t, file))...)
 		}

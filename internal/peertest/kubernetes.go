@@ -17,9 +17,18 @@ import (
 	"testing"
 )
 
-// Kubernetes starts an API server that knows the Prometheus Operator's kinds. It
-// has no node and no controller, so it admits objects and runs nothing. The
-// function that it returns makes kubectl commands for it.
+// kubeconfig takes an address and a token. The server writes its certificate beside the file.
+const kubeconfig = `apiVersion: v1
+kind: Config
+clusters: [{name: test, cluster: {server: "https://%s", certificate-authority: apiserver.crt}}]
+users: [{name: test, user: {token: %s}}]
+contexts: [{name: test, context: {cluster: test, user: test}}]
+current-context: test
+`
+
+// Kubernetes starts an API server that knows the kinds of the Prometheus Operator and KEDA. It
+// has no node and no controller, so it admits objects and runs nothing. The function that it
+// returns makes kubectl commands for it. Their environment leads Helm to the server too.
 func Kubernetes(tb testing.TB) (kubectl func(args ...string) *exec.Cmd) {
 	tb.Helper()
 	etcd, peer := "http://"+FreeAddress(tb).String(), "http://"+FreeAddress(tb).String()
@@ -31,19 +40,18 @@ func Kubernetes(tb testing.TB) (kubectl func(args ...string) *exec.Cmd) {
 		tb.Fatal(err)
 	}
 	dir, address, token := tb.TempDir(), FreeAddress(tb), rand.Text()
-	keyFile, tokenFile := filepath.Join(dir, "key.pem"), filepath.Join(dir, "tokens.csv")
+	keyFile, tokenFile, configFile := filepath.Join(dir, "key.pem"), filepath.Join(dir, "tokens.csv"), filepath.Join(dir, "kubeconfig")
 	if err := errors.Join(
 		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), 0o600),
 		os.WriteFile(tokenFile, []byte(token+",test,1,system:masters\n"), 0o600),
+		os.WriteFile(configFile, fmt.Appendf(nil, kubeconfig, address, token), 0o600),
 	); err != nil {
 		tb.Fatal(err)
 	}
 	program := Program(tb, "kubernetes/bin/kubectl")
 	kubectl = func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(tb.Context(), program, append([]string{
-			"--server=https://" + address.String(), "--certificate-authority=" + filepath.Join(dir, "apiserver.crt"), "--token=" + token,
-		}, args...)...)
-		cmd.Env = []string{"HOME=" + dir} // It must not find the caller's own cluster.
+		cmd := exec.CommandContext(tb.Context(), program, args...)
+		cmd.Env = []string{"HOME=" + dir, "KUBECONFIG=" + configFile} // It must not find the caller's own cluster.
 		return cmd
 	}
 	run := func(args ...string) error {
@@ -58,8 +66,8 @@ func Kubernetes(tb testing.TB) (kubectl func(args ...string) *exec.Cmd) {
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile, "--service-account-issuer=https://"+address.String(),
 		"--service-cluster-ip-range=10.0.0.0/24")
 
-	kinds := filepath.Join(program, "../../kinds")
-	if err := errors.Join(run("create", "--filename", kinds), run("wait", "--for=condition=Established", "--filename", kinds)); err != nil {
+	kinds := "--filename=" + filepath.Join(program, "../../kinds") + "," + filepath.Join(program, "../../keda")
+	if err := errors.Join(run("create", kinds), run("wait", "--for=condition=Established", kinds)); err != nil {
 		tb.Fatal(err)
 	}
 	return kubectl

@@ -123,7 +123,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/gpu-booster, readOnly: true}
       volumes:
-        - {name: config, configMap: {name: gpu-booster}}
+        - {name: config, configMap: {name: gpu-booster-engine}}
         - {name: models, emptyDir: {}} # With a persistent volume, a new pod need not download the weights.
         - {name: shm, emptyDir: {medium: Memory}}
         - {name: pod, emptyDir: {}}
