@@ -40,6 +40,8 @@ type Level struct {
 	Spread bool
 	// Warmup is a number of requests that go first and are not recorded.
 	Warmup int
+	// WarmsPrefixes gives the warm-up the level's shared prefixes, which are then cached as on a server that has run for long.
+	WarmsPrefixes bool
 }
 
 // MaxStreams is the most requests that one process keeps open.
@@ -110,9 +112,14 @@ func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	}()
 	run := t.describe(whole)
 	t.identify(run, whole)
+	measured := t.newStage(level, clients, t.salt())
 	if level.Warmup > 0 {
 		warmup := Level{Concurrency: min(cmp.Or(level.Concurrency, 16), level.Warmup), Requests: level.Warmup}
-		if err := t.newStage(warmup, clients, rand.Uint64()).drive(ctx, func(*result.Record, []time.Duration) {}); err != nil {
+		first := t.newStage(warmup, clients, rand.Uint64())
+		if level.WarmsPrefixes {
+			first.source = measured.source
+		}
+		if err := first.drive(ctx, func(*result.Record, []time.Duration) {}); err != nil {
 			return nil, err
 		}
 	}
@@ -129,7 +136,7 @@ func (t *Tester) Run(ctx context.Context, whole Level) (*result.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = t.measure(ctx, t.newStage(level, clients, t.salt()), run, folder)
+	err = t.measure(ctx, measured, run, folder)
 	return run, errors.Join(err, folder.Close())
 }
 

@@ -135,7 +135,13 @@ func (s *realServer) Measure(ctx context.Context, load Load) (Measurement, error
 	}
 	// The tester's rate is one of conversations.
 	turns := float64(max(s.load.Workload.Turns, 1))
-	run, err := tester.Run(ctx, loadtest.Level{Concurrency: load.Streams, Rate: load.Rate / turns, Arrivals: loadtest.Poisson, Requests: load.Requests})
+	level := loadtest.Level{Concurrency: load.Streams, Rate: rounded(load.Rate / turns), Arrivals: loadtest.Poisson, Requests: load.Requests}
+	// In a short run, the first use of each prefix would decide the 95th percentile.
+	if w := s.load.Workload; w.SharedPrefix > 0 && load.Rate > 0 && s.description.Server.PrefixCaching {
+		const usesOfEach, mostWarmup = 3, 300
+		level.Warmup, level.WarmsPrefixes = min(usesOfEach*w.Prefixes, mostWarmup), true
+	}
+	run, err := tester.Run(ctx, level)
 	if err = cmp.Or(err, ctx.Err()); err == nil && run.Requests.OK == 0 {
 		err = &StartError{"no request succeeded; see " + run.Path}
 	}
@@ -149,6 +155,12 @@ func (s *realServer) Measure(ctx context.Context, load Load) (Measurement, error
 	observation := projection.Observe(run, s.description.Server)
 	observation.Traffic.Rate = load.Rate
 	return Measurement{observation, met, run.Path}, nil
+}
+
+// rounded keeps three digits of a rate, which names its run.
+func rounded(rate float64) float64 {
+	short, _ := strconv.ParseFloat(strconv.FormatFloat(rate, 'g', 3, 64), 64)
+	return short
 }
 
 // blame returns the launcher's reason in place of an error that came of the server's death.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -37,6 +38,8 @@ type reportCommand struct {
 	Hardware resultfile.Flags `embed:"" group:"Hardware"`
 	Price    priceFlag        `embed:"" group:"Hardware"`
 
+	UserSpeed float64 `placeholder:"TOKENS" help:"Name the best run that gives each user so many tokens a second. Default: the best within the objectives."`
+
 	Format report.Format `default:"text" enum:"text,json,csv,markdown,html,slack,inferencemax" help:"Format of the report on standard output: ${enum}."`
 	OutDir string        `placeholder:"DIR" help:"Also write benchmark_report.html, .md, .json and .csv here."`
 	AggDir string        `placeholder:"DIR" help:"Also write each run here, as an agg_ file of InferenceMAX."`
@@ -44,6 +47,9 @@ type reportCommand struct {
 }
 
 func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams) error {
+	if !(c.UserSpeed >= 0) {
+		return errors.New("--user-speed is a number of tokens a second above 0")
+	}
 	cfg, err := config.Load(g.Config)
 	if err != nil {
 		return err
@@ -62,6 +68,7 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	}
 
 	output := result.NewReport(runs, cfg.ForLoadTest)
+	output.LeastPerUser = c.UserSpeed
 	if c.Format == formatInferenceMAX {
 		err = resultfile.WriteInferenceMAX(streams.Out, runs)
 	} else {

@@ -66,7 +66,7 @@ func TestTuneGoesOnAfterAKillAndACrash(t *testing.T) {
 	t.Parallel()
 	address := peertest.FreeAddress(t)
 	u := newTuning(t, anyLatency, append([]string{
-		"--rate=20", "--minimize=latency", "--input-tokens=20", "--output-tokens=2", "--budget=4m", "--max-starts=3",
+		"--rate=60", "--minimize=latency", "--input-tokens=20", "--output-tokens=2", "--budget=4m", "--max-starts=3",
 		"--try=--block-size=0", "--try=--no-enable-prefix-caching",
 		"--pin=--max-num-seqs,--max-num-batched-tokens,--long-prefill-token-threshold,--gpu-memory-utilization",
 	}, simAt(address, "--max-num-seqs=64")...)...)
@@ -95,7 +95,7 @@ func TestTuneGoesOnAfterAKillAndACrash(t *testing.T) {
 	if failure := r.Trials[1].Failure; !strings.Contains(failure, "--block-size") {
 		t.Errorf("the second trial failed with %q", failure)
 	}
-	if args := r.Trials[2].Args; !slices.Contains(args, "--max-num-seqs=64") || !slices.Contains(args, "--no-enable-prefix-caching") || r.Baseline.Rate != 20 {
+	if args := r.Trials[2].Args; !slices.Contains(args, "--max-num-seqs=64") || !slices.Contains(args, "--no-enable-prefix-caching") || r.Baseline.Rate != 60 {
 		t.Errorf("the last trial ran %q, and the first served %g", args, r.Baseline.Rate)
 	}
 }

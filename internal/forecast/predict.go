@@ -133,15 +133,22 @@ func (m *Model) draw(s Server, t Traffic) (perfmodel.Load, error) {
 // slack returns the logarithm of the factor by which the costs may be off for some traffic. It has three
 // parts: what the data leaves open, the error on held-out data, and the distance from the data.
 func (m *Model) slack(s Server, t Traffic, likely *trial) (float64, error) {
-	// perDoubling is what the form of the model may miss, each time that a batch or a length doubles.
-	const nineInTen, perDoubling, leastError = 1.645, 0.035, 0.02
+	const nineInTen, leastError = 1.645, 0.02
 	t = t.Blended()
 	distance := m.distance(s, t, likely)
 	if distance > farthest {
 		t = t.Times(1 / float64(s.Engines))
 		return 0, &Refusal{fmt.Sprintf("that is %.0f doublings of the batch and the lengths away from the data", distance), t}
 	}
-	return nineInTen * math.Hypot(math.Hypot(m.uncertainty(s, t, likely), perDoubling*distance), math.Hypot(max(m.Check.Error, leastError), m.doubt)), nil
+	return nineInTen * math.Hypot(math.Hypot(m.uncertainty(s, t, likely), m.perDoubling()*distance), math.Hypot(max(m.Check.Error, leastError), m.doubt)), nil
+}
+
+// perDoubling returns what the form of the model may miss, each time that a batch or a length doubles. Data
+// of one load tests no form: a step's time may then grow with any power of the batch from 0 to 1.
+func (m *Model) perDoubling() float64 {
+	const tested, untested = 0.035, math.Ln2 * 0.29 // The second factor is the deviation of such a power.
+	doublingsSeen := math.Log2(m.seen[len(m.seen)-1].inFlight / m.seen[0].inFlight)
+	return untested + (tested-untested)*min(doublingsSeen, 1)
 }
 
 // distance counts the doublings that lead from the nearest observation to a forecast. A smaller batch lies

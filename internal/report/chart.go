@@ -57,6 +57,8 @@ type Series struct {
 	Name   string
 	Style  Style
 	Points []Point
+	// Colour, counted from 1, keeps a series alike in several charts. At 0 it follows from its place.
+	Colour int
 }
 
 // A Point is one reading. A nil Y is a gap, which no line crosses.

@@ -93,7 +93,7 @@ func (p Plot) hoverOverTime(f frame) hover {
 	h := hover{Box: f.sides(), Stops: []stop{}, Period: []float64{f.x.low, f.x.high}}
 	values := map[float64][]string{}
 	for i, s := range p.Series {
-		h.Keys = append(h.Keys, hoverKey{OneLine(s.Name), colour(i)})
+		h.Keys = append(h.Keys, hoverKey{OneLine(s.Name), s.colourAt(i)})
 		for _, point := range s.Points {
 			// A gap at an end of the axis is there only to stretch it.
 			if point.Y == nil && (point.X == f.x.low || point.X == f.x.high) {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -24,6 +25,8 @@ type frame struct {
 func (f frame) at(x, y float64) spot {
 	return spot{f.x.place(x, f.left, f.right), f.y.place(y, f.bottom, f.top)}
 }
+
+func (s Series) colourAt(place int) string { return colour(cmp.Or(s.Colour, place+1) - 1) }
 
 func colour(series int) string { return "s" + strconv.Itoa(series%colours) }
 
@@ -58,7 +61,7 @@ func (p Plot) draw() (*canvas, error) {
 		f.rect("span", box{f.at(s.From, 0).x - 2, f.top, f.at(s.To, 0).x + 2, f.bottom})
 	}
 	for i, s := range series {
-		f.series(s, colour(i))
+		f.series(s, s.colourAt(i))
 	}
 	for _, t := range p.Targets {
 		y := f.at(0, t.Value).y
@@ -80,7 +83,7 @@ func (p Plot) keys() (keys []key) {
 		}
 	}
 	for i, s := range p.Series {
-		add(key{class: "solid " + colour(i), label: s.Name})
+		add(key{class: "solid " + s.colourAt(i), label: s.Name})
 	}
 	for _, t := range p.Targets {
 		add(key{class: "target", label: t.Label, isLine: true})

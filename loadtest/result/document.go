@@ -15,22 +15,42 @@ func (rep *Report) Document() report.Document {
 	for i, j := range rep.Runs {
 		runs[i] = j.Run
 	}
-	var charts []report.Block
-	for _, c := range rep.comparisons {
-		charts = append(charts, c.plot())
-	}
+	const manyRuns, manyWorkloads = 20, 3
+	isLong, colours := len(runs) > manyRuns, coloursOf(rep.comparisons)
 	return report.Document{
-		Title: "Load test", Subtitle: subtitle(runs), Headline: rep.headline(), Warnings: warnings(runs),
+		Title: "Load test", Subtitle: subtitle(runs), Headline: rep.headline(), Warnings: warnings(runs), Contents: isLong,
 		Sections: []report.Section{
-			{Title: "Throughput against speed", Blocks: charts},
-			{Title: "Throughput", Blocks: filled(throughputTable(runs))},
-			{Title: "Latency", Blocks: filled(latencyTable(runs))},
-			{Title: "Per GPU", Blocks: perGPUBlocks(runs)},
-			{Title: "Objectives", Blocks: rep.objectiveBlocks()},
+			{Title: "Best runs " + rep.condition(), Blocks: rep.winnerBlocks()},
+			{Title: "Throughput against speed", Blocks: rep.frontCharts(colours)},
+			{Title: "Latency against load", Folded: len(rep.comparisons) > manyWorkloads, Blocks: rep.latencyCharts(colours)},
+			{Title: "Throughput", Folded: isLong, Blocks: filled(rep.withVerdicts(throughputTable(runs)))},
+			{Title: "Latency", Folded: isLong, Blocks: filled(latencyTable(runs))},
+			{Title: "Per GPU", Folded: isLong, Blocks: perGPUBlocks(runs)},
+			{Title: "Objectives", Folded: isLong, Blocks: rep.objectiveBlocks()},
 			{Title: "What to try", Blocks: rep.whatToTry()},
 			{Title: "Sources", Detail: true, Folded: true, Blocks: filled(sourceTable(runs))},
 		},
 	}
+}
+
+// withVerdicts adds to a table of all runs each one's verdict, and whether it is on a Pareto front.
+func (rep *Report) withVerdicts(t report.Table) report.Table {
+	t.Columns = append(t.Columns, report.Column{Title: "Verdict"})
+	for i, j := range rep.Runs {
+		t.Rows[i] = append(t.Rows[i], report.Verdict(j.verdict()))
+	}
+	if len(rep.comparisons) == 0 {
+		return t
+	}
+	t.Columns = append(t.Columns, report.Column{Title: "Pareto"})
+	for i, j := range rep.Runs {
+		var mark report.Text
+		if j.OnFront != nil && *j.OnFront {
+			mark.Text = "front"
+		}
+		t.Rows[i] = append(t.Rows[i], mark)
+	}
+	return t
 }
 
 // filled leaves out a table that has nothing but names.
@@ -39,28 +59,6 @@ func filled(t report.Table) []report.Block {
 		return nil
 	}
 	return []report.Block{t}
-}
-
-func (rep *Report) headline() report.Text {
-	if rep.Best != "" {
-		text := "The highest load that met the service objectives is " + rep.Best + "."
-		if rep.SearchCut {
-			text += " The search was cut short, so a higher one may too."
-		}
-		return report.Text{Text: text, Tone: report.Good}
-	}
-	verdicts := map[slo.Verdict]int{}
-	for _, j := range rep.Runs {
-		verdicts[j.ServiceVerdict(j.objectives)]++
-	}
-	headline := report.Text{Text: fmt.Sprintf("%d of %s met the service objectives.", verdicts[slo.Met], report.Plural(len(rep.Runs), "run")), Tone: report.Good}
-	if n := verdicts[slo.Undetermined]; n > 0 {
-		headline = report.Text{Text: fmt.Sprintf("%s %d could not be judged.", headline.Text, n), Tone: report.Unsure}
-	}
-	if verdicts[slo.Missed] > 0 {
-		headline.Tone = report.Bad
-	}
-	return headline
 }
 
 func subtitle(runs []*Run) string {
@@ -129,7 +127,7 @@ func (rep *Report) objectiveBlocks() (blocks []report.Block) {
 }
 
 func objectiveTable(runs []Judged) []report.Block {
-	t := report.Table{Columns: []report.Column{{Title: "Run"}}}
+	t := report.Table{Sortable: true, Columns: []report.Column{{Title: "Run"}}}
 	for _, j := range runs {
 		t.Rows = append(t.Rows, report.Cells(j.Name))
 	}

@@ -7,10 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"gpubooster/internal/catalog"
-	"gpubooster/internal/figure"
-	"gpubooster/internal/report"
 )
 
 // A comparison holds runs that did the same work, and so can share a chart.
@@ -83,50 +79,7 @@ func (r *Run) setup() string {
 	if s.IsDisaggregated() {
 		words = append(words, "disaggregated")
 	}
-	return cmp.Or(strings.Join(strings.Fields(strings.Join(words, " ")), " "), "Pareto front")
-}
-
-// crowded is the number of setups from which a chart has no colour left for the
-// runs that are off their front.
-const crowded = 8
-
-func (c *comparison) plot() report.Plot {
-	s := c.first.Scenario
-	p := report.Plot{
-		Title: strings.TrimSpace(shortModel(s.family()) + " " + s.Engine.Precision),
-		Note:  "A line joins the runs that no other of their setup beats on both axes.",
-		X:     report.Axis{Title: "Tokens a second for each user", Unit: catalog.Count},
-		Y:     report.Axis{Title: "Total tokens a second per GPU", Unit: catalog.Count},
-	}
-	if lengths := s.lengths(); lengths != "" {
-		p.Title = strings.TrimPrefix(p.Title+", "+lengths, ", ")
-	}
-	if cmp.Or(s.Workload, Synthetic) != Synthetic {
-		p.Title += ", " + s.Workload
-	}
-	if p.Title = cmp.Or(p.Title, "Pareto front"); c.first.PerGPU.Total == nil {
-		p.Y.Title = "Total tokens a second"
-	}
-	beaten := report.Series{Name: "Off the front", Style: report.Dots}
-	for _, name := range c.setups.keys {
-		front := report.Series{Name: name, Style: report.Curve}
-		for _, at := range c.setups.members[name] {
-			dot := report.Point{X: at.perUser, Y: new(figure.Exactly(at.throughput))}
-			if len(c.setups.keys) <= 2 {
-				dot.Label = at.run.Scenario.load()
-			}
-			if at.onFront {
-				front.Points = append(front.Points, dot)
-			} else {
-				beaten.Points = append(beaten.Points, dot)
-			}
-		}
-		p.Series = append(p.Series, front)
-	}
-	if len(beaten.Points) > 0 && len(p.Series) < crowded {
-		p.Series = append(p.Series, beaten)
-	}
-	return p
+	return cmp.Or(strings.Join(strings.Fields(strings.Join(words, " ")), " "), "Runs")
 }
 
 // shortModel shortens the path of a model's folder, or of its snapshot in a

@@ -20,7 +20,12 @@ type Report struct {
 	Best      string `json:"highest_passing_run,omitempty"`
 	SearchCut bool   `json:"search_cut_short,omitempty"`
 
+	// LeastPerUser, unless 0, is the speed for each user at which the best run is sought, in place of the objectives.
+	LeastPerUser float64 `json:"-"`
+
 	comparisons []*comparison
+	// index has the place of each run in Runs.
+	index map[*Run]int
 }
 
 // Judged is a run with what follows from it.
@@ -49,7 +54,7 @@ type Outcome struct {
 
 // NewReport judges each of one or more runs by the objectives of its model.
 func NewReport(runs []*Run, objectivesOf func(model string) []slo.Objective) *Report {
-	rep := &Report{Schema: Schema}
+	rep := &Report{Schema: Schema, index: map[*Run]int{}}
 	var fronts map[*Run]*bool
 	rep.comparisons, fronts = compare(runs)
 	for _, r := range runs {
@@ -57,7 +62,7 @@ func NewReport(runs []*Run, objectivesOf func(model string) []slo.Objective) *Re
 		for _, o := range j.objectives {
 			j.Outcomes = append(j.Outcomes, j.outcome(o))
 		}
-		rep.Runs = append(rep.Runs, j)
+		rep.index[r], rep.Runs = len(rep.Runs), append(rep.Runs, j)
 	}
 	return rep
 }

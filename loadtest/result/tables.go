@@ -40,12 +40,19 @@ func number(title string, of func(*Run) *float64) column {
 // table has a row for each run, and the columns that any of them fills.
 func table(runs []*Run, columns ...column) report.Table {
 	columns = slices.DeleteFunc(columns, func(c column) bool { return !slices.ContainsFunc(runs, func(r *Run) bool { return c.cell(r) != "" }) })
-	t := report.Table{Columns: []report.Column{{Title: "Run"}}}
+	t := report.Table{Sortable: true, Columns: []report.Column{{Title: "Run"}}}
+	hasSeveralModels := slices.ContainsFunc(runs, func(r *Run) bool { return r.Scenario.family() != runs[0].Scenario.family() })
+	if hasSeveralModels && len(columns) > 0 {
+		t.Columns = append(t.Columns, report.Column{Title: "Model"})
+	}
 	for _, c := range columns {
 		t.Columns = append(t.Columns, report.Column{Title: c.title, Numeric: true})
 	}
 	for _, r := range runs {
 		row := report.Cells(r.Name)
+		if hasSeveralModels && len(columns) > 0 {
+			row = append(row, report.Text{Text: shortModel(r.Scenario.family())})
+		}
 		for _, c := range columns {
 			row = append(row, report.Text{Text: c.cell(r)})
 		}
