@@ -31,9 +31,10 @@ func (r *Result) comparison() (sections []report.Section) {
 		return nil
 	}
 	d := r.AtEqualLoad.Document()
-	blocks := []report.Block{report.Notes{"A is the starting point, and B has the tuned settings.", d.Headline.Text}}
+	var detail report.Detail
 	for _, s := range d.Sections {
-		blocks = append(blocks, s.Blocks...)
+		detail = append(detail, s.Blocks...)
 	}
+	blocks := []report.Block{report.Notes{"A is the starting point, and B has the tuned settings. " + d.Headline.Text}, detail}
 	return []report.Section{{Title: "Both at " + perSecond(r.Baseline.Rate), Blocks: blocks}}
 }

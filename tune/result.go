@@ -67,7 +67,7 @@ func (r *Result) Document() report.Document {
 	if r.Best != r.Baseline {
 		d.Sections = append(d.Sections, report.Section{Title: "Settings", Blocks: []report.Block{r.settings(), report.Notes(r.Best.Reasons)}})
 	}
-	d.Sections = append(append(d.Sections, r.comparison()...), report.Section{Title: "Trials", Blocks: []report.Block{r.table(), r.chart()}})
+	d.Sections = append(append(d.Sections, report.Section{Title: "Trials", Blocks: []report.Block{r.table(), r.chart()}}), r.comparison()...)
 	return d
 }
 
@@ -100,7 +100,7 @@ func (r *Result) settings() report.Facts {
 	}
 	facts := report.Facts{
 		{Label: "Command", Value: shellescape.QuoteCommand(r.Best.Args)},
-		{Label: "booster.yaml", Value: "engine: {args: [" + strings.Join(entries, ", ") + "]}"},
+		{Label: "Add to booster.yaml", Value: "engine: {args: [" + strings.Join(entries, ", ") + "]}"},
 	}
 	if r.Gain == nil {
 		return facts

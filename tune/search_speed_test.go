@@ -3,19 +3,45 @@
 package tune
 
 import (
+	"math"
 	"testing"
 
 	"gpubooster/internal/engine"
+	"gpubooster/internal/perfmodel"
 )
 
+// standInSeconds is the step of the stand-in worker in internal/peertest/vllm, on one GPU and without its noise.
+// Its padding and its knee are outside the family of costs that the search fits.
+func standInSeconds(w perfmodel.Work) float64 {
+	const parameters, layers, hidden, bytesPerSecond, flops, knee = 6.98e9, 32, 4096, 2.3e12, 5.2e14, 2.6
+	tokens, launching := float64(w.Prefill+w.Decoding), 2.2e-4
+	switch {
+	case tokens > 512:
+	case tokens > 256:
+		tokens, launching = 16*math.Ceil(tokens/16), 2.5e-5
+	default:
+		tokens, launching = 8*math.Ceil(tokens/8), 2.5e-5
+	}
+	linear := math.Pow(math.Pow(2*parameters/bytesPerSecond, knee)+math.Pow(2*parameters*tokens/flops, knee), 1/knee)
+	attention := float64(w.Context)*standInKVBytes/bytesPerSecond + 4*layers*hidden*float64(w.Attended)/(0.6*flops)
+	return linear + attention + layers*launching + 1.2e-5*float64(w.Decoding) + float64(w.Loaded)*standInKVBytes/2.4e10
+}
+
+const standInKVBytes = 128 << 10
+
 func workloads() map[string]VirtualBench {
-	shared := benchOf(6000, 100, within(1, 0.05))
-	shared.Traffic.Reuse, shared.Traffic.WorkingSet = 0.9, 60*5400
-	tight := benchOf(3000, 1000, within(2, 0.06))
-	tight.Server.KVBlocks = 3000
+	standIn := func(prompt, output, ttft, itl float64) VirtualBench {
+		b := benchOf(prompt, output, within(ttft, itl))
+		b.Costs, b.Server.KVBlocks, b.Hardware.KVBytesPerToken = perfmodel.Costs{Formula: standInSeconds, Frontend: 0.005}, 29_000, standInKVBytes
+		return b
+	}
+	shared := standIn(6000, 100, 0.5, 0.05)
+	shared.Traffic.Reuse, shared.Traffic.WorkingSet = 0.9, 120*5400
+	tight := standIn(3000, 1000, 2, 0.05)
+	tight.Server.KVBlocks, tight.Server.MemoryShare = 3500, 0.3
 	return map[string]VirtualBench{
-		"chat": benchOf(800, 250, within(0.5, 0.05)), "long documents": benchOf(12000, 200, within(8, 0.08)),
-		"shared prefixes": shared, "long replies": benchOf(200, 1500, within(0.3, 0.04)), "KV-bound": tight,
+		"chat": standIn(800, 250, 0.2, 0.025), "long documents": standIn(12000, 200, 3, 0.05),
+		"shared prefixes": shared, "long replies": standIn(200, 1500, 0.2, 0.025), "KV-bound": tight,
 	}
 }
 
@@ -45,15 +71,19 @@ func widest(t *testing.T, b VirtualBench) (best float64, changes []engine.Change
 
 func TestSpeedOfTheSearchInStarts(t *testing.T) {
 	for name, b := range workloads() {
-		r := tuned(t, b, optionsOf(b))
-		best, changes := widest(t, b)
-		found, start := trueRate(t, b, r.Best.Changes), trueRate(t, b, nil)
-		t.Logf("%s: %d starts reach %.1f%% of the best, %+.0f%% over the defaults; %.0f%% of the true rate is claimed\n\t%s\n\t%s",
-			name, len(r.Trials), 100*found/best, 100*(found/start-1), 100*r.Best.Rate/found, describe(r.Best.Changes), describe(changes))
-		t.Logf("\tthe grid has %d points, and TPE takes a median of %d starts to 95%%", len(gridOf(b)), medianStartsOfTPE(t, b, 0.95*best))
-		if found < 0.95*best || r.Best.Rate > found {
-			t.Fail()
-		}
+		t.Run(name, func(t *testing.T) {
+			r := tuned(t, b, optionsOf(b))
+			best, changes := widest(t, b)
+			found, start := trueRate(t, b, r.Best.Changes), trueRate(t, b, nil)
+			t.Logf("%d starts reach %.1f%% of the best, %+.0f%% over the defaults; %.0f%% of the true rate is claimed\n\t%s\n\t%s",
+				len(r.Trials), 100*found/best, 100*(found/start-1), 100*r.Best.Rate/found, describe(r.Best.Changes), describe(changes))
+			t.Run("TPE", func(t *testing.T) {
+				t.Logf("the grid has %d points, and TPE takes a median of %d starts to 95%%", len(gridOf(b)), medianStartsOfTPE(t, b, 0.95*best))
+			})
+			if found < 0.95*best || r.Best.Rate > found {
+				t.Fail()
+			}
+		})
 	}
 }
 

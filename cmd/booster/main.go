@@ -25,7 +25,10 @@ const description = `Run the GPU Booster stack beside a model server, or try it 
   booster up --model Qwen/Qwen3-8B --benchmark
   booster tune --model Qwen/Qwen3-32B --trace traffic.jsonl
 
-Exit status: 0 done or stopped, 2 the job could not be done.`
+The other commands are booster-analyze for reports, forecasts, alert rules and dashboards,
+booster-loadtest for load tests, booster-launch for starting vLLM, and booster-exporter for GPU metrics.
+
+Exit status: 0 done or stopped, 1 no settings met the objectives, 2 the job could not be done.`
 
 func main() { os.Exit(run()) }
 

@@ -35,6 +35,8 @@ type Costs struct {
 	Drafting float64
 	// Frontend is a request's time outside the engine. It holds up no other request.
 	Frontend float64
+	// Formula, unless nil, adds the seconds of a step that follows another law than these terms. No fit has one.
+	Formula func(Work) float64
 }
 
 // StepTime rounds to the microsecond, and is at least that.
@@ -48,6 +50,9 @@ func (c *Costs) StepTime(w Work) time.Duration {
 	}
 	if w.Drafted > 0 {
 		seconds += c.Drafting
+	}
+	if c.Formula != nil {
+		seconds += c.Formula(w)
 	}
 	return max(time.Duration(seconds*1e6+0.5), 1) * time.Microsecond
 }

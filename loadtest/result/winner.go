@@ -97,7 +97,7 @@ func (rep *Report) headline() report.Text {
 		return report.Text{Text: text, Tone: report.Good}
 	}
 	switch answer, count := rep.answer(), rep.verdictCount(); {
-	case answer != "" && rep.LeastPerUser > 0:
+	case answer != "" && (rep.LeastPerUser > 0 || len(rep.comparisons) > 1):
 		return report.Text{Text: answer, Tone: report.Good}
 	case answer != "":
 		return report.Text{Text: answer + " " + count.Text, Tone: report.Good}
