@@ -203,6 +203,7 @@ func TestDiagnosisCuresSeveralFaultsInThreeRounds(t *testing.T) {
 			t.Load = sim.ConstantLoad(rate)
 			t.limit(ttft95, slo.AtMost, 0.5)
 		})
+		var ttft, itl float64
 		for round := range 3 {
 			for _, f := range tr.diagnosis(t).Findings {
 				if f.Change != nil {
@@ -210,8 +211,10 @@ func TestDiagnosisCuresSeveralFaultsInThreeRounds(t *testing.T) {
 					tr.apply(t, *f.Change)
 				}
 			}
+			ttft, itl = tr.badness(t, ttft95), tr.badness(t, itl95)
+			t.Logf("then TTFT p95 is %.3f s and ITL p95 %.4f s", ttft, itl)
 		}
-		if ttft, itl := tr.badness(t, ttft95), tr.badness(t, itl95); ttft > 0.5 || itl > 0.05 || len(tr.Replicas) > 1 {
+		if ttft > 0.5 || itl > 0.05 || len(tr.Replicas) > 1 {
 			t.Errorf("at %v requests/s, %d replicas have a TTFT p95 of %v s and an ITL p95 of %v s", rate, len(tr.Replicas), ttft, itl)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"gpubooster/analyzer/measure"
 	"gpubooster/internal/catalog"
@@ -40,6 +41,7 @@ func (s *scene) calm() *stretch {
 		isPressed := kvOf(step) >= fullKV || hasQueue(step) && lacksBlocks(step)
 		if !isPressed && step.Counters[catalog.PromptTokens] > 0 {
 			st.Add(*step)
+			st.steps = append(st.steps, i)
 		}
 	}
 	// Short prompts have few of the tokens beside a surge of long ones, so their number counts too.
@@ -49,6 +51,20 @@ func (s *scene) calm() *stretch {
 		}
 	}
 	return nil
+}
+
+// isOtherTraffic reports whether prompts were far longer under pressure than in the median calm step. A mean would
+// count the surge itself, for as long as it took to fill the cache.
+func (s *scene) isOtherTraffic(held, calm *stretch) bool {
+	var lengths []float64
+	for _, i := range calm.steps {
+		step := stretch{Tally: s.Whole.Group.Steps[i]}
+		if length := step.promptLength(); length > 0 {
+			lengths = append(lengths, length)
+		}
+	}
+	slices.Sort(lengths)
+	return len(lengths) > 0 && held.promptLength() > 3*lengths[(len(lengths)-1)/2]
 }
 
 // hitRate returns the prompt tokens that an engine found in a cache each second.
@@ -64,7 +80,7 @@ func kvEvictsPrefixes(s *scene) *lead {
 		return nil
 	}
 	hasCollapsed := held.hits() < calm.hits()/2 && held.hitRate() < calm.hitRate()/2
-	if isOtherTraffic := held.promptLength() > 3*calm.promptLength(); !hasCollapsed || isOtherTraffic {
+	if !hasCollapsed || s.isOtherTraffic(held, calm) {
 		return nil
 	}
 	evidence := fmt.Sprintf(" Cache hits fell from about %s while it had room to %s.", percent(calm.hits()), percent(held.hits()))
@@ -80,7 +96,7 @@ func kvMayEvictPrefixes(s *scene) *lead {
 	}
 	// A calm time with no hits at all may hold only the first turns of conversations.
 	const noHits = 0.05
-	if calm := s.calm(); calm != nil && (calm.hits() >= noHits || held.promptLength() > 3*calm.promptLength()) {
+	if calm := s.calm(); calm != nil && (calm.hits() >= noHits || s.isOtherTraffic(held, calm)) {
 		return nil
 	}
 	evidence := " A full cache keeps no prefix, so the data cannot show whether prompts return."

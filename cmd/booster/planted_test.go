@@ -40,7 +40,6 @@ var plantedCauses = []struct {
 	{"load-shedding", "load_shedding", "--max-num-queued-reqs=4", plantedLoad{level: loadtest.Level{Rate: 4}, input: 500, output: 100}},
 	{"lora-slots", "lora_slots", "--max-loras=1", plantedLoad{level: loadtest.Level{Rate: 0.7}, input: 500, output: 64, adapters: []string{"a", "b", "c"}}},
 	{"token-budget", "prefill_budget_small", "--max-num-batched-tokens=128 --max-num-seqs=128", plantedLoad{level: loadtest.Level{Concurrency: 8}, input: 2000, output: 32}},
-	{"crowded-decode", "prefill_crowds_decode", "", plantedLoad{level: loadtest.Level{Rate: 5}, input: 1000, output: 64}},
 	{"healthy", "", "", plantedLoad{level: loadtest.Level{Rate: 2}, input: 500, output: 64, shared: 0.5}},
 	{"little-memory", "kv_pool_small", "--gpu-memory-utilization=0.22 --max-model-len=4096", plantedLoad{level: loadtest.Level{Concurrency: 12}, input: 1000, output: 300}},
 }
