@@ -33,9 +33,13 @@ func TestACacheWithNoRoomForTheNextPromptIsNotCalm(t *testing.T) {
 	}
 	expectFirst(t, faultsOf(t, slices.Concat(full(4, 0.99).times(6), full(3, 0.8).times(4))), "kv_evicts_prefixes")
 
-	// Hits that are no better while there is room do not suffer from the full cache.
-	calm := holding(1, 0, 0.25).serving(40, 9000, 50).count(catalog.CachedTokens, 0.3*40*9000).starting(40, 0, 0.09)
-	expectFirst(t, faultsOf(t, slices.Concat(full(4, 0.99).times(6), calm.times(4))), "kv_tokens_costly")
+	calm := func(hits float64) []*minute {
+		return holding(1, 0, 0.25).serving(30, 9000, 50).count(catalog.CachedTokens, hits*30*9000).starting(30, 0, 0.09).times(4)
+	}
+	// A cache that is too small for the prefixes has few hits while it is calm too.
+	expectFirst(t, faultsOf(t, slices.Concat(full(4, 0.99).times(6), calm(0.3))), "kv_evicts_prefixes")
+	// As many tokens hit as before, so the prompts that were added are new ones.
+	expectFirst(t, faultsOf(t, slices.Concat(full(4, 0.99).times(6), calm(0.9))), "kv_tokens_costly")
 }
 
 func TestSheddingRanksBeforeLatencyWithNoCause(t *testing.T) {

@@ -94,9 +94,8 @@ func kvMayEvictPrefixes(s *scene) *lead {
 	if held == nil || !s.couldUseATier() || held.hits() >= lowHits {
 		return nil
 	}
-	// A calm time with no hits at all may hold only the first turns of conversations.
-	const noHits = 0.05
-	if calm := s.calm(); calm != nil && (calm.hits() >= noHits || s.isOtherTraffic(held, calm)) {
+	// Few hits in a calm time prove nothing. It may hold only first turns, and a small cache evicts then too.
+	if calm := s.calm(); calm != nil && (calm.hits() >= lowHits || s.isOtherTraffic(held, calm)) {
 		return nil
 	}
 	evidence := " A full cache keeps no prefix, so the data cannot show whether prompts return."
