@@ -158,7 +158,10 @@ func (m *meter) confirm(ctx context.Context) error {
 	const attempts = 4
 	t, rate := m.trial, m.trial.Met
 	for attempt := range uint64(attempts) {
-		rate *= margin
+		// An asked rate that was met is tried as it is, since a little less could take a replica more.
+		if rate *= margin; attempt == 0 && m.Rate > 0 {
+			rate = max(rate, m.Rate/math.Ceil(m.Rate/t.Met))
+		}
 		met, err := m.meets(ctx, rate, searchSeed+1+attempt)
 		if err != nil {
 			return err

@@ -48,7 +48,7 @@ func (s *search) result() *Result {
 		r.Gain = new(figure.Between(gain(after.Met, before.Missed), gain(after.Met, before.Met), gain(cmp.Or(after.Missed, math.Inf(1)), before.Met)))
 	}
 	if s.Rate > 0 && r.Best.Rate > 0 {
-		r.Replicas = int(math.Ceil(s.Rate / r.Best.Rate))
+		r.Replicas = int(math.Ceil(s.Rate/r.Best.Rate - 1e-9)) // A rate that was divided by a count gives that count again.
 	}
 	return r
 }
