@@ -44,6 +44,8 @@ func (m *meter) put(ctx context.Context, load Load) (Measurement, error) {
 	m.trial.Runs, m.trial.Observations = append(m.trial.Runs, got.Path), append(m.trial.Observations, got.Observation)
 	if load.Rate > 0 {
 		m.Logger.Info("Measured", "trial", m.trial.Name, "rate", math.Round(load.Rate*100)/100, "met", got.Met, "time_left", timeLeft(ctx))
+	} else {
+		m.Logger.Info("Measured", "trial", m.trial.Name, "streams", load.Streams, "time_left", timeLeft(ctx))
 	}
 	if got.Met || m.seconds == 0 {
 		m.seconds = got.Seen[requestTime]
