@@ -22,6 +22,8 @@ type Analyzer struct {
 	client  *promapi.Client
 	config  *config.Config
 	request measure.Request
+	// memory has the finished steps of the queries so far.
+	memory *promapi.Memory
 	// isIncident is that of a Query.
 	isIncident bool
 }
@@ -32,7 +34,7 @@ func New(cfg *config.Config) (*Analyzer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Analyzer{client: client, config: cfg, request: measure.Request{Scope: scope, ScalingToZero: cfg.ScalingToZero()}}, nil
+	return &Analyzer{client: client, config: cfg, memory: new(promapi.Memory), request: measure.Request{Scope: scope, ScalingToZero: cfg.ScalingToZero()}}, nil
 }
 
 // Analyze measures, judges and explains a span of history.

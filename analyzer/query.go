@@ -33,7 +33,7 @@ type Query struct {
 
 func (a *Analyzer) narrowed(q Query) *Analyzer {
 	narrow, cfg := *a, *a.config
-	narrow.config, narrow.isIncident = &cfg, q.IsIncident
+	narrow.config, narrow.isIncident, narrow.request.Memory = &cfg, q.IsIncident, a.memory
 	narrow.request.Engines, narrow.request.Only = a.request.Engines.And(q.Selector), q.Only
 	if len(q.Selector)+len(q.Only) > 0 {
 		cfg.Prometheus.Selector.Text = narrow.request.Engines.And(q.Only).String()
@@ -41,7 +41,7 @@ func (a *Analyzer) narrowed(q Query) *Analyzer {
 	return &narrow
 }
 
-// Report analyzes what a query asks about.
+// Report analyzes what a query asks about. Of a long span it reads only the steps that no earlier query has.
 func (a *Analyzer) Report(ctx context.Context, q Query) (*Result, error) {
 	a = a.narrowed(q)
 	r, err := a.Analyze(ctx, q.Span)

@@ -15,19 +15,25 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/prometheus/common/model"
+
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/view"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
 	"gpubooster/internal/query"
+	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
+	"gpubooster/internal/timespan"
 )
 
 // timedRuns is the number of runs, after one that warms up, of which the best counts.
@@ -163,6 +169,40 @@ func TestSpeedRecordedMonthAgainstBaseline(t *testing.T) {
 	}
 	t.Logf("errors: %v", checkFleet(t, server, f.End, 30, f.Month))
 	t.Logf("ratio %.2f (limit 0.2)", raceBaseline(t, f, server))
+}
+
+func TestSpeedMonthAnHourLaterAgainstBaseline(t *testing.T) {
+	f := fleetMonth.load(t)
+	server := peertest.Prometheus3(t, f.blocks)
+	address, err := url.Parse(server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := newAnalyzer(t, server)
+	var ours, baseline []time.Duration
+	var last *analyzer.Result
+	var span timespan.Span
+	for hoursLeft := timedRuns + 1; hoursLeft >= 0; hoursLeft-- {
+		end := f.End.Add(-time.Duration(hoursLeft) * time.Hour)
+		span = timespan.Span{From: model.TimeFromUnix(end.AddDate(0, 0, -30).Unix()), To: model.TimeFromUnix(end.Unix())}
+		start := time.Now()
+		if last, err = a.Report(t.Context(), analyzer.Query{Span: span}); err != nil {
+			t.Fatal(err)
+		}
+		if err := report.WriteHTML(io.Discard, view.Report{Result: last}.Document()); err != nil {
+			t.Fatal(err)
+		}
+		ours = append(ours, time.Since(start).Round(time.Millisecond))
+		start = time.Now()
+		output(t, peertest.Program(t, "yardstick/baseline"), "-port", address.Port(), "-range", "30d", "-end", end.Format(time.RFC3339))
+		baseline = append(baseline, time.Since(start).Round(time.Millisecond))
+	}
+	checkAccuracy(t, last, f.Month)
+	if fresh, err := a.Analyze(t.Context(), span); err != nil || !reflect.DeepEqual(fresh.Scope, last.Scope) {
+		t.Errorf("a fresh reading differs: %v", err)
+	}
+	t.Logf("first view %v, then each hour %v; baseline %v", ours[0], ours[1:], baseline)
+	t.Logf("ratio %.2f (limit 0.1)", slices.Min(ours[1:]).Seconds()/slices.Min(baseline).Seconds())
 }
 
 // raceBaseline returns the time of a month's report over that of the baseline.

@@ -38,6 +38,8 @@ type Request struct {
 	Watch []slo.Objective
 	// Only, unless nil, chooses deployments by their model and identity labels.
 	Only promql.Selector
+	// Memory, unless nil, keeps the finished steps of a long span for the next request.
+	Memory *promapi.Memory
 	// CloseUp asks for steps of about a minute.
 	CloseUp bool
 }
@@ -77,6 +79,9 @@ func Measure(ctx context.Context, client *promapi.Client, req Request) (*Measure
 	})
 	targets, err := r.discover(ctx)
 	if err != nil {
+		return nil, err
+	}
+	if err := r.remember(ctx, targets); err != nil {
 		return nil, err
 	}
 	if err := inParallel(ctx, batches(targets), r.trace); err != nil {

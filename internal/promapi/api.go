@@ -37,6 +37,9 @@ func (c *Client) Instant(ctx context.Context, expr string, at model.Time) ([]Ser
 
 // Samples returns the stored samples in a span. Some servers include its start.
 func (c *Client) Samples(ctx context.Context, s promql.Selector, span timespan.Span) ([]Series, error) {
+	if c.shelf != nil && span.Clip(c.finished) == span {
+		return c.keptSamples(ctx, samplesKey{s.Over(span.Duration()), span})
+	}
 	return c.Instant(ctx, s.Over(span.Duration()), span.To)
 }
 
@@ -46,6 +49,13 @@ const maxPoints = 10_000
 // Range evaluates expr at from and at every step after it up to to. A long
 // range takes several requests, and a label set may then come more than once.
 func (c *Client) Range(ctx context.Context, expr string, from, to model.Time, step time.Duration) ([]Series, error) {
+	if c.shelf != nil {
+		return c.keptRange(ctx, expr, from, to, step)
+	}
+	return c.fetchRange(ctx, expr, from, to, step)
+}
+
+func (c *Client) fetchRange(ctx context.Context, expr string, from, to model.Time, step time.Duration) ([]Series, error) {
 	var all []Series
 	for ; !from.After(to); from = from.Add(maxPoints * step) {
 		part, err := c.evaluate(ctx, "query_range", url.Values{

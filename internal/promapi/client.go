@@ -18,6 +18,8 @@ import (
 	promconfig "github.com/prometheus/common/config"
 	"github.com/prometheus/common/version"
 	"github.com/tidwall/gjson"
+
+	"gpubooster/internal/timespan"
 )
 
 const (
@@ -36,6 +38,9 @@ type Client struct {
 	http   *http.Client
 	slots  chan struct{}
 	notes  *notes
+	// shelf, unless nil, keeps the answers within finished.
+	shelf    *shelf
+	finished timespan.Span
 }
 
 // NewClient returns a client for the server at address, which may have a path
