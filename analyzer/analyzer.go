@@ -12,6 +12,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/promapi"
+	"gpubooster/internal/promql"
 	"gpubooster/internal/report"
 	"gpubooster/internal/timespan"
 )
@@ -63,9 +64,7 @@ func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, er
 		return nil, err
 	}
 	r.explain(m, episodes, a.config)
-	if a.isIncident {
-		a.sizeAdviceOnDay(ctx, r, span, episodes)
-	}
+	r.sizeAdvice(a.historyToFit(ctx, r, m), episodes, a.config)
 	return r, nil
 }
 
@@ -73,6 +72,7 @@ func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, er
 func (a *Analyzer) closeUp(ctx context.Context, e *episode) error {
 	request := a.request
 	request.Span, request.CloseUp = e.span.Widen(closeUpMargin).Clip(e.whole.Span), true
+	request.Only = promql.Selector{}.Equal(e.whole.Group.Series())
 	m, err := measure.Measure(ctx, a.client, request)
 	switch {
 	case measure.IsEmpty(err):

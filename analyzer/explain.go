@@ -39,7 +39,6 @@ func (r *Result) explain(m *measure.Measurement, episodes []*episode, cfg *confi
 	slices.SortStableFunc(r.Incidents, func(a, b Incident) int { return a.Start.Compare(b.Start) })
 	findings = append(findings, changeFindings(m, r.Changes, cfg)...)
 	r.Findings = append(r.Findings, diagnose.Rank(findings)...)
-	r.sizeAdvice(m, episodes, cfg)
 	for i, in := range r.Incidents {
 		// Ranking drops a finding whose opposite did more harm.
 		r.Incidents[i].Findings = slices.DeleteFunc(in.Findings, func(id string) bool {

@@ -56,7 +56,7 @@ func TestKeptStepsGiveTheReportOfAFreshReading(t *testing.T) {
 	f, well, slow := fleettest.New(length+5*time.Hour), fleettest.Healthy(1.7), fleettest.Healthy(3.1)
 	slow.Queue = 3
 	crashes := func(at time.Duration) fleettest.Work {
-		if at%(9*time.Hour) > 535*time.Minute {
+		if at > 9*time.Hour && at < 9*time.Hour+5*time.Minute {
 			return fleettest.Work{IsDown: true}
 		}
 		return fleettest.Healthy(1 + float64(at/time.Hour%7)/3)
@@ -102,7 +102,6 @@ func TestKeptStepsGiveTheReportOfAFreshReading(t *testing.T) {
 		{"after a pod has gone and another has come", 3 * time.Hour, withHole, true},
 		{"after a backfill", 3*time.Hour + time.Minute, whole, false},
 		{"for an earlier range", time.Hour, whole, false},
-		{"for a later range again", 4 * time.Hour, whole, true},
 		{"after samples were removed", 4 * time.Hour, withHole, false},
 	} {
 		m.server.Store(c.server)

@@ -26,8 +26,8 @@ type Query struct {
 	Only promql.Selector
 	// Earlier, unless 0, asks for a comparison with the same span that much earlier.
 	Earlier time.Duration
-	// IsIncident says that the span holds little else than an incident. If that is too little to
-	// forecast a fix from, the day up to its end is read as well.
+	// IsIncident says that the span holds little else than an incident. To forecast
+	// its fix, the day up to its end is read as well.
 	IsIncident bool
 }
 
@@ -67,17 +67,19 @@ func (a *Analyzer) FirstScrape(ctx context.Context, span timespan.Span) (model.T
 	return measure.FirstScrape(ctx, a.client.Fresh(), request)
 }
 
-// sizeAdviceOnDay gives an incident's advice a forecast from the day before its end, if it has none yet.
-func (a *Analyzer) sizeAdviceOnDay(ctx context.Context, r *Result, span timespan.Span, episodes []*episode) {
+// historyToFit returns the measurement from which r's advice is forecast. An incident's
+// own hour has too few ordinary loads, so for one that is the day up to its end.
+func (a *Analyzer) historyToFit(ctx context.Context, r *Result, m *measure.Measurement) *measure.Measurement {
 	const day = 24 * time.Hour
-	isSized := slices.ContainsFunc(r.Findings, func(f diagnose.Finding) bool { return len(f.Forecasts) > 0 })
-	if isSized || span.Duration() >= day || !slices.ContainsFunc(r.Findings, CanBeSized) {
-		return
+	span := m.Grid.Whole()
+	if !a.isIncident || span.Duration() >= day || !slices.ContainsFunc(r.Findings, CanBeSized) {
+		return m
 	}
-	// If the day cannot be read, the advice stands without a number.
-	if m, err := a.Measure(ctx, timespan.Span{From: span.To.Add(-day), To: span.To}); err == nil && !m.Partial {
-		r.sizeAdvice(m, episodes, a.config)
+	longer, err := a.Measure(ctx, timespan.Span{From: span.To.Add(-day), To: span.To})
+	if err != nil || longer.Partial {
+		return m // Its forecast has a wider range, or there is none.
 	}
+	return longer
 }
 
 // Of returns the part of r that is about one of its deployments.

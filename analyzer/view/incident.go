@@ -52,7 +52,7 @@ func (r Report) incidentHeadline(in analyzer.Incident) report.Text {
 		text = causes[0]
 	}
 	in.Ongoing = false // The figures below say that.
-	return report.Text{Text: text + ": " + what(in) + ".", Tone: report.Bad}
+	return report.Text{Text: text + " (" + what(in) + ").", Tone: report.Bad}
 }
 
 func (r Report) incidentStats(in analyzer.Incident) report.Stats {

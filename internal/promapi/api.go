@@ -73,6 +73,13 @@ func (c *Client) fetchRange(ctx context.Context, expr string, from, to model.Tim
 // LabelSets lists the series that s selects in a span. Servers answer from
 // their index and may add series that lived only near it.
 func (c *Client) LabelSets(ctx context.Context, s promql.Selector, span timespan.Span) ([]model.LabelSet, error) {
+	if c.shelf != nil && c.shelf.middle.Duration() > 0 && c.shelf.middle.Clip(span) == c.shelf.middle {
+		return c.keptLabelSets(ctx, s, span)
+	}
+	return c.fetchLabelSets(ctx, s, span)
+}
+
+func (c *Client) fetchLabelSets(ctx context.Context, s promql.Selector, span timespan.Span) ([]model.LabelSet, error) {
 	data, err := c.call(ctx, "series", url.Values{"match[]": {s.String()}, "start": {span.From.String()}, "end": {span.To.String()}})
 	var sets []model.LabelSet
 	data.ForEach(func(_, set gjson.Result) bool {

@@ -22,6 +22,15 @@ type keptSeries struct {
 	order labels.Labels
 }
 
+func orderOf(set model.LabelSet) labels.Labels {
+	builder := labels.NewScratchBuilder(len(set))
+	for name, value := range set {
+		builder.Add(string(name), string(value))
+	}
+	builder.Sort()
+	return builder.Labels()
+}
+
 func (k keptRange) size() (points int) {
 	for _, s := range k.series {
 		points += sizeOf(s.Series)
@@ -33,12 +42,7 @@ func (k keptRange) size() (points int) {
 func (k keptRange) extended(later []Series, to model.Time) keptRange {
 	k.to, k.series = to, slices.Clone(k.series)
 	for _, s := range later {
-		builder := labels.NewScratchBuilder(len(s.Labels))
-		for name, value := range s.Labels {
-			builder.Add(string(name), string(value))
-		}
-		builder.Sort()
-		order := builder.Labels()
+		order := orderOf(s.Labels)
 		i, isKnown := slices.BinarySearchFunc(k.series, order, func(s keptSeries, l labels.Labels) int { return labels.Compare(s.order, l) })
 		if isKnown {
 			k.series[i].Points, k.series[i].Native = slices.Concat(k.series[i].Points, s.Points), slices.Concat(k.series[i].Native, s.Native)

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 
+	"gpubooster/internal/promql"
 	"gpubooster/internal/timespan"
 )
 
@@ -33,6 +35,8 @@ type Memory struct {
 type shelf struct {
 	checksum rangeKey
 	made     time.Time
+	// middle is the finished time that a range which moves with the clock holds for all of the shelf's life.
+	middle timespan.Span
 	// span is the time for which sums has the checksum's values. Memory.mu guards both.
 	span timespan.Span
 	sums []Point
@@ -40,7 +44,9 @@ type shelf struct {
 	mu      sync.Mutex
 	ranges  map[rangeKey]keptRange
 	samples map[samplesKey][]Series
-	points  int
+	// labelSets has those of middle, by selector.
+	labelSets map[string][]model.LabelSet
+	points    int
 }
 
 // A rangeKey names the evaluations of an expression at every step, offset from the multiples of the step.
@@ -83,7 +89,10 @@ func (c *Client) Remembering(ctx context.Context, m *Memory, checksum string, g 
 func (m *Memory) shelfFor(checksum rangeKey, span timespan.Span, sums []Point) *shelf {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := &shelf{checksum: checksum, made: time.Now(), ranges: map[rangeKey]keptRange{}, samples: map[samplesKey][]Series{}}
+	s := &shelf{
+		checksum: checksum, made: time.Now(), middle: timespan.Span{From: span.From.Add(2*checksum.step + shelfLife), To: span.To},
+		ranges: map[rangeKey]keptRange{}, samples: map[samplesKey][]Series{}, labelSets: map[string][]model.LabelSet{},
+	}
 	if i := slices.IndexFunc(m.shelves, func(s *shelf) bool { return s.checksum == checksum }); i >= 0 {
 		old := m.shelves[i]
 		if span.To < old.span.To {
@@ -161,6 +170,48 @@ func (c *Client) keptSamples(ctx context.Context, key samplesKey) ([]Series, err
 		copies[i] = s.clone()
 	}
 	return copies, nil
+}
+
+// keptLabelSets is LabelSets for a span that holds the shelf's middle. It asks only about the two ends.
+func (c *Client) keptLabelSets(ctx context.Context, s promql.Selector, span timespan.Span) (all []model.LabelSet, err error) {
+	middle := c.shelf.middle
+	c.shelf.mu.Lock()
+	kept, isKept := c.shelf.labelSets[s.String()]
+	c.shelf.mu.Unlock()
+	if !isKept {
+		if kept, err = c.fetchLabelSets(ctx, s, middle); err != nil {
+			return nil, err
+		}
+		points := 0
+		for _, set := range kept {
+			points += sizeOf(Series{Labels: set})
+		}
+		c.keep(points, func() { c.shelf.labelSets[s.String()] = kept })
+	}
+	for _, set := range kept {
+		all = append(all, maps.Clone(set))
+	}
+	for _, end := range []timespan.Span{{From: span.From, To: middle.From}, {From: middle.To, To: span.To}} {
+		found, err := c.fetchLabelSets(ctx, s, end)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return distinct(all), nil
+}
+
+// distinct returns each set once, in Prometheus' order.
+func distinct(sets []model.LabelSet) (all []model.LabelSet) {
+	ordered := make([]keptSeries, len(sets))
+	for i, set := range sets {
+		ordered[i] = keptSeries{Series{Labels: set}, orderOf(set)}
+	}
+	slices.SortFunc(ordered, func(a, b keptSeries) int { return labels.Compare(a.order, b.order) })
+	for _, s := range slices.CompactFunc(ordered, func(a, b keptSeries) bool { return labels.Equal(a.order, b.order) }) {
+		all = append(all, s.Labels)
+	}
+	return all
 }
 
 // clone returns a series that its receiver may change.
