@@ -102,7 +102,7 @@ func (p plan) autoscalerBlocks() []report.Block {
 	}
 	loadTime := seconds(a.LoadSeconds) + ", " + string(a.LoadSource)
 	if a.LoadSource == planning.LoadTimeAssumed {
-		loadTime += ": no replica was seen to start; give --load-time"
+		loadTime += ": no replica was seen to start; booster-analyze forecast takes --load-time"
 	}
 	return []report.Block{report.Facts{
 		{Label: "Signal", Value: fmt.Sprintf("requests running or waiting, %s for each replica (%s of its capacity)", report.Number(a.Threshold), percent(a.Utilization))},
@@ -110,7 +110,7 @@ func (p plan) autoscalerBlocks() []report.Block {
 		{Label: "Time to load", Value: loadTime},
 		{Label: "Replayed cost", Value: describeUsage(a.Replay.Usage) + ", with up to " + report.Plural(a.Replay.MostReplicas, "replica")},
 		{Label: "Replayed breaches", Value: describeBreaches(a.Replay)},
-	}, report.Notes{"The threshold was chosen on the history that it is replayed on. --keda FILE writes the ScaledObject."}}
+	}, report.Notes{"The threshold was chosen on the history that it is replayed on. booster-analyze forecast --keda FILE writes the ScaledObject."}}
 }
 
 func describeBreaches(r planning.Replay) string {
