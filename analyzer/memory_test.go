@@ -99,7 +99,8 @@ func TestKeptStepsGiveTheReportOfAFreshReading(t *testing.T) {
 	}{
 		{"at first", 0, withHole, false},
 		{"an hour later", 67*time.Minute + 11*time.Second, withHole, true},
-		{"after a pod has gone and another has come", 3 * time.Hour, withHole, true},
+		// The queries name their instances, so they are new ones.
+		{"after a pod has gone and another has come", 3 * time.Hour, withHole, false},
 		{"after a backfill", 3*time.Hour + time.Minute, whole, false},
 		{"for an earlier range", time.Hour, whole, false},
 		{"after samples were removed", 4 * time.Hour, withHole, false},

@@ -54,7 +54,7 @@ func (c *UpCommand) startMonitoring(ctx context.Context, served *servedModel, lo
 		return nil, err
 	}
 
-	reports.IsScraping = true
+	reports.IsScraping, reports.PageURL = true, string(m.cfg.Alerts.PageURL)
 
 	lasting, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	m.cancel = cancel

@@ -25,6 +25,7 @@ func (c *serveCommand) Run(ctx context.Context, g *grammar, log *slog.Logger) er
 	if err != nil {
 		return err
 	}
+	opts.PageURL = string(cfg.Alerts.PageURL)
 	a, err := analyzer.New(cfg)
 	if err != nil {
 		return err
