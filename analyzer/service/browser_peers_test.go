@@ -200,8 +200,8 @@ func TestPeerChromiumPicksAndZooms(t *testing.T) {
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, to, y, chromedp.ButtonLeft),
 		chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, to, y, chromedp.ButtonLeft))
 	b.Await("location.search.includes('start=') && document.getElementById('permalink')")
-	isNear := func(got time.Time, minutes time.Duration) bool {
-		return got.Sub(fleettest.Start.Add(minutes*time.Minute)).Abs() < time.Minute
+	isNear := func(got time.Time, minutes int) bool {
+		return got.Sub(fleettest.Start.Add(time.Duration(minutes)*time.Minute)).Abs() < time.Minute
 	}
 	if start, end := b.period(); !isNear(start, 60) || !isNear(end, 90) {
 		t.Errorf("the drag chose %v to %v", start, end)

@@ -59,7 +59,7 @@ type Service struct {
 // New returns a service whose analyses end with ctx.
 func New(ctx context.Context, a Analyzer, opts Options) *Service {
 	s := &Service{analyzer: a, opts: opts, clock: time.Now, posts: newPostCounter()}
-	s.store = newStore(ctx, question{period: period{length: opts.Range}}, s.analyze)
+	s.store = newStore(ctx, question{length: opts.Range}, s.analyze)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{s.store}, s.posts)
 	alive := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "OK") }
