@@ -59,7 +59,12 @@ func hitRatioQuery(f Figure, w query.Writer, win Window) Query {
 	by := w.ByDeployment()
 	if w.Has(catalog.PrefixLookups) && (!w.Fitted || !w.Has(catalog.CachedTokens)) {
 		prompts := w.AtPrefill(w.Series(catalog.PromptTokens, win.rate()))
-		if recounts := promql.Format("(%s > %s or 1 + 0 * %s)", promql.Ratio(lookups, prompts), promql.Number(1+timingSlack), lookups); recounts != "" {
+		one := promql.Format("1 + 0 * %s", lookups)
+		if win.IsWhole {
+			// With the lookups written out again, a verdict would pass VictoriaMetrics' limit of 16 KiB on a query.
+			one = promql.Group(by, w.Seen(win.Length))
+		}
+		if recounts := promql.Format("(%s > %s or %s)", promql.Ratio(lookups, prompts), promql.Number(1+timingSlack), one); recounts != "" {
 			q.Lower, q.Upper = promql.Format("(1 - (1 - %s) * %s)", q.Value, recounts), promql.Format("(%s * %s)", q.Value, recounts)
 		}
 	}

@@ -123,7 +123,8 @@ func rateQuery(f Figure, w query.Writer, win Window) Query {
 	if !win.IsWhole {
 		return exactQuery(orDown(w, f.sumQuery(w, win.rate())))
 	}
-	minutes := promql.Format("count_over_time((%s)[%s:1m])", watched(w), win.Length)
+	// Without the offset, Prometheus 2 counts both ends of a range of whole minutes.
+	minutes := promql.Format("count_over_time((%s)[%s:1m] offset 1s)", watched(w), win.Length)
 	return exactQuery(promql.Format("(%s / 60 / %s)", f.sumQuery(w, promql.Over("increase", win.Length)), minutes))
 }
 
