@@ -9,7 +9,6 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/internal/config"
-	"gpubooster/internal/deployment"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/peertest"
 )
@@ -23,8 +22,8 @@ func TestPeerKubernetesAdmitsScaledObjects(t *testing.T) {
 	onPods := scaler
 	onPods.podLabels = model.LabelSet{"namespace": "default", "pod": "llama-7c9d6b5f4-x2k8p"}
 	answer := Answer{Forecasts: []Forecast{
-		{ID: deployment.ID{Model: "meta-llama/Llama-3.1-8B"}, Autoscaler: &scaler},
-		{ID: deployment.ID{Model: "llama"}, Autoscaler: &onPods},
+		{Model: "meta-llama/Llama-3.1-8B", Autoscaler: &scaler},
+		{Model: "llama", Autoscaler: &onPods},
 	}}
 	text, err := answer.ScaledObjects(w, "http://prometheus:9090", "team-a")
 	if err != nil {

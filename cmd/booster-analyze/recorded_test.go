@@ -124,7 +124,7 @@ func TestDashboardsFindOnlyTheirOwnRules(t *testing.T) {
 	f, cfg := fleettest.New(10*minute), config.Default()
 	f.Add(pod{Name: "m-0", Model: "m", Work: healthy})
 	serveWithRecords(t, cfg, f, true)
-	command := dashboardsCommand{rangeFlags: rangeFlags{End: f.Span().To.Time().Format(time.RFC3339)}}
+	command := dashboardsCommand{End: f.Span().To.Time().Format(time.RFC3339)}
 	for text, want := range map[string]bool{"{}": true, "alerts: {labels: {team: a}}": true, "objectives: {ttft_p95: 1s}": false} {
 		other := parseConfig(t, text)
 		other.Prometheus.URL = cfg.Prometheus.URL
