@@ -175,7 +175,7 @@ var causes = []cause{
 		t.engine.TensorParallelSize = 4
 		t.load(4, 6)
 		t.Surges = []sim.Surge{{
-			Window: sim.Window{For: t.Duration}, Rate: t.between(0.14, 0.18) * float64(t.replicas),
+			For: t.Duration, Rate: t.between(0.14, 0.18) * float64(t.replicas),
 			Workload: sim.Workload{Prompt: sim.Lengths{Median: t.tokens(26000, 30000), Spread: 0.05}, Output: sim.Lengths{Median: 50}},
 		}}
 	}},
@@ -215,7 +215,7 @@ var causes = []cause{
 		t.Duration = 40 * time.Minute
 		t.Load = func(at time.Duration) float64 { return peak * (1 - 0.85*float64(at)/float64(40*time.Minute)) }
 		// Long replies at the peak push the prefixes out.
-		t.Surges = []sim.Surge{{Window: sim.Window{For: 14 * time.Minute}, Rate: peak / 2, Workload: sim.Workload{Prompt: sim.Lengths{Median: 10}, Output: sim.Lengths{Median: 1200}}}}
+		t.Surges = []sim.Surge{{For: 14 * time.Minute, Rate: peak / 2, Workload: sim.Workload{Prompt: sim.Lengths{Median: 10}, Output: sim.Lengths{Median: 1200}}}}
 		t.limit(figure.CacheHitRatio, slo.AtLeast, 0.9)
 	}},
 	{"lmcache_never_hits", figure.LMCacheHitRatio, func(t *trial) {

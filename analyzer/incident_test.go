@@ -35,7 +35,7 @@ func TestShortIncidentsInALongRange(t *testing.T) {
 	s.Duration, s.Load, s.Workload.Output.Median = 72*time.Hour, sim.ConstantLoad(1), 20
 	burst, outage := sim.Window{From: 20*time.Hour + 7*time.Minute, For: 6 * time.Minute}, sim.Window{From: 50 * time.Hour, For: 9 * time.Minute}
 	s.ErrorBursts = []sim.ErrorBurst{{Window: burst, Share: 0.2}}
-	s.Outages = []sim.Outage{{Host: "sim-0", Window: outage}, {Host: "sim-1", Window: outage}, {Host: "sim-1", Window: sim.Window{From: 60 * time.Hour, For: time.Hour}}}
+	s.Outages = []sim.Outage{{Host: "sim-0", Window: outage}, {Host: "sim-1", Window: outage}, {Host: "sim-1", From: 60 * time.Hour, For: time.Hour}}
 	r, truth := playAndAnalyze(t, s)
 	if len(r.Incidents) != 2 {
 		t.Fatalf("%+v; want two, since one replica down is none", r.Incidents)

@@ -34,7 +34,7 @@ func newTroubledHistory() *troubledHistory {
 		gpus:     map[time.Duration][]sim.GPUReading{},
 	}
 	h.scenario.Outages = []sim.Outage{crash("sim-0", 40*m, 8*m), crash("sim-1", 65*m, 0), h.rollout}
-	h.scenario.ErrorBursts = []sim.ErrorBurst{{Window: sim.Window{From: 46 * m, For: 5 * m}, Share: 0.1}}
+	h.scenario.ErrorBursts = []sim.ErrorBurst{{From: 46 * m, For: 5 * m, Share: 0.1}}
 	h.scenario.Surges = longDocuments(150 * m)
 	return h
 }

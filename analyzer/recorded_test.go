@@ -35,7 +35,7 @@ func backfill(ctx context.Context, url string, from, to time.Time, h *embedded.H
 	if err != nil {
 		return err
 	}
-	for _, rule := range (query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}).History() {
+	for _, rule := range (query.Writer{Inventory: found, Scheme: cfg.Scheme}).History() {
 		found, err := client.Range(ctx, rule.Expr, span.From, span.To, rule.Interval)
 		for _, s := range found {
 			name := labels.NewBuilder(labels.FromStrings(model.MetricNameLabel, rule.Name))
@@ -60,9 +60,9 @@ func TestRecordingRulesGiveTheSameAnswersOrAreNotUsed(t *testing.T) {
 	s := sim.HealthyDay(simStart)
 	s.Duration, s.ScrapeInterval, s.Load = 8*day, time.Minute, sim.DailyLoad(0.2, 0.6)
 	s.Workload.Output.Median = 20
-	s.Outages = []sim.Outage{{Host: "sim-1", Window: sim.Window{From: 3 * day, For: time.Hour}}}
+	s.Outages = []sim.Outage{{Host: "sim-1", From: 3 * day, For: time.Hour}}
 	// The counter of failures is born in this burst, with all of them.
-	s.ErrorBursts = []sim.ErrorBurst{{Window: sim.Window{From: 2*day + time.Second, For: 50 * time.Second}, Share: 1}}
+	s.ErrorBursts = []sim.ErrorBurst{{From: 2*day + time.Second, For: 50 * time.Second, Share: 1}}
 	end := simStart.Add(s.Duration)
 	dir := embeddedtest.Blocks(t, func(h *embedded.History) error {
 		_, err := sim.Play(t.Context(), s, func(s sim.Scrape) error { return h.Scrape(s.Time, s.Job, s.Instance, s.Up, s.Gatherer) })

@@ -158,7 +158,7 @@ func steadyLoad(duration time.Duration) sim.Scenario {
 // it did after its last one. It is back between two scrapes, so that its
 // counters are above zero when they are next seen.
 func crash(host string, at, lasts time.Duration) sim.Outage {
-	return sim.Outage{Host: host, Window: sim.Window{From: at + time.Second, For: lasts + 4*time.Second}}
+	return sim.Outage{Host: host, From: at + time.Second, For: lasts + 4*time.Second}
 }
 
 // longDocuments is the surge of the demo, which fills the KV cache.
@@ -209,12 +209,12 @@ func TestSimulatedFleetMatchesItsTruth(t *testing.T) {
 			down:    15 * m,
 		},
 		"error bursts": {
-			bursts:   []sim.ErrorBurst{{Window: sim.Window{From: 7 * m, For: 10 * time.Second}, Share: 1}, {Window: sim.Window{From: 50 * m, For: 10 * m}, Share: 0.3}},
+			bursts:   []sim.ErrorBurst{{From: 7 * m, For: 10 * time.Second, Share: 1}, {From: 50 * m, For: 10 * m, Share: 0.3}},
 			verdicts: map[string]slo.Verdict{"error_ratio": slo.Missed},
 		},
 		"errors on both sides of a crash": {
 			outages: []sim.Outage{crash("sim-1", 30*m, 2*m)},
-			bursts:  []sim.ErrorBurst{{Window: sim.Window{From: 29 * m, For: 4 * m}, Share: 0.2}},
+			bursts:  []sim.ErrorBurst{{From: 29 * m, For: 4 * m, Share: 0.2}},
 		},
 		"surge": {
 			surges:   longDocuments(30 * m),

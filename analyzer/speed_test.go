@@ -154,7 +154,7 @@ func TestSpeedMonthAgainstBaseline(t *testing.T) {
 func TestSpeedRecordedMonthAgainstBaseline(t *testing.T) {
 	f := fleetMonth.load(t)
 	// The name holds the rules, so that a change to them is backfilled anew.
-	blocks := fmt.Sprintf("%s-%x", f.blocks, crc32.ChecksumIEEE(fmt.Append(nil, query.Writer{Inventory: inventory.Expected(), Scope: query.Scope{Scheme: deployment.DefaultScheme()}}.History())))
+	blocks := fmt.Sprintf("%s-%x", f.blocks, crc32.ChecksumIEEE(fmt.Append(nil, query.Writer{Inventory: inventory.Expected(), Scheme: deployment.DefaultScheme()}.History())))
 	if _, err := os.Stat(blocks); err != nil {
 		draft, server := t.TempDir(), peertest.Prometheus3(t, f.blocks)
 		rules := embedded.NewHistory(draft)
@@ -298,5 +298,5 @@ func checkReport(t *testing.T, text []byte, truth figures) {
 	if series := report.Series["output_tokens_per_second"]; len(series) == 0 || slices.Contains(series, nil) {
 		t.Error("the time series of throughput is missing or has holes")
 	}
-	checkAccuracy(t, &analyzer.Result{Scope: analyzer.Scope{Figures: report.Figures}}, truth)
+	checkAccuracy(t, &analyzer.Result{Figures: report.Figures}, truth)
 }

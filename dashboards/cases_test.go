@@ -92,7 +92,7 @@ func TestDownCountsAndUnmeasuredDoesNot(t *testing.T) {
 	var truth sim.Truth
 	g := serve(t, func(h *history) {
 		s := scenario(otherModel, 1, "a")
-		s.Outages = []sim.Outage{{Host: "a", Window: sim.Window{From: 15*time.Minute + time.Second, For: time.Hour}}}
+		s.Outages = []sim.Outage{{Host: "a", From: 15*time.Minute + time.Second, For: time.Hour}}
 		truth = h.play(t, s, nil)
 	})
 	boards := generate(t, preset, nil)

@@ -110,8 +110,8 @@ func newFleet(t *testing.T) (f fleet) {
 	t.Helper()
 	f.blocks = blocks(t, func(h *history) {
 		s := scenario(oddModel, 3, "a", "b")
-		s.Outages = []sim.Outage{{Host: "b", Window: sim.Window{From: 20*time.Minute + time.Second, For: 3 * time.Minute}}}
-		s.ErrorBursts = []sim.ErrorBurst{{Window: sim.Window{From: 7*time.Minute + time.Second, For: 20 * time.Second}, Share: 1}}
+		s.Outages = []sim.Outage{{Host: "b", From: 20*time.Minute + time.Second, For: 3 * time.Minute}}
+		s.ErrorBursts = []sim.ErrorBurst{{From: 7*time.Minute + time.Second, For: 20 * time.Second, Share: 1}}
 		f.odd = h.play(t, s, h.exporter)
 		f.other = h.play(t, scenario(otherModel, 0.5, "c"), nil)
 

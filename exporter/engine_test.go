@@ -51,7 +51,7 @@ func newRig(t rapid.TB, change ...func(*rig, *exporter.Options)) *rig {
 	r := &rig{t: t, now: time.Unix(1e9, 0)}
 	opts := exporter.Options{
 		Engines: []exporter.Engine{{
-			Page:    exporter.Page{Name: "e", Fetch: pageOf(&r.page)},
+			Name: "e", Fetch: pageOf(&r.page),
 			LMCache: []exporter.Page{{Name: "l", Fetch: pageOf(&r.lmcache)}},
 		}},
 		Window: time.Minute, Timeout: time.Minute, Logger: promslog.NewNopLogger(),
@@ -301,7 +301,7 @@ func TestEfficiencyCountsOnlyTheEnginesOwnGPUs(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, func(r *rig, o *exporter.Options) {
 				o.GPUs.Open, o.Engines[0].GPUs = r.driver.Open, c.own
-				o.Engines = append(o.Engines, exporter.Engine{Page: exporter.Page{Name: "n", Fetch: pageOf(new(down))}, GPUs: c.neighbour})
+				o.Engines = append(o.Engines, exporter.Engine{Name: "n", Fetch: pageOf(new(down)), GPUs: c.neighbour})
 			})
 			for i := range 20 {
 				seconds := float64(i) * interval.Seconds()

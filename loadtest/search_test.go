@@ -23,8 +23,8 @@ func virtualRequests(count int) []perfmodel.Request {
 
 func serveVirtually(load perfmodel.Load) perfmodel.Outcome {
 	return perfmodel.Run(perfmodel.Fleet{
-		Settings: perfmodel.Settings{MaxSequences: 256, MaxBatchedTokens: 8192, BlockSize: 16, KVBlocks: 8192},
-		Costs:    perfmodel.Costs{Step: 0.0168, Token: 9.14e-5, Context: 1.05e-7}, Engines: 1,
+		MaxSequences: 256, MaxBatchedTokens: 8192, BlockSize: 16, KVBlocks: 8192,
+		Costs: perfmodel.Costs{Step: 0.0168, Token: 9.14e-5, Context: 1.05e-7}, Engines: 1,
 	}, load)
 }
 

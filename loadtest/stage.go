@@ -214,7 +214,7 @@ func (s *stage) take(ctx context.Context) bool {
 func (s *stage) converse(ctx context.Context, session workload.Session, planned time.Time, ready time.Duration) bool {
 	for turn, reply := 0, ""; ctx.Err() == nil; turn++ {
 		request, more := session.Next(reply)
-		if !more || turn > 0 && !(s.take(ctx) && think(ctx, session, turn)) {
+		if !more || turn > 0 && (!s.take(ctx) || !think(ctx, session, turn)) {
 			break
 		}
 		a := attempts.Get().(*attempt)

@@ -43,7 +43,7 @@ func areDisjoint(one, other promql.Selector) bool {
 func (g *generator) minimumsOf(f figure.Figure) []goal {
 	goals := g.goals(func(o slo.Objective) bool { return o.Figure == f && o.Comparison == slo.AtLeast && o.Target > 0 })
 	if rest, exist := without(goals); exist {
-		goals = append(goals, goal{config.Goal{Objective: slo.Objective{Figure: f, Comparison: slo.AtLeast}, For: rest}})
+		goals = append(goals, goal{config.Goal{Figure: f, Comparison: slo.AtLeast, For: rest}})
 	}
 	return goals
 }

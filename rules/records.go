@@ -36,7 +36,7 @@ func (g *generator) addRecord(name, comment, expr string, labels model.LabelSet)
 // addLateRecord adds a rule that comes after all those of addRecord.
 func (g *generator) addLateRecord(name, expr string) string {
 	if !slices.ContainsFunc(g.lateRecords, func(r rule) bool { return r.Record == name }) {
-		g.lateRecords = append(g.lateRecords, rule{Rule: rulefmt.Rule{Record: name, Expr: expr}})
+		g.lateRecords = append(g.lateRecords, rule{Record: name, Expr: expr})
 	}
 	return name
 }

@@ -75,7 +75,7 @@ func Generate(cfg *config.Config, w query.Writer, unfit ...UnfitDefault) (*Set, 
 	s.addGroup(healthGroup, interval, "Faults of engines and GPUs.", g.alertsOf(healthGroup))
 	history := map[time.Duration][]rule{}
 	for _, r := range w.History() {
-		history[r.Interval] = append(history[r.Interval], rule{Rule: rulefmt.Rule{Record: r.Name, Expr: r.Expr}})
+		history[r.Interval] = append(history[r.Interval], rule{Record: r.Name, Expr: r.Expr})
 	}
 	s.addGroup(historyGroup, query.HistoryInterval, "What long reports read. No alert needs it. Its windows must equal its interval.", history[query.HistoryInterval])
 	s.addGroup(gpuHistoryGroup, query.GPUHistoryInterval, "The same for GPUs.", history[query.GPUHistoryInterval])

@@ -55,7 +55,7 @@ func (c *UpCommand) reserveModel(ctx context.Context, log *slog.Logger) (*served
 	if plans == nil || err != nil {
 		return nil, err
 	}
-	m := &servedModel{part: part{role: launcherRole, claim: launcher.ClaimName(plans), supervision: &c.Supervision}, plans: plans}
+	m := &servedModel{role: launcherRole, claim: launcher.ClaimName(plans), supervision: &c.Supervision, plans: plans}
 	if err := m.reserve(ctx, launcher.Digest(plans), log); err != nil {
 		return nil, err
 	}

@@ -19,16 +19,16 @@ func without(changes []engine.Change, setting string) []engine.Change {
 	return slices.DeleteFunc(slices.Clone(changes), func(c engine.Change) bool { return c.Setting == setting })
 }
 
-func applied(changes []engine.Change, to engine.Flags) engine.Flags {
+func asFlags(changes []engine.Change) (flags engine.Flags) {
 	for _, c := range changes {
-		to = c.Apply(to)
+		flags = c.Apply(flags)
 	}
-	return to
+	return flags
 }
 
 // describe writes changes as they are typed.
 func describe(changes []engine.Change) string {
-	return cmp.Or(strings.Join(applied(changes, nil).Words(), " "), "none")
+	return cmp.Or(strings.Join(asFlags(changes).Words(), " "), "none")
 }
 
 // withChanges returns a command line with some flags replaced. Every other word stays as it
@@ -52,7 +52,7 @@ func withChanges(command []string, changes []engine.Change) []string {
 			words, changes = append(words, group...), without(changes, changes[i].Setting)
 		}
 	}
-	return append(words, applied(changes, nil).Words()...)
+	return append(words, asFlags(changes).Words()...)
 }
 
 // flagsOf reads the flags of a command line.

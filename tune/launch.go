@@ -17,7 +17,6 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/engine"
 	"gpubooster/launcher"
-	"gpubooster/launcher/supervise"
 	"gpubooster/launcher/supervise/proctree"
 )
 
@@ -28,11 +27,10 @@ const launcherPoll = 100 * time.Millisecond
 func (c *Command) launcher(changes []engine.Change) *launcher.RunCommand {
 	run := &launcher.RunCommand{
 		Config: c.Config, Flags: c.Launch, EngineURL: c.EngineURL, HealthPath: "/health", ListenAddress: "127.0.0.1:0",
-		Command: withChanges(c.Command, changes),
-		SupervisionFlags: launcher.SupervisionFlags{StateDir: c.StateDir, Policy: supervise.Policy{
-			StartupTimeout: c.StartupTimeout, StallTimeout: 5 * time.Minute, StopTimeout: 30 * time.Second,
-			StableAfter: time.Hour, RestartDelay: time.Second, ReleaseTimeout: time.Minute,
-		}},
+		Command:        withChanges(c.Command, changes),
+		StateDir:       c.StateDir,
+		StartupTimeout: c.StartupTimeout, StallTimeout: 5 * time.Minute, StopTimeout: 30 * time.Second,
+		StableAfter: time.Hour, RestartDelay: time.Second, ReleaseTimeout: time.Minute,
 	}
 	run.Replicas, run.DrainTimeout = 1, new(config.Duration(0))
 	return run

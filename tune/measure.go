@@ -148,7 +148,7 @@ func (m *meter) bracket(ctx context.Context, rate, toBeat float64) error {
 		default:
 			rate = math.Sqrt(t.Met * t.Missed)
 		}
-		if stride = min(stride*stride, longestStride); t.Met == 0 && !m.hasTimeFor(rate) && len(m.trials) == 0 {
+		if stride = min(stride*stride, longestStride); fewestRequests/rate > m.allowance.Seconds()/2 && t.Missed > 0 {
 			break
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/engine"
@@ -75,11 +76,10 @@ func (e explorer) correctedTargets() []slo.Objective {
 	const mostError = 1.5
 	targets := slices.Clone(e.Objectives)
 	for _, t := range slices.Backward(e.trials) {
-		i := slices.IndexFunc(t.Observations, func(o forecast.Observation) bool { return t.Missed > 0 && o.Traffic.Rate == t.Missed })
-		if i < 0 || slices.ContainsFunc(t.Changes, e.Space.isBeyondModel) {
+		atLimit, isKnown := t.atLimit()
+		if !isKnown || slices.ContainsFunc(t.Changes, e.Space.isBeyondModel) {
 			continue
 		}
-		atLimit := t.Observations[i]
 		for j, o := range targets {
 			if seen := atLimit.Seen[o.Figure]; o.Figure.Signal == catalog.ITL && seen > o.Target {
 				expected, _ := e.model.LikelyValue(o.Figure, atLimit.Server, atLimit.Traffic, nil)
@@ -124,6 +124,36 @@ func (s *search) propose() *Trial {
 	return t
 }
 
+// shorterSteps returns the best settings with the next smaller token budget, or nil unless a budget that the
+// model chose was held back by token gaps. The model knows a step's cost least well at the knee near such a budget.
+func (s *search) shorterSteps() *Trial {
+	best := s.best()
+	place := slices.Index(budgets, best.Server.MaxBatchedTokens)
+	atLimit, isKnown := best.atLimit()
+	missesGaps := slices.ContainsFunc(s.Objectives, func(o slo.Objective) bool { return o.Figure.Signal == catalog.ITL && atLimit.Seen[o.Figure] > o.Target })
+	wasChosen := slices.ContainsFunc(best.Changes, func(c engine.Change) bool { return c.Setting == budgetFlag })
+	if !isKnown || !missesGaps || !wasChosen || place < 1 {
+		return nil
+	}
+	smaller := knobOf(budgetFlag, budgets[place-1])[0]
+	t := &Trial{Changes: with(best.Changes, smaller)}
+	if wasTried := slices.ContainsFunc(s.trials, func(o *Trial) bool { return slices.Equal(o.Changes, t.Changes) }); wasTried {
+		return nil
+	}
+	t.Reasons = slices.DeleteFunc(slices.Clone(best.Reasons), func(reason string) bool { return strings.HasPrefix(reason, budgetFlag) })
+	t.Reasons = append(t.Reasons, describe([]engine.Change{smaller})+": token gaps were the limit with a larger budget.")
+	return t
+}
+
+// atLimit returns the run at the lowest rate that missed the objectives.
+func (t *Trial) atLimit() (_ forecast.Observation, isKnown bool) {
+	i := slices.IndexFunc(t.Observations, func(o forecast.Observation) bool { return t.Missed > 0 && o.Traffic.Rate == t.Missed })
+	if i < 0 {
+		return forecast.Observation{}, false
+	}
+	return t.Observations[i], true
+}
+
 func (e explorer) inWords(c candidate) string {
 	switch {
 	case c.rate == 0:
@@ -145,7 +175,7 @@ func (e explorer) purpose(c engine.Change) string {
 			return "more requests run at once, so fewer wait"
 		}
 		return "fewer requests run at once, so steps stay short"
-	case "--max-num-batched-tokens":
+	case budgetFlag:
 		if value > start.MaxBatchedTokens {
 			return "a prompt takes fewer steps"
 		}
@@ -175,7 +205,7 @@ func (e explorer) serverWith(changes []engine.Change) (_ forecast.Server, isPoss
 		server = changed
 	}
 	// vLLM refuses a budget of fewer tokens than sequences, where both are given.
-	asked, _ := engine.ReadSettings(applied(changes, nil))
+	asked, _ := engine.ReadSettings(asFlags(changes))
 	if asked.MaxSequences > server.MaxBatchedTokens || slices.Contains(e.Space.Pinned, "--max-num-seqs") && server.MaxSequences < start.Server.MaxSequences {
 		return server, false
 	}

@@ -95,7 +95,7 @@ func (r *Result) headline() report.Text {
 
 func (r *Result) settings() report.Facts {
 	var entries []string
-	for _, f := range applied(r.Best.Changes, nil) {
+	for _, f := range asFlags(r.Best.Changes) {
 		entries = append(entries, fmt.Sprintf("%q", strings.Join(engine.Flags{f}.Words(), "=")))
 	}
 	facts := report.Facts{

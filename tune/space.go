@@ -83,12 +83,16 @@ func (sp Space) resources(start Description, t forecast.Traffic) (knobs []knob) 
 	return sp.free(append(knobs, knobOf("--tensor-parallel-size", sizes...)))
 }
 
+const budgetFlag = "--max-num-batched-tokens"
+
+var budgets = []int{128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16384}
+
 // scheduling returns the knobs that act together, and so are searched in every combination.
 func (sp Space) scheduling(t forecast.Traffic) []knob {
 	thresholds := slices.DeleteFunc([]int{0, 512, 2048}, func(tokens int) bool { return float64(tokens) > 2*t.Prompt.Mean })
 	return sp.free([]knob{
 		knobOf("--max-num-seqs", 16, 32, 64, 128, 256, 512, 1024),
-		knobOf("--max-num-batched-tokens", 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192, 16384),
+		knobOf(budgetFlag, budgets...),
 		knobOf("--long-prefill-token-threshold", thresholds...),
 	})
 }

@@ -194,7 +194,7 @@ func (s *search) best() *Trial {
 	}
 	best := s.trials[0]
 	for _, t := range s.trials[1:] {
-		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(cmp.Or(s.trials[0].Missed, math.MaxFloat32), s.trials[0].gpus())
+		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(precision*cmp.Or(s.trials[0].Missed, math.MaxFloat32), s.trials[0].gpus())
 		if t.Rate > 0 && beatsStart && s.worth(t.Met, t.gpus()) > s.worth(best.Met, best.gpus()) {
 			best = t
 		}
@@ -216,6 +216,9 @@ func (s *search) next() *Trial {
 	// The model gets the first further start, and otherwise none that the user's values need.
 	if hasSpareStarts := s.MaxStarts-len(s.trials) > len(untried); hasSpareStarts || len(s.trials) == 1 {
 		if t := s.propose(); t != nil {
+			return t
+		}
+		if t := s.shorterSteps(); t != nil && hasSpareStarts {
 			return t
 		}
 	}

@@ -27,7 +27,7 @@ func (b VirtualBench) Start(_ context.Context, _ string, changes []engine.Change
 		}
 	}
 	b.Costs = b.Costs.Resharded(before.TensorParallel, b.Server.TensorParallel)
-	return virtualServer{b, append([]string{"vllm", "serve"}, applied(changes, nil).Words()...)}, nil
+	return virtualServer{b, append([]string{"vllm", "serve"}, asFlags(changes).Words()...)}, nil
 }
 
 type virtualServer struct {

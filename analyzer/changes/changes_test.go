@@ -52,9 +52,9 @@ func serve(t *testing.T, length time.Duration, pods ...pod) (*analyzer.Analyzer,
 	return a, f.Span()
 }
 
-func analyze(t *testing.T, length time.Duration, pods ...pod) *analyzer.Result {
+func analyze(t *testing.T, pods ...pod) *analyzer.Result {
 	t.Helper()
-	a, span := serve(t, length, pods...)
+	a, span := serve(t, 2*hour, pods...)
 	r, err := a.Analyze(t.Context(), span)
 	if err != nil {
 		t.Fatal(err)
@@ -116,7 +116,7 @@ func TestListsChanges(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var got []string
-			for _, change := range analyze(t, 2*hour, c.pods...).Changes {
+			for _, change := range analyze(t, c.pods...).Changes {
 				at := change.Time.Sub(fleettest.Start).Round(5 * minute)
 				got = append(got, fmt.Sprintf("%s %s of %d: %s", at, change.Kind, len(change.Replicas), changes.Describe(change.Settings)))
 			}
@@ -170,7 +170,7 @@ func TestTellsTheChangeFromTheTraffic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := analyze(t, 2*hour, pod{Name: blue + "aaaaa", To: hour, Work: c.before}, pod{Name: green + "bbbbb", From: hour, Work: c.after, Settings: fp8})
+			r := analyze(t, pod{Name: blue + "aaaaa", To: hour, Work: c.before}, pod{Name: green + "bbbbb", From: hour, Work: c.after, Settings: fp8})
 			itl := r.Changes[0].Comparisons[0].Effects[1]
 			if itl.Cause != c.cause {
 				t.Errorf("got %+v with %+v, want the cause %s", itl, itl.Matched, c.cause)
@@ -195,7 +195,7 @@ func finding(r *analyzer.Result) diagnose.Finding {
 func TestComparesACanaryWithStable(t *testing.T) {
 	failing := fleettest.Healthy(2.7)
 	failing.Failures = 0.3
-	r := analyze(t, 2*hour, pod{Name: blue + "aaaaa"}, pod{Name: green + "bbbbb", From: hour, Work: fleettest.Always(failing)})
+	r := analyze(t, pod{Name: blue + "aaaaa"}, pod{Name: green + "bbbbb", From: hour, Work: fleettest.Always(failing)})
 	canary := r.Changes[0].Comparisons[1]
 	if errors := canary.Effects[2]; canary.Design != changes.CanaryStable || !errors.IsWorse() || math.Abs(errors.Matched.After-0.1) > 1e-6 {
 		t.Errorf("got %+v, want a tenth of the canary's requests to fail", canary)
@@ -215,7 +215,7 @@ func TestACanaryIsNotBlamedForWhatSlowsAll(t *testing.T) {
 	slow := fleettest.Healthy(3)
 	slow.ITL *= 2
 	both := fleettest.Between(hour, 3*hour, slow, fleettest.Healthy(3))
-	r := analyze(t, 2*hour, pod{Name: blue + "aaaaa", Work: both}, pod{Name: green + "bbbbb", From: hour, Work: both})
+	r := analyze(t, pod{Name: blue + "aaaaa", Work: both}, pod{Name: green + "bbbbb", From: hour, Work: both})
 	if f := finding(r); f.ID != "" {
 		t.Errorf("got the finding %+v", f)
 	}

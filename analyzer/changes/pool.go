@@ -64,7 +64,7 @@ func newPool(m *measure.Measurement, replicas []*measure.Replica, monitored time
 
 // runsOf cuts a replica's life where its settings changed.
 func runsOf(r *measure.Replica, life timespan.Span) []*run {
-	runs := []*run{{Span: life, replica: r, variant: variant{revision: r.Revision}}}
+	runs := []*run{{Span: life, replica: r, revision: r.Revision}}
 	firstAnswer := life.From
 	if answered := r.Scraped.Inside(life); len(answered) > 0 {
 		firstAnswer = answered[0].From
@@ -76,7 +76,7 @@ func runsOf(r *measure.Replica, life timespan.Span) []*run {
 		case c.Since <= firstAnswer || last.settings == nil:
 			last.variant = now
 		case !last.is(now):
-			last.next = &run{Span: timespan.Span{From: c.Since, To: life.To}, replica: r, variant: now, previous: last}
+			last.next = &run{From: c.Since, To: life.To, replica: r, variant: now, previous: last}
 			last.To = c.Since
 			runs = append(runs, last.next)
 		}

@@ -17,12 +17,11 @@ func modelDown(s *scene) *lead {
 	if len(down) == 0 {
 		return nil
 	}
-	return &lead{held: down, Finding: Finding{
+	return &lead{held: down,
 		ID: idModelDown, Kind: Fault, Title: "No replica was up", Harm: s.outageHarm(down.Duration()),
 		Replicas: s.replicasThat(func(r *measure.Replica) bool { return len(r.Down.Plus(r.Starting).Inside(s.Span)) > 0 }),
 		Evidence: "For " + report.Duration(down.Duration()) + " no replica of a pool answered.",
 		Advice:   "Run at least two replicas on different hosts, and replace them one at a time.",
 		TradeOff: "Spare capacity has to be paid for.",
-		Confirm:  "The model keeps serving while one replica restarts.",
-	}}
+		Confirm:  "The model keeps serving while one replica restarts."}
 }

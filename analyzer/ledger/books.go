@@ -51,9 +51,9 @@ func tokensOf(t *tally.Tally) tokens {
 	return tokens{t.Counters[catalog.PromptTokens], t.Counters[catalog.OutputTokens]}
 }
 
-func (t *tokens) add(o tokens, times float64) {
-	t.input += o.input * times
-	t.output += o.output * times
+func (t *tokens) add(o tokens) {
+	t.input += o.input
+	t.output += o.output
 }
 
 // An account is all that goes under one name.
@@ -106,8 +106,8 @@ func (b books) partsOf(d *measure.Group) (parts map[string]*part, all tokens) {
 		}
 		p := parts[name]
 		p.gpus, p.replicas = append(p.gpus, r.GPUs...), p.replicas+1
-		p.tokens.add(tokensOf(&r.Total), 1)
-		all.add(tokensOf(&r.Total), 1)
+		p.tokens.add(tokensOf(&r.Total))
+		all.add(tokensOf(&r.Total))
 	}
 	return parts, all
 }
@@ -137,8 +137,8 @@ func (b books) enter(d *measure.Group) {
 				counted.input * shareOf(p.tokens.input, ofReplicas.input, byCount),
 				counted.output * shareOf(p.tokens.output, ofReplicas.output, byCount),
 			}
-			if p.account.tokens.add(own, 1); whole.seconds > 0 {
-				p.priced.add(own, 1)
+			if p.account.tokens.add(own); whole.seconds > 0 {
+				p.priced.add(own)
 			}
 		}
 	}

@@ -98,7 +98,7 @@ func New(m *measure.Measurement, cfg *config.Config, q Question) (*Ledger, error
 		if a.idle.seconds > 0 {
 			l.Rows = append(l.Rows, a.idle.row(name, Idle, price))
 		}
-		total.tokens.add(a.tokens, 1)
+		total.tokens.add(a.tokens)
 		total.serving.add(a.serving, 1)
 		total.serving.add(a.idle, 1)
 	}

@@ -87,10 +87,11 @@ func rowOf(t *testing.T, l *ledger.Ledger, use ledger.Use, words ...string) ledg
 
 func TestLedger(t *testing.T) {
 	a, start := fleet(t), model.TimeFromUnix(fleettest.Start.Unix())
+	all := analyzer.Query{Span: timespan.Span{From: start, To: start.Add(length)}}
 	ask := func(t *testing.T, by model.LabelName, period time.Duration) *ledger.Ledger {
 		t.Helper()
 		q := ledger.Question{Period: timespan.Span{From: start, To: start.Add(period)}, By: by, InputWeight: 0.25}
-		l, err := a.Ledger(t.Context(), q, start.Add(length))
+		l, err := a.Ledger(t.Context(), all, q)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -147,7 +148,7 @@ func TestLedger(t *testing.T) {
 	})
 	t.Run("a label that nobody has is refused", func(t *testing.T) {
 		q := ledger.Question{Period: timespan.Span{From: start, To: start.Add(length)}, By: "taem"}
-		if _, err := a.Ledger(t.Context(), q, start.Add(length)); err == nil || !strings.Contains(err.Error(), "taem") {
+		if _, err := a.Ledger(t.Context(), all, q); err == nil || !strings.Contains(err.Error(), "taem") {
 			t.Errorf("got %v", err)
 		}
 	})

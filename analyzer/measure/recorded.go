@@ -137,12 +137,14 @@ func (rec *record) addGauge(signal *catalog.Signal, parts map[catalog.Fold][]pro
 		for _, s := range found {
 			steps := rec.in(rec.steps, rec.grid)(s.Labels)
 			for _, p := range s.Points {
-				g := tally.Gauge{Max: p.V}
+				var g tally.Gauge
 				switch fold {
 				case catalog.SampleSum:
 					g = tally.Gauge{Integral: p.V * rec.interval.Seconds()}
 				case catalog.SampleCount:
 					g = tally.Gauge{Seconds: p.V * rec.interval.Seconds()}
+				default:
+					g = tally.Gauge{Max: p.V}
 				}
 				steps[rec.grid.Index(p.T)].AddGauge(signal, g)
 			}

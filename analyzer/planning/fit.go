@@ -34,7 +34,7 @@ type Deployment struct {
 	usual tally.Tally
 }
 
-// Fit fits a model to one of a measurement's deployments. The error is a *forecast.Refusal if a load test would help.
+// Fit fits a model to one of a measurement's deployments. The error is a *forecast.RefusalError if a load test would help.
 func Fit(m *measure.Measurement, g *measure.Group, cfg *config.Config) (*Deployment, error) {
 	return fit(m, g, cfg, nil)
 }
@@ -50,7 +50,7 @@ func fit(m *measure.Measurement, g *measure.Group, cfg *config.Config, spec *mod
 	steady := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return !s.isSteady })
 	d := &Deployment{m: m, group: g, bins: binsOf(steady)}
 	if len(d.bins) < 2 {
-		return nil, &forecast.Refusal{
+		return nil, &forecast.RefusalError{
 			Reason:  "too few requests were served at a steady load since the settings last changed",
 			Traffic: d.mixOf(&whole.Tally, 0),
 		}

@@ -101,7 +101,7 @@ func TestAnIdleHistoryIsRefused(t *testing.T) {
 	s.Duration = 5 * time.Minute
 	m := play(t, s)
 	_, err := Fit(m, m.Deployments[0], config.Default())
-	if _, isRefusal := errors.AsType[*forecast.Refusal](err); !isRefusal {
+	if _, isRefusal := errors.AsType[*forecast.RefusalError](err); !isRefusal {
 		t.Errorf("got %v, want a refusal", err)
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/sim"
 	"gpubooster/internal/slo"
-	"gpubooster/internal/timespan"
 )
 
 // meetsDefaults reports whether one replica of a scenario holds the default latency objectives at a rate.
@@ -70,7 +69,7 @@ func TestHoursCutAPeriodThatSpansThem(t *testing.T) {
 	at := func(hour, minute int) model.Time {
 		return model.Time(time.Date(2026, 3, 1, hour, minute, 0, 0, time.UTC).UnixMilli())
 	}
-	hours := byHour([]period{{Span: timespan.Span{From: at(23, 40), To: at(25, 10)}}})
+	hours := byHour([]period{{From: at(23, 40), To: at(25, 10)}})
 	for hour, want := range map[int]time.Duration{23: 20 * time.Minute, 0: time.Hour, 1: 10 * time.Minute} {
 		if len(hours[hour]) != 1 || hours[hour][0].Duration() != want {
 			t.Errorf("hour %d has %v, want %s", hour, hours[hour], want)
@@ -87,7 +86,7 @@ func TestReplayWaitsForAReplicaToLoad(t *testing.T) {
 	var periods []period
 	for i, rate := range []float64{5, 5, 12, 12, 12, 5, 5, 5} {
 		from := model.Time(0).Add(time.Duration(i) * 5 * time.Minute)
-		periods = append(periods, period{Span: timespan.Span{From: from, To: from.Add(5 * time.Minute)}, rate: rate})
+		periods = append(periods, period{From: from, To: from.Add(5 * time.Minute), rate: rate})
 	}
 	a := Autoscaler{Threshold: 40, Utilization: 0.8, MinReplicas: 1, MaxReplicas: 2, LoadSeconds: 225, ScaleDownSeconds: 300}
 	r := a.replay(replicas, periods)

@@ -55,7 +55,7 @@ const ReachOfData forecast.Limit = "what the data can tell; it may be higher"
 // that has been nearly idle, it returns the capacity with no larger a batch than the data can support.
 func (p planner) capacityOrFloor(r *replica, w workload) (forecast.Capacity, error) {
 	c, err := p.capacity(r.engine, w, p.EnginesPerReplica)
-	refusal, isTooFar := errors.AsType[*forecast.Refusal](err)
+	refusal, isTooFar := errors.AsType[*forecast.RefusalError](err)
 	if !isTooFar {
 		return c, err
 	}

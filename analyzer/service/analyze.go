@@ -41,6 +41,12 @@ func (s *Service) analyze(ctx context.Context, q question) (a answer, err error)
 	if err != nil {
 		return a, err
 	}
+	if q.account.isAsked {
+		if a.ledger, err = s.analyzer.Ledger(ctx, query, q.account.question(span)); err == nil {
+			a.life = longestLife
+		}
+		return a, err
+	}
 	if q.isForecast {
 		asked, err := q.whatIf.question()
 		if err != nil {

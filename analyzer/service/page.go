@@ -108,6 +108,9 @@ func (s snapshot) qualify(d report.Document) report.Document {
 func (s *Service) controls(route route, req request, last snapshot) *report.Controls {
 	links := req.site()
 	c := &report.Controls{Trail: report.Links{{Text: "Fleet", Link: links.Fleet()}}, Picker: s.picker(req), Shortcuts: s.shortcuts(route, req)}
+	if route.name == "" {
+		c.Shortcuts = append(c.Shortcuts, report.Text{Text: "This month's ledger", Link: pageURL(ledgerPath, nil)})
+	}
 	if route.isOfDeployment {
 		c.Trail = append(c.Trail, report.Text{Text: req.id.String(), Link: links.Deployment(req.id)})
 	}

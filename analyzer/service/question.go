@@ -29,6 +29,7 @@ type question struct {
 	// isForecast asks for a forecast of whatIf in place of a report.
 	isForecast bool
 	whatIf     whatIf
+	account    account
 }
 
 // about returns q for the deployments that have an ID's model and labels.

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/ledger"
 	"gpubooster/analyzer/planning"
 	"gpubooster/internal/listen"
 	"gpubooster/internal/report"
@@ -26,6 +27,7 @@ import (
 type Analyzer interface {
 	Report(context.Context, analyzer.Query) (*analyzer.Result, error)
 	Forecast(context.Context, analyzer.Query, planning.Question) (*planning.Answer, error)
+	Ledger(context.Context, analyzer.Query, ledger.Question) (*ledger.Ledger, error)
 	FirstScrape(context.Context, timespan.Span) (model.Time, error)
 }
 

@@ -19,7 +19,6 @@ import (
 
 	"gpubooster/analyzer"
 	"gpubooster/analyzer/diagnose"
-	"gpubooster/internal/deployment"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -50,7 +49,7 @@ func (f *fake) Report(ctx context.Context, q analyzer.Query) (*analyzer.Result, 
 	return &analyzer.Result{
 		Range: analyzer.Range{Start: span.From.Time(), End: span.To.Time()}, Scope: scope,
 		Models:   []analyzer.Model{{Name: `a|b"c`, Scope: scope}},
-		Findings: []diagnose.Finding{{ID: "kv", Kind: diagnose.Fault, Deployment: deployment.ID{Model: `a|b"c`}}},
+		Findings: []diagnose.Finding{{ID: "kv", Kind: diagnose.Fault, Model: `a|b"c`}},
 	}, nil
 }
 

@@ -15,6 +15,7 @@ const (
 	incidentPath   = "incident"
 	replicaPath    = "replica"
 	forecastPath   = "forecast"
+	ledgerPath     = "ledger"
 )
 
 // A site writes the URLs of the views. It implements view.Site.

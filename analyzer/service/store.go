@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/ledger"
 	"gpubooster/analyzer/planning"
 )
 
@@ -35,15 +36,16 @@ var (
 	errSlow = errors.New("a newer one is still being made")
 )
 
-// An answer has a report or a forecast, or neither if none could be made.
+// An answer has a report, a forecast or a ledger, or nothing if none could be made.
 type answer struct {
 	result   *analyzer.Result
 	forecast *planning.Answer
+	ledger   *ledger.Ledger
 	// life is how long it stays fresh. For a failure, 0 stands for retryAfter.
 	life time.Duration
 }
 
-func (a answer) exists() bool { return a.result != nil || a.forecast != nil }
+func (a answer) exists() bool { return a.result != nil || a.forecast != nil || a.ledger != nil }
 
 // A snapshot is the last answer to a question, and what came of the last try.
 type snapshot struct {

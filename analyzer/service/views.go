@@ -29,6 +29,10 @@ func (s *Service) routes() []route {
 			name: forecastPath, isOfDeployment: true, parameters: whatIfParameters, complete: readWhatIf,
 			show: s.showForecast, crumb: func(request) string { return "Forecast" }, form: whatIfForm,
 		},
+		{
+			name: ledgerPath, parameters: ledgerParameters, complete: readAccount,
+			show: s.showLedger, crumb: func(request) string { return "Ledger" }, form: ledgerForm,
+		},
 	}
 }
 

@@ -117,6 +117,11 @@ func TestViews(t *testing.T) {
 		incident.follow(failingPod).want("s-about-this-replica", "pod="+failingPod)
 	})
 
+	t.Run("account for the month so far", func(t *testing.T) {
+		visitPage(t, s, "/", http.StatusOK).follow("ledger").want("content", "2026-03-01 00:00", "chat in prod", awkward, "Error budgets until 2026-04-01")
+		visitPage(t, s, "/ledger?month=March", http.StatusBadRequest).want("content", "not a month like")
+	})
+
 	t.Run("keep an awkward name whole", func(t *testing.T) {
 		page := visitPage(t, s, "/", http.StatusOK).follow(awkward)
 		page.want("s-incidents", "down for 10m")

@@ -97,7 +97,7 @@ func rangeAfter(r forecast.Range, unit catalog.Unit) string {
 func (p plan) sections(isOneOfMany bool) []report.Section {
 	of := ""
 	if isOneOfMany {
-		of = " of " + p.ID.String()
+		of = " of " + p.String()
 	}
 	notes := append(report.Notes{"Check: " + p.Check.String() + "."}, p.Assumptions...)
 	outlooks, titles := p.outlooks()
@@ -111,7 +111,7 @@ func (p plan) sections(isOneOfMany bool) []report.Section {
 			seconds(u.Seconds), describeMix(u.Mix), strings.Join(u.Objectives, " and ")))
 	}
 	return []report.Section{
-		{Title: "Forecast for " + p.ID.String(), Blocks: slices.Concat([]report.Block{p.outlookTable(), p.figureTable(), notes}, p.charts())},
+		{Title: "Forecast for " + p.String(), Blocks: slices.Concat([]report.Block{p.outlookTable(), p.figureTable(), notes}, p.charts())},
 		{Title: "Replicas by hour of the day" + of, Blocks: p.hourBlocks()},
 		{Title: "Splits of the GPUs" + of, Blocks: p.splitBlocks()},
 		{Title: "Autoscaler" + of, Blocks: p.autoscalerBlocks()},

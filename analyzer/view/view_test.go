@@ -13,7 +13,6 @@ import (
 	"gpubooster/analyzer"
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/internal/catalog"
-	"gpubooster/internal/deployment"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
@@ -28,9 +27,8 @@ func minute(m float64) time.Time { return epoch.Add(time.Duration(m * float64(ti
 func troubledFleet(gpus int, names ...string) Report {
 	const steps = 360
 	random := rand.New(rand.NewPCG(1, 2))
-	r := &analyzer.Result{Range: analyzer.Range{Start: epoch, End: minute(4 * steps), StepSeconds: 240, PeakWindowSeconds: 300}, Scope: analyzer.Scope{
-		Score: new(50.0), Coverage: 1, Figures: map[string]figure.Estimate{}, Series: map[string][]*figure.Estimate{}, Cost: &analyzer.Cost{GPUHours: 24, Joules: new(7.2e5), Price: new(1.5)},
-	}}
+	r := &analyzer.Result{Range: analyzer.Range{Start: epoch, End: minute(4 * steps), StepSeconds: 240, PeakWindowSeconds: 300},
+		Score: new(50.0), Coverage: 1, Figures: map[string]figure.Estimate{}, Series: map[string][]*figure.Estimate{}, Cost: &analyzer.Cost{GPUHours: 24, Joules: new(7.2e5), Price: new(1.5)}}
 	for i := range steps {
 		r.Range.Times = append(r.Range.Times, minute(4*float64(i+1)))
 		for _, f := range analyzer.TimeSeries() {
@@ -46,7 +44,7 @@ func troubledFleet(gpus int, names ...string) Report {
 	}
 	r.Comparison = &analyzer.Comparison{Start: epoch.AddDate(0, 0, -1), End: epoch, EarlierSeconds: 86400, Score: r.Score, Coverage: 1, Figures: r.Figures, Cost: r.Cost}
 	for i := range gpus {
-		gpu := analyzer.GPU{GPUIdentity: catalog.GPUIdentity{Host: fmt.Sprint("node-", i/8), Index: fmt.Sprint(i % 8)}, Figures: map[string]figure.Estimate{}}
+		gpu := analyzer.GPU{Host: fmt.Sprint("node-", i/8), Index: fmt.Sprint(i % 8), Figures: map[string]figure.Estimate{}}
 		for _, f := range analyzer.GPUFigures {
 			gpu.Figures[f.Name] = figure.Exactly(random.Float64())
 		}
@@ -62,9 +60,9 @@ func troubledFleet(gpus int, names ...string) Report {
 		}
 		r.Models = append(r.Models, m)
 		start := minute(60 * float64(i+1))
-		r.Incidents = append(r.Incidents, analyzer.Incident{ID: deployment.ID{Model: name}, Start: start, End: start.Add(20 * time.Minute), DownSeconds: float64(60 * (i + 1)), Findings: []string{"kv"}})
+		r.Incidents = append(r.Incidents, analyzer.Incident{Model: name, Start: start, End: start.Add(20 * time.Minute), DownSeconds: float64(60 * (i + 1)), Findings: []string{"kv"}})
 		r.Findings = append(r.Findings, diagnose.Finding{
-			ID: "kv", Kind: diagnose.Fault, Deployment: deployment.ID{Model: name}, Title: "The KV cache is full", Evidence: "It was.",
+			ID: "kv", Kind: diagnose.Fault, Model: name, Title: "The KV cache is full", Evidence: "It was.",
 			Change: &diagnose.Change{Setting: "--kv-cache-dtype", Current: "auto", Proposed: "fp8"},
 		})
 	}

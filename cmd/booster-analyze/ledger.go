@@ -46,7 +46,7 @@ func (c *ledgerCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	if err != nil {
 		return err
 	}
-	l, err := a.Ledger(ctx, q, model.TimeFromUnix(time.Now().Unix()))
+	l, err := a.Ledger(ctx, analyzer.Query{Span: timespan.Span{From: q.Period.From, To: model.TimeFromUnix(time.Now().Unix())}}, q)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func newSidecar(window time.Duration) *sidecar {
 	}
 	s.Exporter = exporter.New(exporter.Options{
 		GPUs:    gpus.Options{Open: s.driver.Open},
-		Engines: []exporter.Engine{{Page: exporter.Page{Name: "localhost:8000", Fetch: fetch}, GPUs: new(gpu.Selection)}},
+		Engines: []exporter.Engine{{Name: "localhost:8000", Fetch: fetch, GPUs: new(gpu.Selection)}},
 		Window:  window, Timeout: time.Minute, Logger: promslog.NewNopLogger(),
 	})
 	return s

@@ -49,7 +49,7 @@ func TestExporterAndDCGMCountOnce(t *testing.T) {
 	s.Replicas[1].Config.ServedModelName = "other"
 	s.Replicas[1].Config.GPUMemoryUtilization = 0.5
 	// The engine dies just after a scrape, so that all of its tokens were seen.
-	s.Outages = []sim.Outage{{Host: "sim-1", Window: sim.Window{From: 20*time.Minute + time.Millisecond, For: 10 * time.Minute}}}
+	s.Outages = []sim.Outage{{Host: "sim-1", From: 20*time.Minute + time.Millisecond, For: 10 * time.Minute}}
 	var truth sim.Truth
 	url := embeddedtest.Serve(t, func(h *embedded.History) (err error) {
 		truth, err = sim.Play(t.Context(), s, func(s sim.Scrape) error {

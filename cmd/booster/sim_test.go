@@ -23,11 +23,10 @@ func TestSimFlags(t *testing.T) {
 				"--no-enable-prefix-caching", "--tensor-parallel-size=8", "--kv-cache-dtype=fp8",
 				"--kv-offloading-size=9", "--api-key=k", "--seed=10", "--no-enable-prompt-tokens-details",
 			},
-			sim.ServerConfig{APIKey: "k", Seed: 10, Config: sim.Config{
+			sim.ServerConfig{APIKey: "k", Seed: 10,
 				ServedModelName: "m", MaxNumSeqs: 1, MaxNumBatchedTokens: 2, MaxModelLen: 3,
 				BlockSize: 4, GPUMemoryUtilization: 0.5, NumGPUBlocksOverride: 6,
-				TensorParallelSize: 8, KVCacheDType: sim.KVCacheFP8, KVOffloadingSize: 9,
-			}},
+				TensorParallelSize: 8, KVCacheDType: sim.KVCacheFP8, KVOffloadingSize: 9},
 		},
 	} {
 		var command simCommand

@@ -60,7 +60,7 @@ func TestPeerTheTapLosesNothingAndGivesLlamaATTFT(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tapGivesTTFT := figure.TapGives(query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}, catalog.TTFT)
+	tapGivesTTFT := figure.TapGives(query.Writer{Inventory: found, Scheme: cfg.Scheme}, catalog.TTFT)
 	if deployments := embeddedtest.Query(t, cfg.Prometheus.URL, tapGivesTTFT, time.Now()); len(deployments) != 1 {
 		t.Errorf("%s gives %v", tapGivesTTFT, deployments)
 	}

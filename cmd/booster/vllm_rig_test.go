@@ -187,7 +187,7 @@ func (s *realStack) checkRulesAndPanels(wanted ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := query.Writer{Inventory: found, Scope: query.Scope{Scheme: cfg.Scheme}}
+	w := query.Writer{Inventory: found, Scheme: cfg.Scheme}
 
 	set, err := rules.Generate(cfg, w)
 	if err != nil {

@@ -116,7 +116,7 @@ func (m *Monitor) newSession() (*session, error) {
 	s := &session{driver: driver}
 	for index := range count {
 		if m.opts.Select.MayHave(index) {
-			s.slots = append(s.slots, &slot{index: index, call: call{err: errLate}})
+			s.slots = append(s.slots, &slot{index: index, err: errLate})
 		}
 	}
 	return s, nil
@@ -172,7 +172,7 @@ func (m *Monitor) cardOf(id gpu.Identity) *card {
 }
 
 func (m *Monitor) addCard(id gpu.Identity) *card {
-	c := &card{State: State{Identity: id}, xids: m.xidLog(id.UUID)}
+	c := &card{Identity: id, xids: m.xidLog(id.UUID)}
 	m.cards = append(m.cards, c)
 	m.sortCards()
 	return c

@@ -68,7 +68,7 @@ func readEdits(n *yaml.Node) (edits Edits, err error) {
 		}
 		lines[f] = e.key.Line
 		word := strings.ToLower(e.value.Value)
-		edit := Edit{Objective: slo.Objective{Figure: f}, Off: word == "off" || word == "false"}
+		edit := Edit{Figure: f, Off: word == "off" || word == "false"}
 		if !edit.Off {
 			if edit.Objective, err = objectiveOf(f, e); err != nil {
 				return nil, err

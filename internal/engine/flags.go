@@ -45,6 +45,7 @@ var (
 		"-dpl": "data-parallel-size-local", "-dpn": "data-parallel-rank", "-dpb": "data-parallel-backend",
 		"-dcp": "decode-context-parallel-size", "-pcp": "prefill-context-parallel-size",
 		"-ep": "enable-expert-parallel", "-q": "quantization", "-n": "nnodes", "-sc": "speculative-config",
+		"--disable-prefix-caching": "no-enable-prefix-caching", "--device-memory-utilization": "gpu-memory-utilization",
 	}
 )
 
@@ -93,7 +94,7 @@ func complete(word string, options []string) string {
 // since some flags add up.
 func (fs *Flags) Override(later ...Flag) {
 	*fs = slices.DeleteFunc(*fs, func(f Flag) bool {
-		return slices.ContainsFunc(later, func(l Flag) bool { return l.Setting() == f.Setting() })
+		return slices.ContainsFunc(later, func(l Flag) bool { return f.decides(l.Setting()) })
 	})
 	*fs = append(*fs, later...)
 }
@@ -110,7 +111,21 @@ func (fs *Flags) Remove(name string) {
 	*fs = slices.DeleteFunc(*fs, func(f Flag) bool { return f.isAbout(name) })
 }
 
-func (f Flag) isAbout(name string) bool { return f.Setting() == name || f.Option() == dashed(name) }
+func (f Flag) isAbout(name string) bool { return f.decides(name) || f.Option() == dashed(name) }
+
+// decides reports whether f is a flag, its opposite, or the negation of either.
+func (f Flag) decides(name string) bool { return f.Setting() == name || f.Setting() == opposite(name) }
+
+// opposite returns disable-x for enable-x and the reverse, as current vLLM pairs them, or else the negation.
+func opposite(name string) string {
+	if feature, isEnable := strings.CutPrefix(name, "enable-"); isEnable {
+		return "disable-" + feature
+	}
+	if feature, isDisable := strings.CutPrefix(name, "disable-"); isDisable {
+		return "enable-" + feature
+	}
+	return "no-" + name
+}
 
 // Mentions reports whether a flag is set, is negated or has a key set in it.
 func (fs Flags) Mentions(name string) bool {
@@ -120,7 +135,7 @@ func (fs Flags) Mentions(name string) bool {
 // Last returns the flag that decides a setting, or the zero Flag.
 func (fs Flags) Last(name string) Flag {
 	for _, f := range slices.Backward(fs) {
-		if f.Setting() == name {
+		if f.decides(name) {
 			return f
 		}
 	}
@@ -128,10 +143,13 @@ func (fs Flags) Last(name string) Flag {
 }
 
 // IsOn reports whether a flag is there and not negated.
-func (fs Flags) IsOn(name string) bool { return fs.Last(name).Name == name }
+func (fs Flags) IsOn(name string) bool {
+	last := fs.Last(name).Name
+	return last == name || last == "no-"+opposite(name)
+}
 
 // IsOff reports whether a switch is negated.
-func (fs Flags) IsOff(name string) bool { return fs.Last(name).Name == "no-"+name }
+func (fs Flags) IsOff(name string) bool { return fs.Last(name).Name != "" && !fs.IsOn(name) }
 
 // Value returns a flag's first value, or "".
 func (fs Flags) Value(name string) string { return cmp.Or(fs.Last(name).Values...) }

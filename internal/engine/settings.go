@@ -55,14 +55,12 @@ func (p Parallelism) GPUCount() int { return p.Tensor * p.Pipeline * p.PrefillCo
 func ReadSettings(fs Flags) (Settings, error) {
 	n := Numbers{Flags: fs}
 	s := Settings{
-		Parallelism: Parallelism{
-			Tensor:         n.Count("tensor-parallel-size", 1, maxRanks),
-			Pipeline:       n.Count("pipeline-parallel-size", 1, maxRanks),
-			Data:           n.Count("data-parallel-size", 1, maxRanks),
-			PrefillContext: n.Count("prefill-context-parallel-size", 1, 1<<10),
-			DecodeContext:  n.Count("decode-context-parallel-size", 1, maxRanks),
-			ExpertParallel: fs.IsOn("enable-expert-parallel"),
-		},
+		Tensor:           n.Count("tensor-parallel-size", 1, maxRanks),
+		Pipeline:         n.Count("pipeline-parallel-size", 1, maxRanks),
+		Data:             n.Count("data-parallel-size", 1, maxRanks),
+		PrefillContext:   n.Count("prefill-context-parallel-size", 1, 1<<10),
+		DecodeContext:    n.Count("decode-context-parallel-size", 1, maxRanks),
+		ExpertParallel:   fs.IsOn("enable-expert-parallel"),
 		MemoryShare:      n.Real("gpu-memory-utilization", 0, 0.001, 1),
 		KVCacheBytes:     int64(n.Count("kv-cache-memory-bytes", 0, 1<<50)),
 		OffloadBytes:     int64(n.Real("cpu-offload-gb", 0, 0, 1<<20) * gib),

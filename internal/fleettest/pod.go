@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -118,7 +119,7 @@ func (s *scrape) count(name string, set model.LabelSet, perSecond float64) {
 
 // observe adds samples that all have one value.
 func (s *scrape) observe(name string, set model.LabelSet, edges []float64, perSecond, sample float64) {
-	for _, edge := range append(edges[:len(edges):len(edges)], math.Inf(1)) {
+	for _, edge := range append(slices.Clip(edges), math.Inf(1)) {
 		within := perSecond
 		if sample > edge {
 			within = 0

@@ -30,7 +30,7 @@ const (
 	GPUTime       Limit = "the GPUs' speed"
 )
 
-// Capacity searches the rates of some traffic, whose own load is only where it starts. The error is a *Refusal.
+// Capacity searches the rates of some traffic, whose own load is only where it starts. The error is a *RefusalError.
 func (m *Model) Capacity(s Server, t Traffic, objectives []slo.Objective) (Capacity, error) {
 	t = m.firstRate(s, t)
 	costs := m.costsOn(s, m.parameters)

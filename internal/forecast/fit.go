@@ -61,14 +61,14 @@ func (c Check) String() string {
 	return fmt.Sprintf("fitted on the %d lighter of %d observations, the model was off by %.1f%% on the rest", c.Fitted, c.Fitted+c.HeldOut, 100*c.Error)
 }
 
-// A Refusal says that the data cannot support an answer, and which load test would.
-type Refusal struct {
+// A RefusalError says that the data cannot support an answer, and which load test would.
+type RefusalError struct {
 	Reason string
 	// Traffic is that of the test.
 	Traffic Traffic
 }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	load := "--concurrency 1,4,16"
 	if t := r.Traffic; t.Streams > 0 {
 		load = fmt.Sprintf("--concurrency %d,%d", max(t.Streams/8, 1), max(t.Streams/2, 2))
@@ -82,7 +82,7 @@ func (r *Refusal) Error() string {
 // worstCheck is the error beyond which a model is not trusted at all.
 const worstCheck = 0.25
 
-// Fit returns the model of a server. The error is a *Refusal.
+// Fit returns the model of a server. The error is a *RefusalError.
 func Fit(observations []Observation, h Hardware) (*Model, error) {
 	var points []point
 	for _, o := range observations {
@@ -91,7 +91,7 @@ func Fit(observations []Observation, h Hardware) (*Model, error) {
 		}
 	}
 	if len(points) < 2 {
-		refusal := &Refusal{Reason: "a fit needs two observations with latencies or running requests, so that it can be checked"}
+		refusal := &RefusalError{Reason: "a fit needs two observations with latencies or running requests, so that it can be checked"}
 		if len(observations) > 0 {
 			refusal.Traffic = Traffic{Prompt: observations[0].Traffic.Prompt, Output: observations[0].Traffic.Output}
 		}
@@ -106,7 +106,7 @@ func Fit(observations []Observation, h Hardware) (*Model, error) {
 	m.improve(lighter)
 	m.Check.Error = m.meanError(points[m.Check.Fitted:])
 	if !(m.Check.Error <= worstCheck) {
-		return nil, &Refusal{"the model does not describe this server: " + m.Check.String(), Traffic{Prompt: points[0].Traffic.Prompt, Output: points[0].Traffic.Output}}
+		return nil, &RefusalError{"the model does not describe this server: " + m.Check.String(), Traffic{Prompt: points[0].Traffic.Prompt, Output: points[0].Traffic.Output}}
 	}
 	m.improve(points)
 	return m, nil

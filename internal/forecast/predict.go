@@ -75,7 +75,7 @@ func (t *trial) missed(objectives []slo.Objective) (worst *slo.Objective) {
 // farthest is how many doublings from the data a forecast may reach.
 const farthest = 6
 
-// Forecast runs the model. The error is a *Refusal.
+// Forecast runs the model. The error is a *RefusalError.
 func (m *Model) Forecast(s Server, t Traffic) (*Forecast, error) {
 	load, err := m.draw(s, t)
 	if err != nil {
@@ -138,7 +138,7 @@ func (m *Model) slack(s Server, t Traffic, likely *trial) (float64, error) {
 	distance := m.distance(s, t, likely)
 	if distance > farthest {
 		t = t.Times(1 / float64(s.Engines))
-		return 0, &Refusal{fmt.Sprintf("that is %.0f doublings of the batch and the lengths away from the data", distance), t}
+		return 0, &RefusalError{fmt.Sprintf("that is %.0f doublings of the batch and the lengths away from the data", distance), t}
 	}
 	return nineInTen * math.Hypot(math.Hypot(m.uncertainty(s, t, likely), m.perDoubling()*distance), math.Hypot(max(m.Check.Error, leastError), m.doubt)), nil
 }

@@ -31,9 +31,8 @@ const unlimitedBlocks = 1 << 40
 // NewServer returns one engine with vLLM's defaults for a GPU such as the H100, and a KV cache of unknown size.
 func NewServer() Server {
 	sequences, batchedTokens := engine.DefaultLimits("H100", 80<<30)
-	return Server{Engines: 1, Settings: perfmodel.Settings{
-		MaxSequences: sequences, MaxBatchedTokens: batchedTokens, BlockSize: 16, KVBlocks: unlimitedBlocks, PrefixCaching: true,
-	}}
+	return Server{Engines: 1,
+		MaxSequences: sequences, MaxBatchedTokens: batchedTokens, BlockSize: 16, KVBlocks: unlimitedBlocks, PrefixCaching: true}
 }
 
 // KnowsKVSize reports whether the size of the KV cache is known. If it is not, no forecast shows it filling.

@@ -12,11 +12,9 @@ const (
 func Known(name string) (Spec, bool) {
 	c := modelConfig{
 		Type: "deepseek_v3", Layers: 61, Hidden: 7168, Vocabulary: 129_280, NextTokenLayers: 1,
-		attentionConfig: attentionConfig{
-			Heads: 128, KVHeads: 128, HeadDim: 7168 / 128, LatentRank: 512, QueryRank: 1536, RopeDim: 64, NoRopeDim: 128, ValueDim: 128,
-		},
-		feedForwardConfig: feedForwardConfig{Intermediate: 18_432, ExpertSize: 2048, Experts: 256, SharedExperts: 1, DenseFirst: 3},
-		contextConfig:     contextConfig{Positions: 163_840},
+		Heads: 128, KVHeads: 128, HeadDim: 7168 / 128, LatentRank: 512, QueryRank: 1536, RopeDim: 64, NoRopeDim: 128, ValueDim: 128,
+		Intermediate: 18_432, ExpertSize: 2048, Experts: 256, SharedExperts: 1, DenseFirst: 3,
+		Positions: 163_840,
 	}
 	switch {
 	case strings.EqualFold(name, DeepSeekR1):

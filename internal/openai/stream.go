@@ -117,7 +117,7 @@ const (
 func (s *Stream) Reset() {
 	clear(s.finished)
 	*s = Stream{
-		Reply:    Reply{Gaps: s.Gaps[:0]},
+		Gaps:     s.Gaps[:0],
 		KeepText: s.KeepText,
 		Pooling:  s.Pooling,
 		finished: s.finished,

@@ -233,7 +233,7 @@ func TestStreamDropsAnEndlessEventAndReadsOn(t *testing.T) {
 func TestStreamAllocatesNothingForPlainChunks(t *testing.T) {
 	chunks := []byte(deltaEvent(`"content":"a"`) + deltaEvent(`"content":"bc"`) + deltaEvent(`"reasoning":"é"`) +
 		`data: {"choices":[{"text":"a"}],"usage":{"prompt_tokens":1,"completion_tokens":2,"prompt_tokens_details":{"cached_tokens":1}}}` + "\n\n")
-	s := Stream{Reply: Reply{Gaps: make([]time.Duration, 0, 1000)}}
+	s := Stream{Gaps: make([]time.Duration, 0, 1000)}
 	if n := testing.AllocsPerRun(100, func() {
 		s.Feed(chunks[:40], atMilli(0))
 		s.Feed(chunks[40:], atMilli(0))

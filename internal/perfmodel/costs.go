@@ -54,7 +54,7 @@ func (c *Costs) StepTime(w Work) time.Duration {
 	if c.Formula != nil {
 		seconds += c.Formula(w)
 	}
-	return max(time.Duration(seconds*1e6+0.5), 1) * time.Microsecond
+	return time.Duration(max(int64(seconds*1e6+0.5), 1)) * time.Microsecond
 }
 
 // Scaled returns the costs of an engine that takes a multiple of the time for everything.

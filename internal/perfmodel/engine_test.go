@@ -96,7 +96,7 @@ func TestAPreemptedRequestFindsItsOwnBlocks(t *testing.T) {
 		c.IsSimplified = isSimplified
 		old, young := ask("aaaaaaaa", 12), ask("bbbbbbbb", 12)
 		newBench(c).run(old, young)
-		wantEqual(t, "end of young", young.LastTokenAt-old.LastTokenAt, (10+recomputed+2*11)*ms)
+		wantEqual(t, "end of young", young.LastTokenAt-old.LastTokenAt, (10+2*11)*ms+recomputed)
 	}
 }
 

@@ -33,9 +33,9 @@ func TestSpeed(t *testing.T) {
 		{name: "4 prefill and 4 decode engines at 120 requests/s", engines: 4, prefillEngines: 4, rate: 120},
 	} {
 		f := Fleet{
-			Settings: Settings{MaxSequences: 256, MaxBatchedTokens: 8192, BlockSize: 16, KVBlocks: 28_000, PrefixCaching: true},
-			Costs:    Costs{Step: 6e-3, Token: 20e-6, Context: 40e-9, Batch: 1e-4, BatchPower: 0.5, Frontend: 5e-3},
-			Engines:  tc.engines, PrefillEngines: tc.prefillEngines, Transfer: 5e-6,
+			MaxSequences: 256, MaxBatchedTokens: 8192, BlockSize: 16, KVBlocks: 28_000, PrefixCaching: true,
+			Costs:   Costs{Step: 6e-3, Token: 20e-6, Context: 40e-9, Batch: 1e-4, BatchPower: 0.5, Frontend: 5e-3},
+			Engines: tc.engines, PrefillEngines: tc.prefillEngines, Transfer: 5e-6,
 		}
 		requests, rng := poisson(count, tc.rate, 1000, 280), rand.New(rand.NewPCG(3, 4))
 		for i := range requests {

@@ -47,8 +47,8 @@ func DemoDay(start time.Time) Scenario {
 		r.Skew = 0.04 * float64(i+1)
 	}
 	s.Surges = []Surge{{
-		Window: Window{From: 14 * time.Hour, For: 20 * time.Minute},
-		Rate:   0.85,
+		From: 14 * time.Hour, For: 20 * time.Minute,
+		Rate: 0.85,
 		Workload: Workload{
 			Prompt: Lengths{Median: 28000, Spread: 0.1},
 			Output: Lengths{Median: 1300, Spread: 0.3},

@@ -129,6 +129,12 @@ func optionsIn(help string) []string {
 	if !slices.Contains(options, "--port") || !slices.Contains(options, "--tensor-parallel-size") {
 		return nil
 	}
+	// Where vLLM pairs --enable-x with --disable-x, it takes their negations too, and hides them from its help.
+	for _, option := range options {
+		if feature, isSwitch := strings.CutPrefix(option, "--enable-"); isSwitch && slices.Contains(options, "--disable-"+feature) {
+			options = append(options, "--no-enable-"+feature, "--no-disable-"+feature)
+		}
+	}
 	slices.Sort(options)
 	return slices.Compact(options)
 }

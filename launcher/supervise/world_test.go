@@ -62,10 +62,8 @@ func begin(t *testing.T, change func(*supervise.Options), lives ...life) *world 
 	t.Helper()
 	w := &world{lives: lives, done: make(chan struct{})}
 	opts := supervise.Options{
-		Policy: supervise.Policy{
-			StartupTimeout: time.Hour, StallTimeout: stall, MaxRestarts: 5, StableAfter: 10 * time.Minute,
-			RestartDelay: 2 * time.Second, ReleaseTimeout: 2 * time.Minute, StopTimeout: 30 * time.Second, DrainTimeout: time.Minute,
-		},
+		StartupTimeout: time.Hour, StallTimeout: stall, MaxRestarts: 5, StableAfter: 10 * time.Minute,
+		RestartDelay: 2 * time.Second, ReleaseTimeout: 2 * time.Minute, StopTimeout: 30 * time.Second, DrainTimeout: time.Minute,
 		Address: "host:8000", Engine: w, Processes: w,
 		Server:   supervise.Service{Argv: []string{"engine"}, Env: noEnv, Healthy: w.healthy},
 		Released: func(context.Context) error { return nil },

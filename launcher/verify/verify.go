@@ -69,7 +69,7 @@ type Check struct {
 
 // Prepare asks the server for its model and its cache size, and draws the prompts.
 func Prepare(ctx context.Context, opts Options) (*Check, error) {
-	c := &Check{client: client{server: new(*opts.Server), page: opts.Page, served: opts.Served}, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	c := &Check{server: new(*opts.Server), page: opts.Page, served: opts.Served, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
 	// Each data-parallel engine has caches of its own, so all requests go to the first.
 	c.server.Header = c.server.Header.Clone()
 	c.server.Header.Set("X-data-parallel-rank", "0")

@@ -20,8 +20,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"gpubooster/internal/openai"
 )
 
 // Options configure a Client.
@@ -94,7 +92,7 @@ func (c *Client) CatchUp() { c.dialer.network.catchUp() }
 // until it ends or ctx does. It overwrites into and reuses the memory of its
 // Gaps. A request is sent at most once.
 func (c *Client) Stream(ctx context.Context, path string, body []byte, keepText bool, into *Exchange) {
-	*into = Exchange{Reply: openai.Reply{Gaps: into.Gaps[:0]}}
+	*into = Exchange{Gaps: into.Gaps[:0]}
 	c.CatchUp()
 	start := time.Now()
 	conn, err := c.connect(ctx, into)

@@ -33,8 +33,8 @@ func measure(t *testing.T, seed uint64, rate, slowdown float64) *result.Run {
 		}
 	}
 	perfmodel.Run(perfmodel.Fleet{
-		Settings: perfmodel.Settings{MaxSequences: 256, MaxBatchedTokens: 2048, BlockSize: 16, KVBlocks: 4096},
-		Costs:    perfmodel.Costs{Step: 0.018, Token: 1.3e-4, Context: 1e-7}.Scaled(slowdown), Engines: 1,
+		MaxSequences: 256, MaxBatchedTokens: 2048, BlockSize: 16, KVBlocks: 4096,
+		Costs: perfmodel.Costs{Step: 0.018, Token: 1.3e-4, Context: 1e-7}.Scaled(slowdown), Engines: 1,
 	}, load)
 
 	run := &result.Run{Tool: result.Tool, Scenario: result.Scenario{Concurrency: load.Streams, Rate: rate}}

@@ -94,7 +94,7 @@ func Figure(a, b *Side, f figure.Figure) (Contrast, error) {
 	if len(valuesA)+len(valuesB) == 0 {
 		return Contrast{}, ErrAbsent
 	}
-	if lacking := append(lackingA, lackingB...); len(lacking) > 0 {
+	if lacking := slices.Concat(lackingA, lackingB); len(lacking) > 0 {
 		return Contrast{}, fmt.Errorf("%s does not give it", lacking[0].Source())
 	}
 	for _, r := range slices.Concat(a.runs, b.runs) {

@@ -83,7 +83,7 @@ func Refused(err error) *Result {
 
 // Judge checks every run against the objectives, and every scenario against its baselines.
 func Judge(runs []*result.Run, opts Options) *Result {
-	j := judge{Result: Result{Verdict: Passed}, opts: opts}
+	j := judge{Verdict: Passed, opts: opts}
 	if len(runs) == 0 {
 		j.refuse("There is no run to judge.")
 	}

@@ -23,7 +23,7 @@ func measured(streams int) *result.Run {
 	return &result.Run{
 		Scenario: result.Scenario{Model: "m", Concurrency: streams, InputTokens: 10, OutputTokens: 500},
 		Requests: result.Requests{OK: requests}, InputTokens: new(int64(10 * requests)), OutputTokens: new(int64(500 * requests)),
-		Latencies: result.Latencies{TPOT: &result.Latency{Mean: &gap}, E2E: &result.Latency{Mean: new(500 * gap)}},
+		TPOT: &result.Latency{Mean: &gap}, E2E: &result.Latency{Mean: new(500 * gap)},
 	}
 }
 
@@ -54,7 +54,7 @@ func TestTooLittleDataNamesALoadTest(t *testing.T) {
 	far.Levels[0].Traffic.Prompt = forecast.Between(8000, 8000)
 	for q, runs := range map[*Question][]*result.Run{new(ask(8)): {measured(4)}, &far: {measured(1), measured(2)}} {
 		_, err := Project(runs, *q)
-		if _, isRefusal := errors.AsType[*forecast.Refusal](err); !isRefusal || !strings.Contains(err.Error(), "booster-loadtest run --concurrency") {
+		if _, isRefusal := errors.AsType[*forecast.RefusalError](err); !isRefusal || !strings.Contains(err.Error(), "booster-loadtest run --concurrency") {
 			t.Errorf("got %v", err)
 		}
 	}

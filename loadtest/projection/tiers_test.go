@@ -21,8 +21,8 @@ func TestASecondTierHitsOnceItHoldsTheCycle(t *testing.T) {
 	for _, r := range runs {
 		r.Scenario.GPUs = 2
 	}
-	q := TierQuestion{Traffic: Replay(cycle), Tokens: []int64{0, 320, 640}, GPUHourPrice: 3.6}
-	q.Objectives = config.Default().ForLoadTest
+	q := TierQuestion{Traffic: Replay(cycle), Tokens: []int64{0, 320, 640}, GPUHourPrice: 3.6,
+		Objectives: config.Default().ForLoadTest}
 	if _, err := ProjectTiers(runs, q); err == nil {
 		t.Error("a tier was judged behind a cache of unknown size")
 	}

@@ -11,10 +11,8 @@ import (
 func publishedRun(name, gpu string, tpot, perGPU float64) *Run {
 	return &Run{
 		Name: name, Scenario: Scenario{Model: "m", GPU: gpu}, PerGPU: ByTokens{Total: &perGPU},
-		Latencies: Latencies{
-			TTFT: &Latency{Percentiles: map[float64]float64{95: 10 * tpot}},
-			TPOT: &Latency{Percentiles: map[float64]float64{50: tpot}},
-		},
+		TTFT: &Latency{Percentiles: map[float64]float64{95: 10 * tpot}},
+		TPOT: &Latency{Percentiles: map[float64]float64{50: tpot}},
 	}
 }
 

@@ -107,7 +107,7 @@ func (o Options) check() error {
 		return errors.New("a trace brings its own times; leave out the think time")
 	case o.BatchSize < 1 || o.BatchSize > MaxBatchSize:
 		return fmt.Errorf("the batch size is %d; give 1 to %d", o.BatchSize, MaxBatchSize)
-	case o.BatchSize > 1 && !(synthetic && o.API.IsPooling()):
+	case o.BatchSize > 1 && (!synthetic || !o.API.IsPooling()):
 		return errors.New("a batch size is for synthetic requests to the embeddings or rerank API")
 	case o.BatchSize > 1 && o.InputTokens > trace.MaxTokens/o.BatchSize:
 		return fmt.Errorf("a batch could have over %d tokens; give fewer or shorter inputs", trace.MaxTokens)
@@ -228,11 +228,11 @@ func (s *source) Next() (Session, bool) {
 	number := i*s.options.Shards + s.options.Shard
 	switch {
 	case s.prompts != nil:
-		return &fileSession{conversation: conversation{source: s, number: number}}, true
+		return &fileSession{source: s, number: number}, true
 	case s.options.API.IsPooling():
-		return &poolingSession{conversation: conversation{source: s, number: number}}, true
+		return &poolingSession{source: s, number: number}, true
 	case s.trace == nil:
-		return &syntheticSession{conversation: conversation{source: s, number: number}}, true
+		return &syntheticSession{source: s, number: number}, true
 	case i < len(s.chains):
 		return &traceSession{conversation{source: s, number: s.chains[i][0].Session}, s.chains[i]}, true
 	}
