@@ -79,7 +79,7 @@ func inRange[T int | float64](flag string, given *T, least, most T) (T, error) {
 	if given == nil {
 		return 0, nil
 	}
-	if *given < least || *given > most {
+	if isInRange := *given >= least && *given <= most; !isInRange {
 		return 0, fmt.Errorf("%s must be from %v to %v", flag, least, most)
 	}
 	return *given, nil

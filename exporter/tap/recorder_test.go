@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/prometheus/common/promslog"
 
@@ -54,7 +55,9 @@ func record(t *testing.T, opts tap.RecordOptions, bodies ...string) (lines []rec
 	base, _ := url.Parse(engine.URL)
 	front := tap.New(tap.Options{Engine: base, Recorder: recorder, Logger: opts.Logger})
 	for _, body := range bodies {
-		front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, chat, strings.NewReader(body)))
+		// A server's bodies end with their last bytes, and so before the engine can answer.
+		upload := iotest.DataErrReader(strings.NewReader(body))
+		front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), http.MethodPost, chat, upload))
 	}
 	if err := recorder.Close(); err != nil {
 		t.Fatal(err)

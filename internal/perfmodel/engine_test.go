@@ -91,7 +91,7 @@ func TestPreemptionRecomputesTheYoungest(t *testing.T) {
 
 func TestAPreemptedRequestFindsItsOwnBlocks(t *testing.T) {
 	// As above, but the older request evicts only the last of the younger's four blocks.
-	for isSimplified, recomputed := range map[bool]time.Duration{false: 17 - 12, true: 17 - 8} {
+	for isSimplified, recomputed := range map[bool]time.Duration{false: (17 - 12) * ms, true: (17 - 8) * ms} {
 		c := tinySettings()
 		c.IsSimplified = isSimplified
 		old, young := ask("aaaaaaaa", 12), ask("bbbbbbbb", 12)
