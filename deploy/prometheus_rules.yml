@@ -334,13 +334,18 @@ groups:
           max by (cluster, namespace, model_name) (
             max by (cluster, namespace, model_name) (
               sum by (cluster, namespace, model_name, pool) (
-                (max without (job, service, endpoint) (rate(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"}[5m]))
+                (max without (job, service, endpoint) (
+                    (http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"}
+                      unless http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"} offset 5m) / 300
+                    and on (job, instance) up offset 5m == 1
+                    or increase(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET"}[5m]) / 300)
                   * on (cluster, namespace, pod, instance) group_left (model_name) replica:booster_target:info)
                 * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
             or label_replace(max by (cluster, namespace, model_name) (
                   sum by (cluster, namespace, model_name, pool) (
-                    max without (job, service, endpoint) (rate(vllm:request_success_total[5m])) * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", "")
-            or label_replace(sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (rate(booster_tap_requests_total[5m]))), "term", "2", "", ""))
+                    max without (job, service, endpoint) (increase(vllm:request_success_total[5m]) / 300)
+                    * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", "")
+            or label_replace(sum by (cluster, namespace, model_name) (max without (job, service, endpoint) (increase(booster_tap_requests_total[5m]) / 300)), "term", "2", "", ""))
       # A 5xx reply, an error in the engine and one at the tap may be one request, so the largest count stands.
       - record: deployment:booster_failed_requests:rate5m
         expr: |-
@@ -351,16 +356,16 @@ groups:
                     (http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}
                       unless http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 5m) / 300
                     and on (job, instance) up offset 5m == 1
-                    or rate(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}[5m]))
+                    or increase(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}[5m]) / 300)
                   * on (cluster, namespace, pod, instance) group_left (model_name) replica:booster_target:info)
                 * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
             or label_replace(max by (cluster, namespace, model_name) (
                   sum by (cluster, namespace, model_name, pool) (
-                    (max without (job, service, endpoint) (rate(vllm:request_success_total{finished_reason="error"}[5m]))
-                      or max without (job, service, endpoint) (rate(vllm:admission_rejections_total[5m])))
+                    (max without (job, service, endpoint) (increase(vllm:request_success_total{finished_reason="error"}[5m]) / 300)
+                      or max without (job, service, endpoint) (increase(vllm:admission_rejections_total[5m]) / 300))
                     * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", "")
             or label_replace(sum by (cluster, namespace, model_name) (
-                  max without (job, service, endpoint) (rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m]))), "term", "2", "", ""))
+                  max without (job, service, endpoint) (increase(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m]) / 300)), "term", "2", "", ""))
       # Adding 0 gives each deployment the labels of its objective.
       - record: deployment:booster_bad_events:rate5m
         expr: deployment:booster_failed_requests:rate5m + on (cluster, namespace, model_name) group_right () 0 * deployment:booster_budget:ratio{sla="error_ratio"}

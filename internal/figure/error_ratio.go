@@ -88,23 +88,27 @@ func shareOf(f Figure, c *Counts) (Estimate, error) {
 	}
 }
 
+// perSecond is rate() on Prometheus. VictoriaMetrics takes a rate over only the part of the window that has
+// samples, and would so count requests for the time before a start, but no failures.
+func perSecond(selector string) string { return "(increase(" + selector + "[5m]) / 300)" }
+
 // fromFirstEvent is rate5m for a counter that appears at its first event. rate() would
 // miss that first value, which for failures can be a whole outage.
 func fromFirstEvent(selector string) string {
-	return promql.Format("((%s unless %[1]s offset 5m) / 300 and on (job, instance) %s offset 5m == 1 or %s)", selector, catalog.Up, rate5m(selector))
+	return promql.Format("((%s unless %[1]s offset 5m) / 300 and on (job, instance) %s offset 5m == 1 or %s)", selector, catalog.Up, perSecond(selector))
 }
 
 func failuresQuery(w query.Writer) EventsQuery {
 	by := w.ByDeployment()
-	of := func(s *catalog.Signal) string { return w.Once(w.Series(s, rate5m)) }
+	of := func(s *catalog.Signal) string { return w.Once(w.Series(s, perSecond)) }
 	sum := func(signals ...*catalog.Signal) string {
 		var series []string
 		for _, s := range signals {
-			series = append(series, w.Series(s, rate5m))
+			series = append(series, w.Series(s, perSecond))
 		}
 		return w.Once(promql.Or(series...)) // No two of these have the same labels.
 	}
-	replies, atTap := w.Once(w.Series(catalog.HTTPErrors, fromFirstEvent)), w.PerDeployment(w.Series(catalog.TapErrors, rate5m))
+	replies, atTap := w.Once(w.Series(catalog.HTTPErrors, fromFirstEvent)), w.PerDeployment(w.Series(catalog.TapErrors, perSecond))
 	inEngine := sum(catalog.FinishErrors, catalog.Rejections, catalog.FailedRequests)
 	finished := of(catalog.Requests)
 	if w.Has(catalog.FailedRequests) {
@@ -114,7 +118,7 @@ func failuresQuery(w query.Writer) EventsQuery {
 		return EventsQuery{}
 	}
 	all := w.Record("deployment:booster_requests:rate5m", "Requests, failed or not, from whoever counts more of them.",
-		promql.Largest(by, of(catalog.HTTPRequests), finished, w.PerDeployment(w.Series(catalog.TapRequests, rate5m))))
+		promql.Largest(by, w.Once(w.Series(catalog.HTTPRequests, fromFirstEvent)), finished, w.PerDeployment(w.Series(catalog.TapRequests, perSecond))))
 	bad := w.Record("deployment:booster_failed_requests:rate5m", "A 5xx reply, an error in the engine and one at the tap may be one request, so the largest count stands.",
 		promql.Largest(by, replies, inEngine, atTap))
 	mayBeBad := promql.Largest(by, promql.Plus(by, replies, inEngine), atTap)

@@ -3,6 +3,7 @@
 package peertest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,18 +12,22 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
+	"github.com/golang/snappy"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/common/promslog"
 	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/model/value"
+	"github.com/prometheus/prometheus/prompb"
 	"github.com/prometheus/prometheus/tsdb"
 	"github.com/prometheus/prometheus/tsdb/chunkenc"
 )
 
 // startVictoriaMetrics loads the blocks into VictoriaMetrics and returns its base URL.
-// Its import format has no NaN or infinity, so those samples, stale markers among
-// them, are left out. Its result cache stays on, as it is for users.
+// Its import format has no NaN or infinity, so those samples are left out. The stale markers of
+// recorded series follow by remote write, as those of a rule do. Its result cache stays on, as it is for users.
 func startVictoriaMetrics(tb testing.TB, program, blocks string) string {
 	tb.Helper()
 	dirs := blockDirs(tb, blocks)
@@ -43,7 +48,7 @@ func startVictoriaMetrics(tb testing.TB, program, blocks string) string {
 // load streams blocks to a server and returns once it lists all their series.
 func load(ctx context.Context, base string, blocks []string) error {
 	body, pipe := io.Pipe()
-	out := importer{lines: json.NewEncoder(pipe), series: make(map[uint64]bool)}
+	out := importer{lines: json.NewEncoder(pipe), series: make(map[uint64]bool), stale: &prompb.WriteRequest{}}
 	written := make(chan error, 1)
 	go func() {
 		var err error
@@ -57,6 +62,13 @@ func load(ctx context.Context, base string, blocks []string) error {
 	}()
 	_, err := request(ctx, http.MethodPost, base+"/api/v1/import", body)
 	if err := errors.Join(err, <-written); err != nil {
+		return err
+	}
+	markers, err := out.stale.Marshal()
+	if err != nil {
+		return err
+	}
+	if _, err := request(ctx, http.MethodPost, base+"/api/v1/write", bytes.NewReader(snappy.Encode(nil, markers))); err != nil {
 		return err
 	}
 
@@ -84,6 +96,7 @@ func load(ctx context.Context, base string, blocks []string) error {
 type importer struct {
 	lines  *json.Encoder
 	series map[uint64]bool // The label hashes of all that it wrote.
+	stale  *prompb.WriteRequest
 }
 
 type importLine struct {
@@ -114,6 +127,9 @@ func (im importer) writeBlock(ctx context.Context, dir string) error {
 		for samples = set.At().Iterator(samples); samples.Next() == chunkenc.ValFloat; {
 			if t, v := samples.At(); !math.IsNaN(v) && !math.IsInf(v, 0) {
 				line.Values, line.Timestamps = append(line.Values, v), append(line.Timestamps, t)
+			} else if value.IsStaleNaN(v) && strings.Contains(line.Metric.Get(model.MetricNameLabel), ":booster_") {
+				marker := prompb.TimeSeries{Labels: prompb.FromLabels(line.Metric, nil), Samples: []prompb.Sample{{Timestamp: t, Value: v}}}
+				im.stale.Timeseries = append(im.stale.Timeseries, marker)
 			}
 		}
 		if err := samples.Err(); err != nil {

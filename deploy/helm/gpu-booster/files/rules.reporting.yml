@@ -469,19 +469,19 @@ groups:
                       (http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}
                         unless http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."} offset 5m) / 300
                       and on (job, instance) up offset 5m == 1
-                      or rate(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}[5m]))
+                      or increase(http_requests_total{handler=~"/v[12]/.*|/(rerank|score|pooling|classify|invocations)",method!="GET",status=~"5.."}[5m]) / 300)
                     * on (cluster, namespace, pod, instance) group_left (model_name) replica:booster_target:info)
                   * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info))
               or label_replace(max by (cluster, namespace, model_name) (
                     sum by (cluster, namespace, model_name, pool) (
-                      (max without (job, service, endpoint) (rate(vllm:request_success_total{finished_reason="error"}[5m]))
-                        or max without (job, service, endpoint) (rate(vllm:admission_rejections_total[5m])))
+                      (max without (job, service, endpoint) (increase(vllm:request_success_total{finished_reason="error"}[5m]) / 300)
+                        or max without (job, service, endpoint) (increase(vllm:admission_rejections_total[5m]) / 300))
                       * on (cluster, namespace, pod, instance) group_left (pool) replica:booster_target:info)), "term", "1", "", ""))
             or label_replace(sum by (cluster, namespace, model_name) (
-                  max without (job, service, endpoint) (rate(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m]))), "term", "1", "", ""))
+                  max without (job, service, endpoint) (increase(booster_tap_requests_total{outcome=~"server_error|stream_error|cut_short"}[5m]) / 300)), "term", "1", "", ""))
       # Dashboards look for it, to tell whether these rules were written for them.
       - record: fleet:booster_dashboard_rules:info
-        expr: label_replace(vector(1), "checksum", "74b04043", "", "")
+        expr: label_replace(vector(1), "checksum", "5249dd2e", "", "")
       - record: deployment:booster_availability:value5m
         expr: 1 - (1 * deployment:booster_unavailable:ratio or 0 * group by (cluster, namespace, model_name) (replica:booster_engine:up))
       - record: deployment:booster_error_ratio:value5m
