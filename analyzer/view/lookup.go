@@ -38,16 +38,17 @@ func (r Report) replicasSection() report.Section {
 	for _, title := range append([]string{"Scraped", "Down", "Restarts"}, replicaFigureTitles...) {
 		table.Columns = append(table.Columns, report.Column{Title: title, Numeric: true})
 	}
-	table.Columns = append(table.Columns, report.Column{Title: "GPUs"}, report.Column{Title: "Settings"})
+	equipment := report.Table{Sortable: true, Columns: []report.Column{{Title: "Replica"}, {Title: "GPUs"}, {Title: "Settings"}}}
 	for _, m := range r.Models {
 		for _, replica := range m.Replicas {
 			row := report.Cells(replica.Name, strings.TrimSpace(title(m)+" "+string(replica.Role)),
 				percent(replica.Coverage), seconds(replica.DownSeconds), report.Number(float64(replica.Restarts)))
 			row = append(row, figureCells(replica.Figures, analyzer.ReplicaFigures)...)
-			table.Rows = append(table.Rows, append(row, report.Cells(gpuNames(replica.GPUs), pairs(replica.Settings))...))
+			table.Rows = append(table.Rows, row)
+			equipment.Rows = append(equipment.Rows, report.Cells(replica.Name, gpuNames(replica.GPUs), pairs(replica.Settings)))
 		}
 	}
-	return report.Section{Title: "Every replica", Blocks: []report.Block{table}}
+	return report.Section{Title: "Every replica", Blocks: []report.Block{table, equipment}}
 }
 
 // replicaFigureTitles follow analyzer.ReplicaFigures.

@@ -59,7 +59,8 @@ func deriveHits(t *tally.Tally) {
 		t.Count(gpuHits, n[catalog.GPUCachedTokens])
 		t.Count(externalHits, n[catalog.ExternalCachedTokens])
 		countAny(t, unknownTokens, n[catalog.UnattributedTokens])
-		if rest := n[catalog.CachedTokens] - n[catalog.GPUCachedTokens] - n[catalog.ExternalCachedTokens]; !isTiered || rest > 0 {
+		// Less than a token is the rounding of counts that were spread over a gap.
+		if rest := n[catalog.CachedTokens] - n[catalog.GPUCachedTokens] - n[catalog.ExternalCachedTokens]; !isTiered || rest >= 1 {
 			t.Count(untieredHits, rest)
 		}
 	case isGPUCacheOff:
