@@ -63,9 +63,9 @@ func checkPlans(t *testing.T, release plan.Release, parser string) {
 	if err != nil || json.Unmarshal(output, &answer) != nil || len(answer.Verdicts) != len(plans) {
 		t.Fatalf("%v: %s", err, output)
 	}
-	// Help hides this one, and no plan has it.
-	answer.Options = slices.DeleteFunc(answer.Options, func(option string) bool { return option == "--model" })
-	if diff := cmp.Diff(answer.Options, release.Options); diff != "" {
+	// The help of some releases hides this one, and no plan has it.
+	isModel := func(option string) bool { return option == "--model" }
+	if diff := cmp.Diff(slices.DeleteFunc(answer.Options, isModel), slices.DeleteFunc(slices.Clone(release.Options), isModel)); diff != "" {
 		t.Errorf("the parser's flags, against those read from its help:\n%s", diff)
 	}
 
@@ -100,7 +100,7 @@ var passedThrough = []string{
 	"",
 	"-tp 4 -pp 2 --max_model_len=32k --gpu-memory-util 0.8 --max-num-seq 64",
 	"--no-enable-prefix-caching --no-enable-prompt-tokens-details -O3 --max-model-len 8K",
-	"--api-key a b --served-model-name x y --compilation-config.level 2 -dp 2",
+	"--api-key a b --served-model-name x y --compilation-config.cache_dir compiled -dp 2",
 	"--max-prefill-tokens 4096",
 }
 

@@ -14,7 +14,13 @@ import (
 
 // ownLabels returns those that an alert has with no configuration.
 func (a alert) ownLabels() model.LabelSet {
-	return a.labels.Merge(model.LabelSet{config.SeverityLabel: model.LabelValue(a.severity), config.ComponentLabel: model.LabelValue(a.component)})
+	own := a.labels.Merge(model.LabelSet{config.SeverityLabel: model.LabelValue(a.severity), config.ComponentLabel: model.LabelValue(a.component)})
+	// Latencies with unlike budgets have a rule each, which promtool takes for duplicates unless their labels differ.
+	isOfOneLatency := len(a.goals) > 0 && !slices.ContainsFunc(a.goals, func(o goal) bool { return !o.Figure.IsLatency() || o.Name() != a.goals[0].Name() })
+	if isOfOneLatency && strings.HasSuffix(a.name, "Burn") {
+		own[slaLabel] = model.LabelValue(a.goals[0].Name())
+	}
+	return own
 }
 
 // labels returns a template for each label of an alert's rule.

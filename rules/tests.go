@@ -97,7 +97,7 @@ func (s *Set) testsOf(a alert, o goal) (tests []testCase, impossible []string, e
 			return
 		}
 		if s.hasTwin(a, o) {
-			test.Queries = []queryCheck{a.checkAlone(o, alerts)}
+			test.Queries = []queryCheck{s.checkAlone(a, o, alerts)}
 		} else {
 			test.Checks = []alertCheck{{storyEnd, a.name, alerts}}
 		}
@@ -140,13 +140,20 @@ func (s *Set) hasTwin(a alert, o goal) bool {
 }
 
 // checkAlone looks for a in ALERTS, which unlike an alertCheck can tell apart its goals.
-func (a alert) checkAlone(o goal, alerts []expectedAlert) queryCheck {
+func (s *Set) checkAlone(a alert, o goal, alerts []expectedAlert) queryCheck {
 	firing := promql.Metric("ALERTS").Equal(model.LabelSet{
 		model.AlertNameLabel: model.LabelValue(a.name), "alertstate": "firing", slaLabel: model.LabelValue(o.Name()),
 	})
-	check := queryCheck{At: storyEnd, Expr: fmt.Sprintf("count without (alertname, alertstate) (%s)", firing)}
+	// An alert loses a label whose template comes to nothing, but ALERTS keeps the template itself.
+	ignored := []string{model.AlertNameLabel, "alertstate"}
+	for _, name := range slices.Sorted(maps.Keys(s.generator.rule(a).Labels)) {
+		if slices.ContainsFunc(alerts, func(want expectedAlert) bool { return want.Labels[name] == "" }) {
+			ignored = append(ignored, name)
+		}
+	}
+	check := queryCheck{At: storyEnd, Expr: fmt.Sprintf("count without (%s) (%s)", strings.Join(ignored, ", "), firing)}
 	for _, want := range alerts {
-		check.Samples = append(check.Samples, expectedSample{labels.FromMap(want.Labels).String(), 1})
+		check.Samples = append(check.Samples, expectedSample{labels.NewBuilder(labels.FromMap(want.Labels)).Del(ignored...).Labels().String(), 1})
 	}
 	return check
 }

@@ -484,7 +484,7 @@ spec:
             unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|LowThroughput|AvailabilityBudgetFastBurn|ErrorBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
           for: 2m
           keep_firing_for: 5m
-          labels: {component: engine, severity: critical}
+          labels: {component: engine, severity: critical, sla: itl_p95}
           annotations:
             description: In the last 1h or 6h it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
             summary: Fast burn of the {{ $labels.sla }} budget of {{ or $labels.model_name "the model" }}{{ with $labels.namespace }} in {{ . }}{{ end }}

@@ -115,6 +115,7 @@ func output(ctx context.Context, env []string, program string, args ...string) (
 var (
 	// An entry of argparse's help is indented by two spaces; two more start its text.
 	helpEntry     = regexp.MustCompile(`(?m)^  -\S+(?: \S+)*`)
+	pairedSwitch  = regexp.MustCompile(`^  --((?:en|dis)able-[\w-]+), (?:-\w+, )?--(?:en|dis)able-`)
 	optionInEntry = regexp.MustCompile(`(?:^  |, )(--?[A-Za-z][\w-]*)`)
 )
 
@@ -125,15 +126,13 @@ func optionsIn(help string) []string {
 		for _, m := range optionInEntry.FindAllStringSubmatch(entry, -1) {
 			options = append(options, strings.Clone(m[1]))
 		}
+		// A switch that is paired with its opposite has a negation too, which the help hides.
+		if m := pairedSwitch.FindStringSubmatch(entry); m != nil {
+			options = append(options, "--no-"+m[1])
+		}
 	}
 	if !slices.Contains(options, "--port") || !slices.Contains(options, "--tensor-parallel-size") {
 		return nil
-	}
-	// Where vLLM pairs --enable-x with --disable-x, it takes their negations too, and hides them from its help.
-	for _, option := range options {
-		if feature, isSwitch := strings.CutPrefix(option, "--enable-"); isSwitch && slices.Contains(options, "--disable-"+feature) {
-			options = append(options, "--no-enable-"+feature, "--no-disable-"+feature)
-		}
 	}
 	slices.Sort(options)
 	return slices.Compact(options)

@@ -3,6 +3,7 @@
 Its own argument is the "vllm" program whose stand-in platform it should take on.
 """
 
+import argparse
 import contextlib
 import io
 import json
@@ -31,4 +32,6 @@ with contextlib.redirect_stdout(sys.stderr):
             "Connector": args.kv_transfer_config and args.kv_transfer_config.kv_connector,
         })
 
-json.dump({"Verdicts": verdicts, "Options": sorted(parser._option_string_actions)}, sys.stdout)
+# No plan has a flag that is left out of the help altogether.
+options = sorted(name for name, action in parser._option_string_actions.items() if action.help != argparse.SUPPRESS)
+json.dump({"Verdicts": verdicts, "Options": options}, sys.stdout)

@@ -505,7 +505,7 @@ groups:
           unless on (cluster, namespace, model_name) last_over_time(ALERTS{alertname=~"HighTTFT|LowThroughput|AvailabilityBudgetFastBurn|ErrorBudgetFastBurn|ModelDown|EngineStalled|TapDown",alertstate="firing"}[35m])
         for: 2m
         keep_firing_for: 5m
-        labels: {component: engine, severity: critical}
+        labels: {component: engine, severity: critical, sla: itl_p95}
         annotations:
           dashboard_url: https://grafana.invalid/d/gpu-booster-overview?var-model={{ $labels.model_name | urlquery }}{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.namespace }}&var-namespace={{ . | urlquery }}{{ end }}
           description: In the last 1h or 6h it was spent {{ $value | printf "%.1f" }} times as fast as the objective allows.
