@@ -32,7 +32,7 @@ func TestVLLMUnderUp(t *testing.T) {
 			s := startReal(t, c.program, append(c.args, "--tap.listen-address", tap, "--tap.metrics-address", peertest.FreeAddress(t).String(),
 				"--stall-timeout=8s", "--max-restarts=2")...)
 			if len(c.args) > 0 {
-				s.said(`(?s)\nc1 +10 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
+				s.said(`(?s)\nc1 +20 +0 .*\nc4 +50 +0 .*\nc8 +100 +0 .*\nc16 +200 +0 `)
 			}
 			embeddedtest.Await(t, s.prometheus, `booster_tap_requests_total{model_name="tiny"}`)
 			tester := s.tester(tap, nil)
