@@ -36,9 +36,17 @@ type meter struct {
 var requestTime = figure.Mean(catalog.E2E)
 
 func (m *meter) put(ctx context.Context, load Load) (Measurement, error) {
+	// In a short run, the first use of each prefix would decide the 95th percentile.
+	if load.Warmup = 0; m.Reuse > 0 && load.Rate > 0 && m.trial.Server.PrefixCaching {
+		const usesOfEach, mostWarmup = 4, 1000
+		load.Warmup = min(usesOfEach*m.Prefixes, mostWarmup)
+	}
 	got, err := m.server.Measure(ctx, load)
 	if err != nil {
 		return got, err
+	}
+	if load.Warmup > 0 {
+		got.Traffic.Requests = 0 // The model then takes it for a steady state, whose caches are warm too.
 	}
 	m.trial.LastLoad = load
 	m.trial.Runs, m.trial.Observations = append(m.trial.Runs, got.Path), append(m.trial.Observations, got.Observation)

@@ -59,7 +59,7 @@ func gridOf(b VirtualBench) [][]engine.Change {
 func widest(t *testing.T, b VirtualBench) (best float64, changes []engine.Change) {
 	for _, tried := range gridOf(b) {
 		server, _ := b.Start(t.Context(), "", tried)
-		if got, _ := server.Measure(t.Context(), Load{Rate: max(best*1.005, 0.01), Requests: 3000, Seed: 99}); !got.Met {
+		if got, _ := server.Measure(t.Context(), Load{Rate: max(best*1.005, 0.01), Requests: 3000, Warmup: 500, Seed: 99}); !got.Met {
 			continue
 		}
 		if rate := trueRate(t, b, tried); rate > best {

@@ -136,11 +136,7 @@ func (s *realServer) Measure(ctx context.Context, load Load) (Measurement, error
 	// The tester's rate is one of conversations.
 	turns := float64(max(s.load.Workload.Turns, 1))
 	level := loadtest.Level{Concurrency: load.Streams, Rate: rounded(load.Rate / turns), Arrivals: loadtest.Poisson, Requests: load.Requests}
-	// In a short run, the first use of each prefix would decide the 95th percentile.
-	if w := s.load.Workload; w.SharedPrefix > 0 && load.Rate > 0 && s.description.Server.PrefixCaching {
-		const usesOfEach, mostWarmup = 3, 300
-		level.Warmup, level.WarmsPrefixes = min(usesOfEach*w.Prefixes, mostWarmup), true
-	}
+	level.Warmup, level.WarmsPrefixes = load.Warmup, true
 	run, err := tester.Run(ctx, level)
 	if err = cmp.Or(err, ctx.Err()); err == nil && run.Requests.OK == 0 {
 		err = &StartError{"no request succeeded; see " + run.Path}

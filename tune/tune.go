@@ -52,6 +52,8 @@ type Load struct {
 	Streams  int     `json:"streams,omitempty"`
 	Rate     float64 `json:"requests_per_second,omitempty"`
 	Requests int     `json:"requests"`
+	// Warmup counts the requests that go first, unjudged, to cache the shared prefixes.
+	Warmup int `json:"warmup,omitempty"`
 	// Seed decides the arrivals and the lengths. Prompts are always new to the server's caches.
 	Seed uint64 `json:"seed"`
 }

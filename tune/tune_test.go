@@ -61,7 +61,7 @@ func trueRate(t *testing.T, b VirtualBench, changes []engine.Change) float64 {
 	low, high := 0.05, 100.0
 	for high > 1.01*low {
 		rate := math.Sqrt(low * high)
-		if got, _ := server.Measure(t.Context(), Load{Rate: rate, Requests: 3000, Seed: 99}); got.Met {
+		if got, _ := server.Measure(t.Context(), Load{Rate: rate, Requests: 3000, Warmup: 500, Seed: 99}); got.Met {
 			low = rate
 		} else {
 			high = rate

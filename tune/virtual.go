@@ -42,7 +42,7 @@ func (s virtualServer) Description() Description {
 func (s virtualServer) Measure(_ context.Context, load Load) (Measurement, error) {
 	t := s.Traffic
 	t.Streams, t.Rate, t.Requests, t.Seed = load.Streams, load.Rate, load.Requests, t.Seed<<8+load.Seed
-	observation, met := forecast.Simulate(s.Server, s.Costs, t, s.Objectives)
+	observation, met := forecast.Simulate(s.Server, s.Costs, t, load.Warmup, s.Objectives)
 	return Measurement{Observation: observation, Met: met}, nil
 }
 
