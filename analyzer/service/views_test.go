@@ -118,7 +118,7 @@ func TestViews(t *testing.T) {
 	})
 
 	t.Run("account for the month so far", func(t *testing.T) {
-		visitPage(t, s, "/", http.StatusOK).follow("This month").want("content", "2026-03-01 00:00", "chat in prod", awkward, "Error budgets until", "2026-04-01 00:00")
+		visitPage(t, s, "/", http.StatusOK).follow("This month").want("content", "2026-03-01 00:00", awkward, "chat in prod", "Error budgets until 2026-04-01")
 		visitPage(t, s, "/ledger?month=March", http.StatusBadRequest).want("content", "not a month like")
 	})
 
