@@ -140,7 +140,7 @@ func (c *RunCommand) commandPlan() (*plan.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	flags, _ := engine.ParseFlags(c.Command[max(0, slices.IndexFunc(c.Command, engine.IsFlag)):], nil) // A command need have none.
+	flags := engine.FlagsOf(c.Command)
 	return &plan.Plan{
 		Engine: plan.Process{Argv: c.Command, URL: endpoint.Base().String(), HealthPath: c.HealthPath}, Model: c.ServedModelName, Replicas: 1,
 		APIKey: cmp.Or(flags.Value("api-key"), shared.APIKey), Secrets: append(shared.Secrets, plan.CommandSecrets(c.Command, nil)...),

@@ -54,9 +54,3 @@ func withChanges(command []string, changes []engine.Change) []string {
 	}
 	return append(words, asFlags(changes).Words()...)
 }
-
-// flagsOf reads the flags of a command line.
-func flagsOf(command []string) engine.Flags {
-	flags, _ := engine.ParseFlags(command[max(0, slices.IndexFunc(command, engine.IsFlag)):], nil) // A command need have none.
-	return flags
-}

@@ -131,7 +131,7 @@ func (c *Command) options(h *host) (opts Options, err error) {
 		opts.Space.TierGiB = 0
 	}
 	// Only real text shows how many drafts are accepted.
-	if isVLLM := h.start.Checkpoint.Source != ""; isVLLM && w.PromptFile != "" && !flagsOf(h.start.Engine.Argv).Mentions("speculative-config") {
+	if isVLLM := h.start.Checkpoint.Source != ""; isVLLM && w.PromptFile != "" && !engine.FlagsOf(h.start.Engine.Argv).Mentions("speculative-config") {
 		opts.Space.Spare = slices.Concat(opts.Space.free([]knob{{guessedDrafts}})...)
 	}
 	return opts, opts.Space.check()

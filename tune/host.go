@@ -79,7 +79,7 @@ func (h *host) prepareLoad(ctx context.Context, cfg *config.Config) error {
 	if err != nil {
 		return err
 	}
-	served := cmp.Or(h.start.Model, flagsOf(h.start.Engine.Argv).Value("served-model-name"), h.start.Checkpoint.Source)
+	served := cmp.Or(h.start.Model, engine.FlagsOf(h.start.Engine.Argv).Value("served-model-name"), h.start.Checkpoint.Source)
 	h.objectives = slices.DeleteFunc(cfg.ForLoadTest(served), func(o slo.Objective) bool { return !o.Figure.IsService() || !result.Measurable(o) })
 	h.load.Endpoints, h.load.Metrics = []enginepage.Endpoint{endpoint}, []enginepage.Endpoint{endpoint}
 	h.load.APIKey, h.load.Logger, h.load.Diagnose = h.start.APIKey, h.log, loaddiagnosis.With(cfg)

@@ -44,7 +44,7 @@ func (h *host) Start(ctx context.Context, name string, changes []engine.Change) 
 	if err = l.awaitReady(ctx); err == nil {
 		s.description, err = h.describe(ctx, p)
 	}
-	if err == nil && flagsOf(p.Engine.Argv).SecondTier() != engine.NoSecondTier {
+	if err == nil && engine.FlagsOf(p.Engine.Argv).SecondTier() != engine.NoSecondTier {
 		err = s.verifyTier(ctx, p)
 	}
 	if err != nil {
@@ -55,7 +55,7 @@ func (h *host) Start(ctx context.Context, name string, changes []engine.Change) 
 
 // describe takes the settings from the command line, and the KV cache from the server itself.
 func (h *host) describe(ctx context.Context, p *plan.Plan) (d Description, err error) {
-	flags := flagsOf(p.Engine.Argv)
+	flags := engine.FlagsOf(p.Engine.Argv)
 	page, _ := h.load.Metrics[0].Fetch(ctx) // Another program may have no page.
 	d = Description{Args: p.Engine.Masked().Argv, Server: forecast.NewServer(), Simulated: page.Simulated, IsVLLM: page.Dialect() == catalog.VLLM}
 	if !d.IsVLLM {
@@ -109,7 +109,7 @@ func (s *realServer) verifyTier(ctx context.Context, p *plan.Plan) error {
 	} else {
 		result = verify.Failed(err)
 	}
-	isUsers := flagsOf(s.start.Engine.Argv).SecondTier() != engine.NoSecondTier
+	isUsers := engine.FlagsOf(s.start.Engine.Argv).SecondTier() != engine.NoSecondTier
 	if result.Verdict == catalog.CacheSound || isUsers && result.Verdict != catalog.CacheCorrupt {
 		return nil
 	}

@@ -81,6 +81,12 @@ func ParseFlags(words, options []string) (Flags, error) {
 	return all, nil
 }
 
+// FlagsOf reads the flags of a whole command line, which need have none.
+func FlagsOf(command []string) Flags {
+	flags, _ := ParseFlags(command[max(0, slices.IndexFunc(command, IsFlag)):], nil)
+	return flags
+}
+
 // complete returns the option that word abbreviates, as argparse would, or word.
 func complete(word string, options []string) string {
 	matches := slices.DeleteFunc(slices.Clone(options), func(o string) bool { return !strings.HasPrefix(o, word) })
