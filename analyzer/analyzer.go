@@ -64,7 +64,9 @@ func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, er
 		return nil, err
 	}
 	r.explain(m, episodes, a.config)
-	r.sizeAdvice(a.historyToFit(ctx, r, m), episodes, a.config)
+	models := newFits(a.historyToFit(ctx, r, m), a.config)
+	r.sizeAdvice(models, episodes)
+	r.forecastHeadroom(models)
 	return r, nil
 }
 

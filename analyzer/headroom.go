@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"gpubooster/analyzer/measure"
+	"gpubooster/analyzer/planning"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
 	"gpubooster/internal/slo"
@@ -24,6 +25,21 @@ type Headroom struct {
 	// Unproven names the objectives that, at the limit or else at the peak, were
 	// only not proven missed.
 	Unproven []string `json:"unproven,omitempty"`
+	// Forecast is nil where no model was fitted, or none can be trusted.
+	Forecast *planning.Headroom `json:"forecast,omitempty"`
+}
+
+// forecastHeadroom adds a forecast to the headroom of each deployment that has a fit, or can still get one.
+func (r *Result) forecastHeadroom(models *fits) {
+	for i := range r.Models {
+		m := &r.Models[i]
+		if m.Headroom == nil {
+			continue
+		}
+		if fitted := models.of(m.ID()); fitted != nil {
+			m.Headroom.Forecast = fitted.Headroom(models.config.For(m.ID()))
+		}
+	}
 }
 
 const (

@@ -6,12 +6,7 @@ import (
 
 	"gpubooster/analyzer/diagnose"
 	"gpubooster/analyzer/measure"
-	"gpubooster/analyzer/planning"
-	"gpubooster/internal/config"
 )
-
-// mostSized bounds the fits of one report, each of which takes a good part of a second.
-const mostSized = 3
 
 // CanBeSized reports whether a forecast is tried for a finding: a fault with a change to all replicas.
 func CanBeSized(f diagnose.Finding) bool {
@@ -19,11 +14,11 @@ func CanBeSized(f diagnose.Finding) bool {
 }
 
 // sizeAdvice replays the first change that each of the worst deployments is advised, on the traffic of its worst incident.
-func (r *Result) sizeAdvice(m *measure.Measurement, episodes []*episode, cfg *config.Config) {
+func (r *Result) sizeAdvice(models *fits, episodes []*episode) {
 	var sized []*measure.Group
 	for i := range r.Findings {
 		f := &r.Findings[i]
-		if !CanBeSized(*f) || len(sized) == mostSized {
+		if !CanBeSized(*f) {
 			continue
 		}
 		explained := slices.DeleteFunc(slices.Clone(episodes), func(e *episode) bool {
@@ -34,13 +29,8 @@ func (r *Result) sizeAdvice(m *measure.Measurement, episodes []*episode, cfg *co
 		}
 		worst := slices.MaxFunc(explained, func(a, b *episode) int { return cmp.Compare(a.harm(), b.harm()) })
 		sized = append(sized, worst.whole.Group)
-		// The episode may have been found in another measurement than m.
-		history := slices.IndexFunc(m.Deployments, func(g *measure.Group) bool { return g.Is(f.Deployment) })
-		if history < 0 {
-			continue
-		}
-		// Without a fit that can be trusted, the advice stands without a number.
-		if fitted, err := planning.Fit(m, m.Deployments[history], cfg); err == nil {
+		// Without a fit, the advice stands without a number.
+		if fitted := models.of(f.Deployment); fitted != nil {
 			f.Forecasts = fitted.Remedies(worst.window, *f.Change, worst.objectives)
 		}
 	}

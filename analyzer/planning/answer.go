@@ -95,7 +95,7 @@ type Outlook struct {
 	// ReplicasNeeded serves that period within the objectives. It is nil if no number does, and so is its range.
 	ReplicasNeeded *int            `json:"replicas_needed"`
 	NeededRange    *forecast.Range `json:"replicas_needed_range,omitempty"`
-	// Unreachable lists what no number of replicas would meet while unusual requests came. Those times are sized without it.
+	// Unreachable lists what even nearly idle replicas would miss while unusual requests came. Those times are sized without it.
 	Unreachable []Unreachable `json:"unreachable,omitempty"`
 
 	// Figures and Verdict are for that period on Replicas.

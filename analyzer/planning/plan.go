@@ -64,13 +64,16 @@ type planner struct {
 	hourlyPrice float64
 }
 
+func onLatency(objectives []slo.Objective) []slo.Objective {
+	return slices.DeleteFunc(slices.Clone(objectives), func(o slo.Objective) bool { return !o.Figure.IsLatency() })
+}
+
 func forecastOf(m *measure.Measurement, g *measure.Group, cfg *config.Config, q Question) (*Forecast, error) {
 	d, err := fit(m, g, cfg, q.Spec)
 	if err != nil {
 		return nil, err
 	}
-	p := planner{Deployment: d, hourlyPrice: float64(cfg.GPUs.HourlyPrice)}
-	p.objectives = slices.DeleteFunc(slices.Clone(cfg.For(g.ID)), func(o slo.Objective) bool { return !o.Figure.IsLatency() })
+	p := planner{Deployment: d, objectives: onLatency(cfg.For(g.ID)), hourlyPrice: float64(cfg.GPUs.HourlyPrice)}
 	f := &Forecast{ID: g.ID, Check: d.Model.Check, Assumptions: d.Assumptions, Objectives: p.objectives, Measured: p.samples()}
 
 	history := d.demand()

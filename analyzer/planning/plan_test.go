@@ -129,3 +129,32 @@ func TestScaledObjectKeepsNamesAsText(t *testing.T) {
 		t.Errorf("the targets are %q, want %q in\n%s", names, want, text)
 	}
 }
+
+func TestAFewLongPromptsDoNotAskForAnIdleFleet(t *testing.T) {
+	d := mustFit(t, play(t, ramp(2, 20)))
+	p := planner{Deployment: d, objectives: onLatency(config.Default().All())}
+	var rates []float64
+	// The first tokens of these prompts miss a p95 by themselves from a share of 5%.
+	for _, share := range []float64{0.03, 0.04, 0.049, 0.06} {
+		usual, surge := workload{Traffic: d.mix}, workload{Traffic: d.mix}
+		surge.Others = forecast.Others{Share: share, Prompt: forecast.Lengths{Mean: 28_000}, Output: forecast.Lengths{Mean: 300}}
+		r, err := p.size(oneEngine(d.Server), []workload{usual, surge})
+		if err != nil || !slices.Equal(r.waived[1], []string{"ttft_p95"}) {
+			t.Fatalf("with a share of %g, %v are waived: %v", share, r.waived, err)
+		}
+		rates = append(rates, r.capacities[1].Rate.Value)
+	}
+	if slices.Max(rates) > 2.5*slices.Min(rates) {
+		t.Errorf("twice the long prompts moved the capacity through %v", rates)
+	}
+}
+
+func TestHeadroomHoldsWhatTheSimulatorThenDoes(t *testing.T) {
+	s := ramp(2, 20)
+	h := mustFit(t, play(t, s)).Headroom(config.Default().All())
+	if h == nil || !meetsDefaults(t, s, h.Capacity.Rate.Low) || meetsDefaults(t, s, h.Capacity.Rate.High) {
+		t.Fatalf("the simulator's capacity is outside %+v", h)
+	}
+	// The last five minutes have a mean of 18.5 requests a second, on two replicas.
+	wantNear(t, "a replica's peak rate", h.PeakRate, 9.25, 0.05)
+}

@@ -19,7 +19,7 @@ type replica struct {
 	// capacities follows workloads.
 	workloads  []workload
 	capacities []forecast.Capacity
-	// waived follows workloads too. It names the objectives that even a lone request of an unusual one misses.
+	// waived follows workloads too. It names the objectives that an unusual one misses even on a nearly idle replica.
 	waived [][]string
 	// floorReason, unless empty, says why a capacity is only the least that it can be.
 	floorReason string
@@ -32,12 +32,13 @@ func (p planner) size(one forecast.Server, workloads []workload) (replica, error
 		r.gpus = p.GPUsPerReplica / p.Server.TensorParallel * one.TensorParallel
 	}
 	for i, w := range workloads {
-		c, err := p.capacityOrFloor(&r, w)
 		// A few minutes of long documents must not leave the whole day without an answer.
-		relaxed, waived := p, []string(nil)
+		relaxed, waived := p, p.outOfReach(one, w)
+		relaxed.objectives = without(p.objectives, waived...)
+		c, err := relaxed.capacityOrFloor(&r, w)
 		for i > 0 && err == nil && c.Rate.Value == 0 && c.Objective != "" {
 			waived = append(waived, c.Objective)
-			relaxed.objectives = slices.DeleteFunc(slices.Clone(relaxed.objectives), func(o slo.Objective) bool { return o.Name() == c.Objective })
+			relaxed.objectives = without(relaxed.objectives, c.Objective)
 			c, err = relaxed.capacityOrFloor(&r, w)
 		}
 		if err != nil {
@@ -46,6 +47,27 @@ func (p planner) size(one forecast.Server, workloads []workload) (replica, error
 		r.capacities, r.waived = append(r.capacities, c), append(r.waived, waived)
 	}
 	return r, nil
+}
+
+// outOfReach names the objectives that a workload's unusual requests all but miss by themselves. If 4% of the prompts are
+// too long for a p95, only replicas that are nearly idle keep the other 96% from waiting behind them. So an
+// objective is out of reach if twice the share of such requests would miss it, even one at a time.
+func (p planner) outOfReach(one forecast.Server, w workload) (names []string) {
+	if w.Others.Share == 0 {
+		return nil
+	}
+	alone := w.Traffic
+	alone.Streams, alone.Others.Share = 1, min(2*w.Others.Share, 1)
+	for _, o := range p.objectives {
+		if !p.Model.LikelyMeets(one, alone, []slo.Objective{o}) {
+			names = append(names, o.Name())
+		}
+	}
+	return names
+}
+
+func without(objectives []slo.Objective, names ...string) []slo.Objective {
+	return slices.DeleteFunc(slices.Clone(objectives), func(o slo.Objective) bool { return slices.Contains(names, o.Name()) })
 }
 
 // ReachOfData is the limit of a capacity that is only a floor.

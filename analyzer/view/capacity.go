@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/planning"
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/report"
 )
@@ -13,6 +14,22 @@ func headroomSentence(h *analyzer.Headroom) string {
 	if h == nil {
 		return "not known: too few requests were judged against a latency or error objective"
 	}
+	switch {
+	case h.Forecast == nil:
+		return measuredHeadroom(h)
+	case h.Reached: // A limit that was measured is worth more than one that is forecast.
+		return measuredHeadroom(h) + "; " + forecastHeadroom(h.Forecast)
+	default:
+		return forecastHeadroom(h.Forecast)
+	}
+}
+
+func forecastHeadroom(h *planning.Headroom) string {
+	return fmt.Sprintf("forecast: a replica takes %s of the usual requests, and had %s of that at the peak; the model was off by %s on data that it had not seen",
+		capacityRate(h.Capacity), percent(h.PeakRate/h.Capacity.Rate.Value), percent(h.Check.Error))
+}
+
+func measuredHeadroom(h *analyzer.Headroom) string {
 	load := func(v float64) string { return report.Quantity(v, catalog.TokensPerSecond) }
 	held := "the service objectives held"
 	if len(h.Unproven) > 0 {
@@ -51,7 +68,7 @@ func (r Report) headroomBlocks() []report.Block {
 		facts = append(facts, report.Fact{Label: title(m), Value: headroomSentence(m.Headroom)})
 	}
 	return append(measured(facts), report.Notes{fmt.Sprintf(
-		"Load counts prompt and output tokens, in steps of %s that had enough requests to judge. History says nothing of higher loads.",
+		"Load counts prompt and output tokens, in steps of %s that had enough requests to judge. Only a forecast speaks of higher loads.",
 		seconds(min(r.Range.StepSeconds, r.Range.PeakWindowSeconds)))})
 }
 

@@ -56,7 +56,7 @@ func (a Forecasts) headline() report.Text {
 	}
 	text := fmt.Sprintf("Forecast: the peak of %s requests a second needs %s", report.Number(f.PeakRate), report.Plural(*f.ReplicasNeeded, "replica"))
 	if text += rangeAfter(*f.NeededRange, catalog.Count); len(f.Unreachable) > 0 {
-		return report.Text{Text: text + ", and some requests miss an objective on any number.", Tone: report.Unsure}
+		return report.Text{Text: text + ", and some requests are too long for an objective.", Tone: report.Unsure}
 	}
 	return report.Text{Text: text + "."}
 }
@@ -107,7 +107,7 @@ func (p plan) sections(isOneOfMany bool) []report.Section {
 		}
 	}
 	for _, u := range p.Unreachable {
-		notes = append(notes, fmt.Sprintf("For %s, requests (%s) would miss %s on any number of replicas. That time is sized for the other objectives.",
+		notes = append(notes, fmt.Sprintf("For %s, requests (%s) would miss %s even on nearly idle replicas. That time is sized for the other objectives.",
 			seconds(u.Seconds), describeMix(u.Mix), strings.Join(u.Objectives, " and ")))
 	}
 	return []report.Section{

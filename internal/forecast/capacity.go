@@ -3,6 +3,7 @@ package forecast
 import (
 	"cmp"
 	"math"
+	"sync"
 
 	"gpubooster/internal/catalog"
 	"gpubooster/internal/figure"
@@ -34,7 +35,7 @@ const (
 func (m *Model) Capacity(s Server, t Traffic, objectives []slo.Objective) (Capacity, error) {
 	t = m.firstRate(s, t)
 	costs := m.costsOn(s, m.parameters)
-	rate, over := m.highestRate(s, t, costs, objectives)
+	rate, over := m.highestRate(s, t, costs, objectives, fromAfar)
 
 	c := Capacity{Limit: GPUTime}
 	if missed := over.missed(objectives); missed != nil {
@@ -54,15 +55,25 @@ func (m *Model) Capacity(s Server, t Traffic, objectives []slo.Objective) (Capac
 	if err != nil {
 		return c, err
 	}
-	low, _ := m.highestRate(s, t, costs.Scaled(math.Exp(slack)), objectives)
-	high, _ := m.highestRate(s, t, costs.Scaled(math.Exp(-slack)), objectives)
+	// An engine that is slower by some factor takes about that factor fewer requests.
+	end := func(factor float64) float64 {
+		rate, _ := m.highestRate(s, t.Times(1/factor), costs.Scaled(factor), objectives, fromNearby)
+		return rate
+	}
+	var (
+		low  float64
+		both sync.WaitGroup
+	)
+	both.Go(func() { low = end(math.Exp(slack)) })
+	high := end(math.Exp(-slack))
+	both.Wait()
 	c.Rate = rangeOf(rate, low, high)
 	return c, nil
 }
 
 // LikelyCapacity is the value of Capacity without its range, for a search whose results are then measured.
 func (m *Model) LikelyCapacity(s Server, t Traffic, objectives []slo.Objective) float64 {
-	rate, _ := m.highestRate(s, m.firstRate(s, t), m.costsOn(s, m.parameters), objectives)
+	rate, _ := m.highestRate(s, m.firstRate(s, t), m.costsOn(s, m.parameters), objectives, fromAfar)
 	return rate
 }
 
@@ -74,9 +85,18 @@ func (m *Model) firstRate(s Server, t Traffic) Traffic {
 	return t
 }
 
-// highestRate returns it to within 2%, with a trial just above it.
-func (m *Model) highestRate(s Server, t Traffic, costs perfmodel.Costs, objectives []slo.Objective) (held float64, over *trial) {
-	const precision, mostTrials = 1.02, 20
+// A search has the factor between its first two rates, and that within which it ends.
+type search struct{ stride, precision float64 }
+
+var (
+	fromAfar = search{stride: 2, precision: 1.025}
+	// fromNearby is for the ends of a range, which are far less exact than its middle.
+	fromNearby = search{stride: 1.1, precision: 1.05}
+)
+
+// highestRate returns it with a trial just above it.
+func (m *Model) highestRate(s Server, t Traffic, costs perfmodel.Costs, objectives []slo.Objective, by search) (held float64, over *trial) {
+	const mostTrials = 20
 	lowest, missedAt := t.Rate/512, math.Inf(1)
 	for range mostTrials {
 		load, err := m.draw(s, t)
@@ -93,15 +113,16 @@ func (m *Model) highestRate(s Server, t Traffic, costs perfmodel.Costs, objectiv
 			missedAt, over = t.Rate, at
 		}
 		switch {
-		case missedAt <= precision*held || held == 0 && t.Rate < lowest:
+		case missedAt <= by.precision*held || held == 0 && t.Rate < lowest:
 			return held, over
 		case held == 0:
-			t.Rate /= 2
+			t.Rate /= by.stride
 		case math.IsInf(missedAt, 1):
-			t.Rate *= 2
+			t.Rate *= by.stride
 		default:
 			t.Rate = math.Sqrt(held * missedAt)
 		}
+		by.stride = min(by.stride*by.stride, fromAfar.stride)
 	}
 	return held, cmp.Or(over, &trial{samples: map[*catalog.Signal][]sample{}})
 }

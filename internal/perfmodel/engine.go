@@ -171,13 +171,27 @@ func (e *Engine) chunk(r *Request, w *Work) int {
 func (e *Engine) continueRunning(w *Work) {
 	for i := 0; i < len(e.running); {
 		r := e.running[i]
-		if r.scheduled = e.chunk(r, w); e.reserve(r, r.computed+r.scheduled) {
+		if e.decodesPlainly(r) {
+			r.scheduled = 1
+			w.Decoding++
+			w.Context += r.meanContext()
+			i++
+		} else if r.scheduled = e.chunk(r, w); e.reserve(r, r.computed+r.scheduled) {
 			e.assign(r, w)
 			i++
 		} else {
 			e.preemptYoungest()
 		}
 	}
+}
+
+// decodesPlainly reports whether r's next token needs no new block, draft or entry in the prefix cache.
+// That is so for nearly every request of nearly every step, which makes it worth a short cut.
+func (e *Engine) decodesPlainly(r *Request) bool {
+	isNextToken := r.Generated > 1 && r.computed+1 == r.length()
+	hasBlock := r.computed < r.lease.blocks*e.settings.BlockSize
+	isPublished := !e.settings.PrefixCaching || r.lease.offered == len(r.Spans)
+	return isNextToken && hasBlock && isPublished && e.settings.DraftTokens == 0
 }
 
 // reserve makes r hold blocks for the given number of tokens, if they fit.

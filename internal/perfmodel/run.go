@@ -74,6 +74,8 @@ func Run(f Fleet, load Load) Outcome { return newRun(f, load).finish() }
 
 func newRun(f Fleet, load Load) *run {
 	r := &run{fleet: f, unsent: load.Requests, isClosed: load.Streams > 0, horizon: never}
+	const usualGapsPerRequest = 4
+	r.Gaps = make([]Gap, 0, usualGapsPerRequest*len(load.Requests))
 	for i := range f.PrefillEngines + f.Engines {
 		r.members = append(r.members, member{Engine: NewEngine(f.Settings, f.Costs), busyUntil: never})
 		r.members[i].onlyPrefills = i < f.PrefillEngines
@@ -129,7 +131,7 @@ func (r *run) dispatch(request *Request, now time.Duration, seconds float64) {
 // deliver gives the first of the coming requests to an engine, for its next step.
 func (r *run) deliver() {
 	d, to := r.coming[0], &r.entry
-	r.coming = r.coming[1:]
+	r.coming = slices.Delete(r.coming, 0, 1)
 	if d.stage == handedOver {
 		to = &r.decoders
 	} else if !r.isClosed && len(r.unsent) > 0 {
