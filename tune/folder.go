@@ -40,7 +40,7 @@ func openFolder(dir, question string) (*folder, error) {
 	}
 	for _, entry := range slices.Backward(entries) {
 		f := &folder{path: filepath.Join(dir, entry.Name())}
-		if text, err := os.ReadFile(filepath.Join(f.path, progressFile)); err == nil && json.Unmarshal(text, f) == nil && f.Question == question && len(f.Servers) == len(f.Trials) {
+		if f.readProgress() && f.Question == question {
 			return f, f.readRuns()
 		}
 	}
@@ -51,15 +51,25 @@ func openFolder(dir, question string) (*folder, error) {
 	return &folder{Question: question, path: path}, err
 }
 
+// readProgress reports whether the folder has a whole progress file.
+func (f *folder) readProgress() bool {
+	text, err := os.ReadFile(filepath.Join(f.path, progressFile))
+	if err != nil || json.Unmarshal(text, f) != nil {
+		return false
+	}
+	lacksLoads := func(t *Trial) bool { return len(t.Loads) != len(t.Runs) }
+	return len(f.Servers) == len(f.Trials) && !slices.ContainsFunc(f.Trials, lacksLoads)
+}
+
 func (f *folder) readRuns() error {
 	for i, t := range f.Trials {
 		t.Server, t.Hardware = f.Servers[i], f.Hardware
-		for _, path := range t.Runs {
+		for j, path := range t.Runs {
 			runs, err := resultfile.Load(path)
 			if err != nil {
 				return fmt.Errorf("cannot go on with the search in %s: %w; remove that folder to start anew", f.path, err)
 			}
-			t.Observations = append(t.Observations, projection.Observe(runs[0], t.Server))
+			t.observe(t.Loads[j], projection.Observe(runs[0], t.Server))
 		}
 	}
 	return nil

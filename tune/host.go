@@ -30,6 +30,8 @@ type host struct {
 	// start is the plan of the starting point.
 	start   *plan.Plan
 	machine preflight.Host
+	// startChecks are the results of the starting point's preflight.
+	startChecks []preflight.Check
 	// load is that of every run, less its name and its seed.
 	load       loadtest.Options
 	objectives []slo.Objective
@@ -44,6 +46,9 @@ func (c *Command) newHost(ctx context.Context, cfg *config.Config, log *slog.Log
 	launch := c.launcher(nil)
 	if h.start, err = launch.Inspected(ctx); err != nil {
 		return nil, err
+	}
+	if !launch.HasCommand() {
+		h.startChecks = preflight.Run(h.start, h.machine)
 	}
 	if err := h.prepareLoad(ctx, cfg); err != nil {
 		return nil, err
@@ -124,8 +129,7 @@ func (h *host) admits(changes []engine.Change) bool {
 	if err != nil || h.command.launcher(nil).HasCommand() {
 		return err == nil
 	}
-	before := preflight.Run(h.start, h.machine)
 	return !slices.ContainsFunc(preflight.Run(p, h.machine), func(c preflight.Check) bool {
-		return c.Status == preflight.Failed && !slices.Contains(before, c)
+		return c.Status == preflight.Failed && !slices.Contains(h.startChecks, c)
 	})
 }

@@ -45,11 +45,8 @@ func (m *meter) put(ctx context.Context, load Load) (Measurement, error) {
 	if err != nil {
 		return got, err
 	}
-	if load.Warmup > 0 {
-		got.Traffic.Requests = 0 // The model then takes it for a steady state, whose caches are warm too.
-	}
-	m.trial.LastLoad = load
-	m.trial.Runs, m.trial.Observations = append(m.trial.Runs, got.Path), append(m.trial.Observations, got.Observation)
+	m.trial.Runs, m.trial.Loads = append(m.trial.Runs, got.Path), append(m.trial.Loads, load)
+	m.trial.observe(load, got.Observation)
 	if load.Rate > 0 {
 		m.Logger.Info("Measured", "trial", m.trial.Name, "rate", math.Round(load.Rate*100)/100, "met", got.Met, "time_left", timeLeft(ctx))
 	} else {
@@ -184,6 +181,7 @@ func (m *meter) confirm(ctx context.Context) error {
 	if len(m.trials) == 0 || t.Rate == 0 || m.trials[0].Rate == 0 {
 		return nil
 	}
-	_, err := m.put(ctx, m.trials[0].LastLoad)
+	loads := m.trials[0].Loads
+	_, err := m.put(ctx, loads[len(loads)-1])
 	return err
 }

@@ -32,6 +32,7 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 			if o.Traffic.Streams > 0 {
 				observations = append(observations, o)
 			} else if o.Traffic.Rate <= cmp.Or(t.Met, t.Missed) {
+				o.Traffic = s.withStatedReuse(o.Traffic)
 				rates = append(rates, o)
 			}
 		}
@@ -44,12 +45,19 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 	return model
 }
 
-// traffic returns the workload as it was measured. With the prefix cache off no hit shows its reuse.
-func (s *search) traffic(t *Trial) forecast.Traffic {
-	seen := slices.MaxFunc(t.Observations, func(a, b forecast.Observation) int { return a.Traffic.Requests - b.Traffic.Requests }).Traffic
+// withStatedReuse puts the workload's own reuse in place of that which was seen. Hits show
+// none while the prefix cache is off, and never tell from which tier they came.
+func (s *search) withStatedReuse(t forecast.Traffic) forecast.Traffic {
 	if s.Reuse > 0 {
-		seen.Reuse, seen.WorkingSet = s.Reuse, float64(s.Prefixes)*s.Reuse*seen.Prompt.Mean
+		t.Reuse, t.WorkingSet = s.Reuse, float64(s.Prefixes)*s.Reuse*t.Prompt.Mean
 	}
+	return t
+}
+
+// traffic returns the workload as it was measured.
+func (s *search) traffic(t *Trial) forecast.Traffic {
+	longest := slices.MaxFunc(t.Observations, func(a, b forecast.Observation) int { return a.Traffic.Requests - b.Traffic.Requests })
+	seen := s.withStatedReuse(longest.Traffic)
 	seen.Streams, seen.Requests, seen.RampUp = 0, 0, 0
 	return seen
 }

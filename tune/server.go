@@ -148,9 +148,7 @@ func (s *realServer) Measure(ctx context.Context, load Load) (Measurement, error
 	if !met && run.ClientLimited != "" {
 		s.log.Warn("The tester was the limit, so the server may take more", "run", run.Path, "reason", run.ClientLimited)
 	}
-	observation := projection.Observe(run, s.description.Server)
-	observation.Traffic.Rate = load.Rate
-	return Measurement{observation, met, run.Path}, nil
+	return Measurement{projection.Observe(run, s.description.Server), met, run.Path}, nil
 }
 
 // rounded keeps three digits of a rate, which names its run.

@@ -110,11 +110,20 @@ type Trial struct {
 	Failure string `json:"failure,omitempty"`
 	// Runs are the folders of its load tests. The last is at the starting point's rate, if both have one.
 	Runs []string `json:"runs"`
-	// LastLoad is that of the last of them.
-	LastLoad Load `json:"last_load"`
+	// Loads follows Runs.
+	Loads []Load `json:"loads"`
 
 	// Observations are those of Runs. They are read again from there.
 	Observations []forecast.Observation `json:"-"`
+}
+
+// observe adds what a load showed, as the model is to take it.
+func (t *Trial) observe(load Load, o forecast.Observation) {
+	o.Traffic.Rate = load.Rate // The tester's own rate is one of conversations.
+	if load.Warmup > 0 {
+		o.Traffic.Requests = 0 // It is then a steady state, whose caches are warm.
+	}
+	t.Observations = append(t.Observations, o)
 }
 
 func (t *Trial) gpus() float64 { return gpusOf(t.Server) }

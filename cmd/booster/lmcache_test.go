@@ -32,10 +32,11 @@ var verifications = flag.Int("verifications", 2, "how often the sound and the da
 // TestLMCache serves a real model on vLLM's CPU backend, with a real "lmcache server" whose pool is a file in /dev/shm.
 func TestLMCache(t *testing.T) {
 	ports, pool := peertest.FreePorts(t, 2), fmt.Sprint("booster", os.Getpid())
+	// Two threads that spin while they wait for each other are many times slower than one on a busy host.
 	settings := filepath.Join(t.TempDir(), "booster.yaml")
 	text := fmt.Sprintf(`engine:
   args: {dtype: bfloat16, enforce-eager: true, kv-cache-memory-bytes: 100M, max-model-len: 2048}
-  env: {LMCACHE_MP_TRANSFER_MODE: engine_driven, VLLM_CPU_OMP_THREADS_BIND: nobind, HF_HUB_OFFLINE: "0", HF_HOME: %q}
+  env: {LMCACHE_MP_TRANSFER_MODE: engine_driven, VLLM_CPU_OMP_THREADS_BIND: nobind, OMP_NUM_THREADS: "1", HF_HUB_OFFLINE: "0", HF_HOME: %q}
   lmcache:
     cpu_size: 1GiB
     server_args: {port: %d, http-port: %d, supported-transfer-mode: engine_driven, shm-name: %s}

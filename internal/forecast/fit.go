@@ -102,7 +102,7 @@ func Fit(observations []Observation, h Hardware) (*Model, error) {
 	m.Check = Check{Fitted: len(points) - max(len(points)/4, 1), HeldOut: max(len(points)/4, 1)}
 
 	lighter := points[:m.Check.Fitted]
-	m.parameters = firstGuess(lighter)
+	m.parameters = firstGuess(lighter, m.priors())
 	m.improve(lighter)
 	m.Check.Error = m.meanError(points[m.Check.Fitted:])
 	if !(m.Check.Error <= worstCheck) {
@@ -172,7 +172,7 @@ func (m *Model) meanError(points []point) float64 {
 }
 
 func (m *Model) residuals(points []point, with parameters) *mat.VecDense {
-	all := with.priors(m.Hardware)
+	all := with.missesOf(m.priors())
 	for _, p := range points {
 		all = m.errors(all, p, with, true)
 	}

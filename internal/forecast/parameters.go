@@ -21,6 +21,7 @@ const (
 	batchPower
 	context
 	frontend
+	tierLoad
 	parameterCount
 )
 
@@ -35,13 +36,19 @@ type prior struct {
 const nothing = -1
 
 // priorsOf follows from the proportions of current transformers and GPUs, and holds no server's speed.
-func priorsOf(h Hardware) []prior {
+func priorsOf(h Hardware, gpus int) []prior {
 	// Reading a token's KV cache takes from a ten-thousandth to a few thousandths of the arithmetic of a new token.
 	contextPrior := prior{context, token, 5e-4, 0.7}
 	if h.KVBytesPerToken > 0 && h.TokenFLOP > 0 && h.BytesPerSecond > 0 {
 		const reachedBandwidth, reachedFLOPS = 0.7, 0.45
 		contextPrior.ratio = h.KVBytesPerToken / (reachedBandwidth * h.BytesPerSecond) / (h.TokenFLOP / (reachedFLOPS * h.FLOPS))
 		contextPrior.spread = 0.4
+	}
+	// Host memory is some sixty times slower to reach than a GPU's own.
+	loadPrior := prior{tierLoad, context, 60, 0.7}
+	if h.KVBytesPerToken > 0 {
+		const linkBytesPerSecond = 35e9 // Each GPU's link carries 25 GB/s with PCIe 4, and twice that with PCIe 5.
+		loadPrior = prior{tierLoad, nothing, h.KVBytesPerToken / linkBytesPerSecond / float64(max(gpus, 1)), 0.5}
 	}
 	return []prior{
 		contextPrior,
@@ -54,12 +61,15 @@ func priorsOf(h Hardware) []prior {
 		// The experts that a batch reads, and so this cost, level off as it grows.
 		{batchPower, nothing, 1.0 / 3, 0.3},
 		{frontend, step, 1, 1.5},
+		loadPrior,
 	}
 }
 
-// priors returns by how many spreads the parameters miss each prior.
-func (p parameters) priors(h Hardware) (misses []float64) {
-	for _, prior := range priorsOf(h) {
+func (m *Model) priors() []prior { return priorsOf(m.Hardware, m.fitted.TensorParallel) }
+
+// missesOf returns by how many spreads the parameters miss each prior.
+func (p parameters) missesOf(priors []prior) (misses []float64) {
+	for _, prior := range priors {
 		misses = append(misses, (p[prior.of]-p.usual(prior))/prior.spread)
 	}
 	return misses
@@ -73,13 +83,13 @@ func (p parameters) usual(prior prior) float64 {
 }
 
 // firstGuess starts from the lightest load, whose token gap is nearly a bare step and whose first token nearly a prefill.
-func firstGuess(points []point) (p parameters) {
+func firstGuess(points []point, priors []prior) (p parameters) {
 	lightest := points[0]
 	p[step] = math.Log(0.7 * lightest.gap)
 	prefill := cmp.Or(lightest.Seen[figure.Mean(catalog.PrefillTime)], lightest.Seen[figure.Percentile(catalog.TTFT, 50)], lightest.Seen[figure.Mean(catalog.TTFT)])
 	computed := max(lightest.Traffic.Prompt.Mean*(1-lightest.Traffic.Reuse), 1)
 	p[token] = min(math.Log(cmp.Or(prefill/2/computed, lightest.gap/400)), p[step]-math.Log(100))
-	for _, prior := range priorsOf(Hardware{}) {
+	for _, prior := range priors {
 		if prior.of != token {
 			p[prior.of] = p.usual(prior)
 		}
@@ -89,20 +99,19 @@ func firstGuess(points []point) (p parameters) {
 
 // costsOn returns the costs on a server that may differ from the fitted one.
 func (m *Model) costsOn(s Server, p parameters) perfmodel.Costs {
-	// Host memory is some sixty times slower to reach than a GPU's own, and a draft model far smaller than its target.
-	const hostOverGPU, draftOverStep = 60, 0.1
+	const draftOverStep = 0.1 // A draft model is far smaller than its target.
 	c := perfmodel.Costs{
 		Step: math.Exp(p[step]), PrefillStep: math.Exp(p[prefillStep]), Token: math.Exp(p[token]), Attention: math.Exp(p[attention]),
 		Batch: math.Exp(p[batch]), BatchPower: min(math.Exp(p[batchPower]), 1), Context: math.Exp(p[context]), Frontend: math.Exp(p[frontend]),
+		Load: math.Exp(p[tierLoad]), Drafting: draftOverStep * math.Exp(p[step]) * float64(s.DraftTokens),
 	}
 	switch {
 	case s.HasByteKV == m.fitted.HasByteKV:
 	case s.HasByteKV:
-		c.Context /= 2
+		c.Context, c.Load = c.Context/2, c.Load/2
 	default:
-		c.Context *= 2
+		c.Context, c.Load = c.Context*2, c.Load*2
 	}
-	c.Load, c.Drafting = hostOverGPU*c.Context, draftOverStep*c.Step*float64(s.DraftTokens)
 	if s.TensorParallel > 0 && m.fitted.TensorParallel > 0 {
 		return c.Resharded(m.fitted.TensorParallel, s.TensorParallel)
 	}

@@ -39,7 +39,7 @@ func (m *Model) Matched(s Server, t Traffic, mean figure.Figure, seen float64) *
 	if err != nil {
 		return m
 	}
-	matched, move := *m, priorsOf(m.Hardware)[0].spread
+	matched, move := *m, m.priors()[0].spread
 	matched.doubt = closeEnough
 	for range halvings {
 		miss := math.Log(try(s, m.costsOn(s, matched.parameters), load, t.isSteady()).value(mean) / seen)

@@ -141,7 +141,15 @@ func (t Traffic) load(s perfmodel.Settings, steadyCount int) perfmodel.Load {
 		r.Spans, r.PromptTokens = nil, min(max(int(prompts[i]), 1), room-1)
 		r.OutputTokens = min(max(int(outputs[i]), 1), room-r.PromptTokens)
 	}
-	return perfmodel.Load{Requests: requests, Streams: t.Streams}
+	load := perfmodel.Load{Requests: requests, Streams: t.Streams}
+	// A steady state has warm caches. A single prefix is cached by the first request, which is not judged.
+	if t.isSteady() && prefixBlocks > 0 && prefixes > 1 {
+		const mostCached = 10_000
+		for key := range uint64(min(prefixes, mostCached)) {
+			load.Cached = append(load.Cached, perfmodel.Span{Key: key, To: prefixBlocks})
+		}
+	}
+	return load
 }
 
 func (t Traffic) arrivals(rng *rand.Rand, count int) (times []time.Duration) {

@@ -83,6 +83,18 @@ func NewEngine(s Settings, c Costs) *Engine {
 	return e
 }
 
+// warm leaves the caches as they would be after a request for each prefix.
+func (e *Engine) warm(prefixes []Span) {
+	for i, prefix := range prefixes {
+		if e.settings.PrefixCaching {
+			Cache{e.gpu}.Store(prefixes[i:i+1], prefix.To)
+		}
+		if e.Tier != nil {
+			e.Tier.Store(prefixes[i:i+1], prefix.To*e.settings.BlockSize)
+		}
+	}
+}
+
 // Held returns the number of requests that the engine has.
 func (e *Engine) Held() int { return len(e.inbox) + len(e.waiting) + len(e.running) }
 

@@ -28,6 +28,8 @@ type Load struct {
 	// Streams, unless 0, makes a closed loop: only so many requests keep their
 	// ArrivedAt, and each of the others arrives when one finishes.
 	Streams int
+	// Cached are prefixes that every engine has computed before the run, the oldest first.
+	Cached []Span
 }
 
 // A Gap is a wait between two outputs of a request that occurred some number of times.
@@ -79,6 +81,7 @@ func newRun(f Fleet, load Load) *run {
 	for i := range f.PrefillEngines + f.Engines {
 		r.members = append(r.members, member{Engine: NewEngine(f.Settings, f.Costs), busyUntil: never})
 		r.members[i].onlyPrefills = i < f.PrefillEngines
+		r.members[i].warm(load.Cached)
 	}
 	r.entry = pool{members: r.members[:cmp.Or(f.PrefillEngines, f.Engines)], routing: f.Routing}
 	r.decoders = pool{members: r.members[f.PrefillEngines:], routing: f.Routing}

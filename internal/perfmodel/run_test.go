@@ -156,3 +156,14 @@ func TestBulkStepsChangeNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestCachedPrefixesAreFoundInEitherTier(t *testing.T) {
+	prefixes := []Span{{Key: 1, To: 4}, {Key: 2, To: 4}, {Key: 3, To: 4}}
+	settings := Settings{MaxSequences: 1, MaxBatchedTokens: 100, BlockSize: 16, KVBlocks: 9, TierBlocks: 12, PrefixCaching: true}
+	// The GPU has room for two prefixes, so the oldest is only in the second tier.
+	requests := []Request{{PromptTokens: 65, OutputTokens: 1, Spans: prefixes[2:]}, {PromptTokens: 65, OutputTokens: 1, Spans: prefixes[:1]}}
+	Run(Fleet{Settings: settings, Engines: 1}, Load{Requests: requests, Cached: prefixes})
+	if newest, oldest := requests[0], requests[1]; newest.GPUHits != 64 || oldest.GPUHits != 0 || oldest.TierHits != 64 {
+		t.Errorf("the newest prefix had %d hits on the GPU; the oldest had %d, and %d in the tier", newest.GPUHits, oldest.GPUHits, oldest.TierHits)
+	}
+}
