@@ -29,18 +29,22 @@ import (
 
 var verifications = flag.Int("verifications", 2, "how often the sound and the damaged cache are each verified")
 
+// chunkTokens is half of the default, which halves the prompts that a CPU must compute for each verification.
+const chunkTokens = 128
+
 // TestLMCache serves a real model on vLLM's CPU backend, with a real "lmcache server" whose pool is a file in /dev/shm.
 func TestLMCache(t *testing.T) {
 	ports, pool := peertest.FreePorts(t, 2), fmt.Sprint("booster", os.Getpid())
 	// Two threads that spin while they wait for each other are many times slower than one on a busy host.
 	settings := filepath.Join(t.TempDir(), "booster.yaml")
 	text := fmt.Sprintf(`engine:
-  args: {dtype: bfloat16, enforce-eager: true, kv-cache-memory-bytes: 100M, max-model-len: 2048}
+  args: {dtype: bfloat16, enforce-eager: true, kv-cache-memory-bytes: 50M, max-model-len: 1280}
   env: {LMCACHE_MP_TRANSFER_MODE: engine_driven, VLLM_CPU_OMP_THREADS_BIND: nobind, OMP_NUM_THREADS: "1", HF_HUB_OFFLINE: "0", HF_HOME: %q}
   lmcache:
     cpu_size: 1GiB
+    chunk_size: %d
     server_args: {port: %d, http-port: %d, supported-transfer-mode: engine_driven, shm-name: %s}
-`, filepath.Dir(peertest.Program(t, "vllm/cpu/vllm")), ports, ports+1, pool)
+`, filepath.Dir(peertest.Program(t, "vllm/cpu/vllm")), chunkTokens, ports, ports+1, pool)
 	if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -48,7 +52,7 @@ func TestLMCache(t *testing.T) {
 	s.said(`leaves the model's answers unchanged`)
 	s.pages = append(s.pages, s.said(`msg=Supervising .* metrics=(\S+)/metrics`)+"/lmcache/metrics")
 
-	// Eight prefixes of 768 tokens are more than the 4,500 tokens of the engine's own cache.
+	// Eight prefixes of 768 tokens are more than the 2,200 tokens of the engine's own cache.
 	tester := s.tester(s.engine, func(o *loadtest.Options) {
 		o.Workload.InputTokens, o.Workload.OutputTokens, o.Workload.SharedPrefix, o.Workload.Prefixes = 1000, 8, 0.8, 8
 	})
@@ -86,7 +90,7 @@ func (s *realStack) requireVerdict(want catalog.CacheVerdict, meddle func()) {
 	}))
 	defer proxy.Close()
 	page, _ := enginepage.ParseEndpoint(proxy.URL)
-	check, err := verify.Prepare(s.t.Context(), verify.Options{Server: openai.NewServer(page, "", nil, nil), Page: page})
+	check, err := verify.Prepare(s.t.Context(), verify.Options{Server: openai.NewServer(page, "", nil, nil), Page: page, ChunkTokens: chunkTokens})
 	if err != nil {
 		s.t.Fatal(err)
 	}
