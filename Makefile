@@ -4,7 +4,7 @@ YARDSTICK ?= ../shared/yardstick
 
 PREFIX ?= /usr/local
 
-# How often "make test-lmcache" verifies a sound cache, and then a damaged one.
+# How often "make test-lmcache" verifies a sound cache. A damaged one is then verified twice.
 VERIFICATIONS ?= 2
 
 # Linux needs cgo to read GPUs, so another architecture needs its compiler in CC.
@@ -45,6 +45,8 @@ VLLM_CPU         := .cache/vllm/cpu/vllm
 OLD_VLLM         := .cache/vllm-0.10/bin/vllm
 OLD_VLLM_PACKAGE := .cache/vllm-0.10/env/lib/python3.11/site-packages/vllm.pth
 VLLM_DOCTOR      := .cache/vllm-doctor/bin/vllm-doctor
+AIPERF           := .cache/aiperf/bin/aiperf
+GUIDELLM         := .cache/guidellm/bin/guidellm
 OPTUNA           := .cache/optuna/bin/optuna
 RUFF             := .cache/ruff/bin/ruff
 
@@ -53,7 +55,7 @@ GOLANGCI_LINT         ?= .cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golan
 
 PEER_PACKAGES = $(sort $(dir $(shell grep -rl --include='*_test.go' --exclude-dir='.[a-z]*' '^func TestPeer' .)))
 
-.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-forecast test-lmcache captures test-gpu generate manifests lint vet bench soak help bin/gpu.test
+.PHONY: build install dist demo screenshot test test-peers test-vllm test-diagnosis test-forecast test-lmcache captures test-gpu generate manifests lint vet bench soak soak-vllm help bin/gpu.test
 .DELETE_ON_ERROR:
 
 build: ## Build every command into bin/.
@@ -118,12 +120,17 @@ lint: vet $(GOLANGCI_LINT) $(RUFF) ## Run go vet, golangci-lint and ruff on all 
 vet: ## Run go vet on all code.
 	go vet -tags peers,bench,gpu,vllm ./...
 
-bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(LLAMA_SERVER) $(OPTUNA) ## Measure speed against the programs in YARDSTICK.
+bench: $(PROMETHEUS) $(PROMETHEUS_2) $(VICTORIA_METRICS) $(THANOS) $(LLAMA_SERVER)
+bench: $(OPTUNA) $(VLLM) $(AIPERF) $(GUIDELLM)
+bench: ## Measure speed against the programs in YARDSTICK.
 	go build -C '$(YARDSTICK)' -o '$(CURDIR)/.cache/yardstick/' ./...
 	go test -tags bench -p 1 -v -count=1 -timeout 60m -run '^TestSpeed' ./...
 
 soak: ## Load "booster up" for 20 minutes while its engine is killed and frozen.
 	go test -tags bench -v -count=1 -timeout 30m -run '^TestSoak' ./cmd/booster
+
+soak-vllm: $(VLLM) ## The same around vLLM 0.36, with a stand-in for its GPU worker.
+	go test -tags bench,vllm,peers -v -count=1 -timeout 40m -run '^TestVLLMSoak' ./cmd/booster
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -239,6 +246,13 @@ $(VLLM_DOCTOR):
 
 $(OPTUNA):
 	python3 -m venv .cache/optuna && .cache/optuna/bin/pip install -q optuna
+
+# These two use the engine's Python, and GuideLLM its PyTorch too, in place of the build for CUDA.
+$(AIPERF): | $(VLLM)
+	.cache/vllm/env/bin/python -m venv .cache/aiperf && UV_SYSTEM_CERTS=1 .cache/vllm/env/bin/uv pip install -q -p .cache/aiperf aiperf==0.13.0
+
+$(GUIDELLM): | $(VLLM)
+	.cache/vllm/env/bin/python -m venv --system-site-packages .cache/guidellm && .cache/guidellm/bin/pip install -q guidellm==0.8.1
 
 $(RUFF):
 	micromamba create -q -y -p '$(CURDIR)/.cache/ruff' -c conda-forge ruff

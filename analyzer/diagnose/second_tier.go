@@ -53,18 +53,20 @@ func (s *scene) calm() *stretch {
 	return nil
 }
 
-// isOtherTraffic reports whether prompts were far longer under pressure than in the median calm step. A mean would
-// count the surge itself, for as long as it took to fill the cache.
+// isOtherTraffic reports whether prompts or replies were far longer under pressure than in the median calm step,
+// which eviction does not cause. A mean would count the surge itself, for as long as it took to fill the cache.
 func (s *scene) isOtherTraffic(held, calm *stretch) bool {
-	var lengths []float64
-	for _, i := range calm.steps {
-		step := stretch{Tally: s.Whole.Group.Steps[i]}
-		if length := step.promptLength(); length > 0 {
-			lengths = append(lengths, length)
+	isFarLonger := func(lengthOf func(*stretch) float64) bool {
+		var lengths []float64
+		for _, i := range calm.steps {
+			if length := lengthOf(&stretch{Tally: s.Whole.Group.Steps[i]}); length > 0 {
+				lengths = append(lengths, length)
+			}
 		}
+		slices.Sort(lengths)
+		return len(lengths) > 0 && lengthOf(held) > 3*lengths[(len(lengths)-1)/2]
 	}
-	slices.Sort(lengths)
-	return len(lengths) > 0 && held.promptLength() > 3*lengths[(len(lengths)-1)/2]
+	return isFarLonger((*stretch).promptLength) || isFarLonger((*stretch).replyLength)
 }
 
 // hitRate returns the prompt tokens that an engine found in a cache each second.

@@ -74,6 +74,8 @@ func (st *stretch) requests() float64 {
 // promptLength returns the mean tokens of a prompt.
 func (st *stretch) promptLength() float64 { return st.Counters[catalog.PromptTokens] / st.requests() }
 
+func (st *stretch) replyLength() float64 { return st.Counters[catalog.OutputTokens] / st.requests() }
+
 // reuse returns the hit ratios, unless their counters cannot be trusted.
 func (st *stretch) reuse() (figure.Reuse, bool) {
 	r, ok := figure.ReuseOf(&st.Tally)

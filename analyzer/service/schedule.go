@@ -45,15 +45,12 @@ func (s Schedule) next(now time.Time) time.Time {
 	}
 }
 
-// summary lays out a report for Slack. Its links have fixed periods, since a message is read later.
+// summary lays out a report for Slack.
 func (s *Service) summary(last snapshot) report.Document {
 	if last.result == nil {
 		return last.qualify(report.Document{})
 	}
-	r := view.Report{Result: last.result, IsLive: true}
-	if s.opts.PageURL != "" {
-		r.Site = site{base: s.opts.PageURL + "/", shared: withPeriod(nil, r.Range.Start, r.Range.End)}
-	}
+	r := view.Report{Result: last.result, IsLive: true, Site: SiteAt(s.opts.PageURL, last.result)}
 	return last.qualify(r.Document())
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/view"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/engine"
 )
@@ -26,6 +27,15 @@ type site struct {
 	shared url.Values
 	// history, unless nil, holds those of a forecast in their place.
 	history url.Values
+}
+
+// SiteAt returns the views of a report's period on the page at an address, or nil if that is empty.
+// The period is fixed, since a message is read later.
+func SiteAt(address string, r *analyzer.Result) view.Site {
+	if address == "" {
+		return nil
+	}
+	return site{base: address + "/", shared: withPeriod(nil, r.Range.Start, r.Range.End)}
 }
 
 func (req request) site() site {

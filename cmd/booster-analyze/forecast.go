@@ -32,7 +32,7 @@ type forecastCommand struct {
 	Rate     *float64 `xor:"load" help:"Forecast a peak of so many requests a second, over all replicas." placeholder:"RATE"`
 	Replicas *int     `help:"Forecast so many replicas. Default: as many as served last." placeholder:"N"`
 	Set      []string `sep:"none" help:"Forecast with this change, as in --set=--max-num-seqs=256. Repeatable." placeholder:"FLAG=VALUE"`
-	GPUs     *int     `name:"gpus" help:"Find the best split of so many GPUs into replicas." placeholder:"N"`
+	GPUs     *int     `name:"gpu-count" help:"Find the best split of so many GPUs into replicas." placeholder:"N"`
 
 	ModelConfig  string          `help:"The model's config.json or its folder. It narrows forecasts of other lengths and of memory." placeholder:"PATH"`
 	GPUHourPrice config.Price    `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency. Default: gpus.hourly_price." placeholder:"PRICE"`
@@ -91,7 +91,7 @@ func (c *forecastCommand) question() (q planning.Question, err error) {
 	q.Traffic, errs[0] = inRange("--traffic", c.Traffic, planning.LeastTraffic, planning.MostTraffic)
 	q.Rate, errs[1] = inRange("--rate", c.Rate, 0.001, 100_000)
 	q.Replicas, errs[2] = inRange("--replicas", c.Replicas, 1, planning.MostReplicas)
-	q.GPUs, errs[3] = inRange("--gpus", c.GPUs, 1, planning.MostReplicas)
+	q.GPUs, errs[3] = inRange("--gpu-count", c.GPUs, 1, planning.MostReplicas)
 	q.Changes, errs[4] = engine.ParseChanges(c.Set)
 	if err := errors.Join(errs[:]...); err != nil {
 		return q, err

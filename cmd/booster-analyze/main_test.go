@@ -1,16 +1,14 @@
 package main
 
 import (
-	"errors"
-	"fmt"
+	"flag"
 	"os"
-	"os/exec"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"gpubooster/internal/cli/clitest"
 	"gpubooster/internal/embedded"
 	"gpubooster/internal/embedded/embeddedtest"
 	"gpubooster/internal/sim"
@@ -19,6 +17,8 @@ import (
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"booster-analyze": func() { os.Exit(run()) }})
 }
+
+var update = flag.Bool("update", false, "write the outputs that the scripts compare")
 
 // TestScripts runs testdata/*.txtar against a healthy simulated hour that ends at $END.
 func TestScripts(t *testing.T) {
@@ -29,20 +29,12 @@ func TestScripts(t *testing.T) {
 		return err
 	})
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Dir: "testdata", UpdateScripts: *update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("BOOSTER_PROMETHEUS_URL", url)
 			env.Setenv("END", "2026-03-01T13:00:00Z")
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			// exits STATUS COMMAND... runs a command that must fail with that status.
-			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
-				err := ts.Exec(args[1], args[2:]...)
-				if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
-					ts.Check(fmt.Errorf("want exit status %s, got %w", args[0], err))
-				}
-			},
-		},
+		Cmds: clitest.Commands{"exits": clitest.Exits},
 	})
 }

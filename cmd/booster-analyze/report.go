@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"gpubooster/analyzer"
+	"gpubooster/analyzer/service"
 	"gpubooster/analyzer/view"
 	"gpubooster/internal/cli"
 	"gpubooster/internal/config"
@@ -41,7 +42,11 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	if err != nil {
 		return err
 	}
-	result, err := c.analyze(ctx, g)
+	cfg, err := g.load()
+	if err != nil {
+		return err
+	}
+	result, err := c.analyze(ctx, g, cfg)
 	if err != nil {
 		return err
 	}
@@ -57,6 +62,10 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 		fmt.Fprintln(streams.Err, "Wrote", strings.Join(paths, ", "))
 	}
 	if webhook != nil {
+		// The page cannot show a log.
+		if len(c.Log) == 0 {
+			shown.Site = service.SiteAt(string(cfg.Alerts.PageURL), result)
+		}
 		if err := webhook.Post(ctx, shown.Document()); err != nil {
 			return err
 		}
@@ -65,11 +74,7 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	return c.gate(result)
 }
 
-func (c *reportCommand) analyze(ctx context.Context, g *grammar) (*analyzer.Result, error) {
-	cfg, err := g.load()
-	if err != nil {
-		return nil, err
-	}
+func (c *reportCommand) analyze(ctx context.Context, g *grammar, cfg *config.Config) (*analyzer.Result, error) {
 	cfg.GPUs.HourlyPrice = cmp.Or(c.GPUHourPrice, cfg.GPUs.HourlyPrice)
 	if len(c.Log) > 0 {
 		return c.analyzeLogs(ctx, g, cfg)

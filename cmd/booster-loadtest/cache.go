@@ -25,9 +25,9 @@ type cacheCommand struct {
 
 	CapacityBlocks []wholeNumber `placeholder:"N" help:"Capacities to show, in the trace's blocks. Default: round ones that span the curve."`
 	CapacityTokens []wholeNumber `placeholder:"N" help:"Capacities to show, in tokens."`
-	CapacityGiB    []float64     `name:"capacity-gib" placeholder:"N" help:"Capacities to show, in GiB. Needs --model."`
+	CapacityGiB    []float64     `name:"capacity-gib" placeholder:"N" help:"Capacities to show, in GiB. Needs --model-config."`
 	ChunkTokens    []wholeNumber `placeholder:"N" help:"Chunk sizes to compare: multiples of the trace's block."`
-	Model          string        `placeholder:"CONFIG" help:"A model's config.json or its folder, for sizes in GiB."`
+	ModelConfig    string        `placeholder:"PATH" help:"A model's config.json or its folder, for sizes in GiB."`
 	KVCacheDType   string        `name:"kv-cache-dtype" default:"auto" enum:"auto,fp8,fp8_e4m3,fp8_e5m2" help:"As in vLLM: ${enum}. With auto, a number has 16 bits."`
 
 	Prompts promptFileFlags `embed:"" group:"Prompt file"`
@@ -65,15 +65,15 @@ func (c *cacheCommand) Run(g *grammar, streams cli.Streams) error {
 		question projection.TierQuestion
 	)
 	// The preset's hit ratio stands in for an objective that is not set.
-	for _, o := range slices.Concat(slo.Saturated(), cfg.ForLoadTest(c.Model)) {
+	for _, o := range slices.Concat(slo.Saturated(), cfg.ForLoadTest(c.ModelConfig)) {
 		if o.Figure == figure.CacheHitRatio && o.Comparison == slo.AtLeast {
 			opts.Target = o.Target
 		}
 	}
-	if c.Model != "" {
-		spec, err := modelspec.Load(c.Model, "")
+	if c.ModelConfig != "" {
+		spec, err := modelspec.Load(c.ModelConfig, "")
 		if err != nil {
-			return fmt.Errorf("--model needs a config.json or its folder: %w", err)
+			return fmt.Errorf("--model-config needs a config.json or its folder: %w", err)
 		}
 		question.Spec = &spec
 		size, even := spec.KVBytesPerToken(modelspec.KVElementBytes(c.KVCacheDType, ""))
@@ -143,7 +143,7 @@ func (c *cacheCommand) sizes(o *cachesize.Options, blockTokens int64) error {
 	}
 	for _, size := range c.CapacityGiB {
 		if o.BytesPerToken == 0 {
-			return errors.New("--capacity-gib needs --model, with the config.json of a model that has full attention in every layer")
+			return errors.New("--capacity-gib needs --model-config, with the config.json of a model that has full attention in every layer")
 		}
 		blocks := size * cachesize.GiB / float64(o.BytesPerToken) / float64(blockTokens)
 		if valid := size > 0 && blocks <= cachesize.MaxCapacity; !valid {

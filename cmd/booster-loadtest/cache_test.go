@@ -55,7 +55,7 @@ func TestCacheCommand(t *testing.T) {
 	}
 
 	// A token takes 2 x 32 layers x 8 heads x 128 bytes, so a block takes 32 MiB.
-	r, err := cache("trace.jsonl --capacity-blocks 2,1 --capacity-tokens 511 --capacity-gib 0.5 --model . --kv-cache-dtype fp8 --out-dir out")
+	r, err := cache("trace.jsonl --capacity-blocks 2,1 --capacity-tokens 511 --capacity-gib 0.5 --model-config . --kv-cache-dtype fp8 --out-dir out")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -67,7 +67,7 @@ func TestCacheCommand(t *testing.T) {
 	if charts, _ := filepath.Glob("out/cache_charts/*.svg"); len(charts) != 1 || r.Target.Point.CapacityBlocks != 2 {
 		t.Error(charts, r.Target)
 	}
-	if r, err := cache("trace.jsonl --model hybrid.json"); err != nil || r.Knee.CapacityBytes != nil || len(r.Warnings) != 1 {
+	if r, err := cache("trace.jsonl --model-config hybrid.json"); err != nil || r.Knee.CapacityBytes != nil || len(r.Warnings) != 1 {
 		t.Errorf("%+v, %v", r, err)
 	}
 
@@ -76,12 +76,12 @@ func TestCacheCommand(t *testing.T) {
 	}
 
 	for args, want := range map[string]string{
-		"notes.jsonl":                              "as a prompt file",
-		"azure.csv":                                "azure.csv has no block ids",
-		"trace.jsonl --capacity-blocks 10,000":     "digits only",
-		"trace.jsonl --capacity-gib 1":             "needs --model",
-		"trace.jsonl --capacity-gib NaN --model .": "out of range",
-		"trace.jsonl --model absent":               "needs a config.json",
+		"notes.jsonl":                                     "as a prompt file",
+		"azure.csv":                                       "azure.csv has no block ids",
+		"trace.jsonl --capacity-blocks 10,000":            "digits only",
+		"trace.jsonl --capacity-gib 1":                    "needs --model-config",
+		"trace.jsonl --capacity-gib NaN --model-config .": "out of range",
+		"trace.jsonl --model-config absent":               "needs a config.json",
 	} {
 		if _, err := cache(args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

@@ -20,8 +20,8 @@ type recipesCommand struct {
 	RepoRoot  string          `placeholder:"DIR" help:"Where each config_path starts. Default: the checkout around the database, or else the current folder."`
 	OutDir    string          `default:"perf-tests" placeholder:"DIR" help:"Folder for the generated files."`
 	TestsOnly bool            `help:"Write only the list of tests, for which no recipe's config file is needed."`
-	Model     []recipes.Model `sep:"none" placeholder:"ID=NAME" help:"Add a model, with its model_name in the tests. Repeatable."`
-	GPU       []recipes.GPU   `sep:"none" placeholder:"NAME=WILDCARD:CPU" help:"Add a GPU type, as in 'GB300=*gb300*:aarch64'. Repeatable."`
+	Model     []recipes.Model `name:"add-model" sep:"none" placeholder:"ID=NAME" help:"Add a model, with its model_name in the tests. Repeatable."`
+	GPU       []recipes.GPU   `name:"add-gpu" sep:"none" placeholder:"NAME=WILDCARD:CPU" help:"Add a GPU type, as in 'GB300=*gb300*:aarch64'. Repeatable."`
 	Format    report.Format   `default:"text" enum:"text,json,markdown" help:"Format of the summary on standard output: ${enum}."`
 }
 

@@ -31,7 +31,7 @@ func TestRecipesWritesEverythingOrNothing(t *testing.T) {
 		{[]string{filepath.Join(checkout, usualDatabase)}, "config_database_gb300.yaml llm_config_database.yml ", ""},
 	} {
 		var g grammar
-		if _, err := kong.Must(&g, kong.Vars{"version": ""}).Parse(append([]string{"recipes", "--out-dir", out, "--model", "a/b=c", "--gpu", "GB300=*gb300*:aarch64"}, c.args...)); err != nil {
+		if _, err := kong.Must(&g, kong.Vars{"version": ""}).Parse(append([]string{"recipes", "--out-dir", out, "--add-model", "a/b=c", "--add-gpu", "GB300=*gb300*:aarch64"}, c.args...)); err != nil {
 			t.Fatal(err)
 		}
 		err := g.Recipes.Run(cli.Streams{Out: io.Discard, Err: io.Discard})

@@ -35,7 +35,7 @@ func mustReport(t *testing.T, args ...string) string {
 func TestReportRestatesWhatRunPrinted(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	run := mustLoad(t, "--url "+serve(t, simulator(t))+" --concurrency 2 --requests 4 --output-tokens 8 --gpus 4 --out-dir "+dir)[0]
+	run := mustLoad(t, "--url "+serve(t, simulator(t))+" --concurrency 2 --requests 4 --output-tokens 8 --gpu-count 4 --out-dir "+dir)[0]
 	if *run.PerGPU.Output != *run.OutputRate/4 {
 		t.Errorf("per GPU: %+v", run.PerGPU)
 	}

@@ -27,7 +27,7 @@ type latencies struct {
 // A trial is one client against a fresh truthserver, each on a core of its own.
 type trial struct {
 	reported, truth               latencies
-	chunksPerCPUSecond, mebibytes float64
+	chunks, cpuSeconds, mebibytes float64
 }
 
 func runTrial(t *testing.T, pace string, client func(port int) []string) trial {
@@ -44,11 +44,11 @@ func runTrial(t *testing.T, pace string, client func(port int) []string) trial {
 	}
 
 	var (
-		tr      trial
-		printed bytes.Buffer
+		tr                  trial
+		printed, complaints bytes.Buffer
 	)
 	cmd := exec.CommandContext(t.Context(), "taskset", append([]string{"-c", "1"}, client(port)...)...)
-	cmd.Stdout = &printed
+	cmd.Stdout, cmd.Stderr = &printed, &complaints
 	done := make(chan error, 1)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -69,10 +69,10 @@ func runTrial(t *testing.T, pace string, client func(port int) []string) trial {
 	}
 	if err := <-done; err != nil || server.Process.Signal(syscall.SIGTERM) != nil || json.NewDecoder(said).Decode(&truth) != nil ||
 		server.Wait() != nil || json.Unmarshal(printed.Bytes(), &report) != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, &printed)
+		t.Fatalf("%s: %v\n%s%s", cmd, err, &printed, &complaints)
 	}
 	tr.truth, tr.reported = truth.latencies, append(report.Runs, report.latencies)[0]
-	tr.chunksPerCPUSecond = truth.Chunks / (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
+	tr.chunks, tr.cpuSeconds = truth.Chunks, (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds()
 	return tr
 }
 
@@ -108,7 +108,7 @@ func TestSpeedAgainstTheTruth(t *testing.T) {
 					return strings.Fields(fmt.Sprintf("%s -port %d -concurrency %d -requests %d -output-tokens %d", peertest.Program(t, "yardstick/plainclient"), port, c.streams, c.requests, c.tokens))
 				}))
 			}
-			speed, memory := func(tr trial) float64 { return tr.chunksPerCPUSecond }, func(tr trial) float64 { return tr.mebibytes }
+			speed, memory := func(tr trial) float64 { return tr.chunks / tr.cpuSeconds }, func(tr trial) float64 { return tr.mebibytes }
 			for name, trials := range map[string][]trial{"ours       ": own, "plainclient": plain} {
 				t.Logf("%s error in ms: TTFT %.3f / %.3f, ITL %.3f / %.3f; %.0f chunks per CPU-second; %.1f MiB", name,
 					median(trials, func(tr trial) float64 { return 1e3 * (tr.reported.TTFT.P50 - tr.truth.TTFT.P50) }),

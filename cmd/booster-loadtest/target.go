@@ -41,7 +41,7 @@ type targetFlags struct {
 	MetricsURLs  []string `name:"metrics-url" sep:"," placeholder:"URL" help:"An engine's metrics, for the diagnosis, the hit ratio and preemptions. Default: each --url."`
 	ExporterURLs []string `name:"exporter-url" sep:"," placeholder:"URL" help:"A booster-exporter, for GPU use and joules per token."`
 	GPU          string   `name:"gpu" placeholder:"TYPE" help:"The server's GPU type, such as H100, to store with the run."`
-	GPUs         int      `name:"gpus" placeholder:"N" help:"The server's number of GPUs, for per-GPU figures."`
+	GPUs         int      `name:"gpu-count" placeholder:"N" help:"The server's number of GPUs, for per-GPU figures."`
 }
 
 func (f *targetFlags) apply(o *loadtest.Options) (err error) {
@@ -51,7 +51,7 @@ func (f *targetFlags) apply(o *loadtest.Options) (err error) {
 	}
 	o.IdleTimeout, o.Timeout, o.GPU, o.GPUs = f.IdleTimeout, f.Timeout, f.GPU, f.GPUs
 	if f.IdleTimeout <= 0 || f.Timeout <= 0 || f.GPUs < 0 {
-		return errors.New("--idle-timeout, --timeout and --gpus must be positive")
+		return errors.New("--idle-timeout, --timeout and --gpu-count must be positive")
 	}
 	if err = f.applyURLs(o, "--url", f.URLs); err != nil {
 		return err

@@ -40,6 +40,9 @@ type demoCommand struct {
 }
 
 func (c *demoCommand) Run(ctx context.Context, streams cli.Streams, log *slog.Logger) (err error) {
+	if err := os.MkdirAll(c.OutDir, 0o755); err != nil {
+		return err
+	}
 	data, err := os.MkdirTemp("", "booster-demo-")
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"testing"
 
+	"golang.org/x/sys/cpu"
 	"golang.org/x/sys/unix"
 
 	"gpubooster/internal/catalog"
@@ -27,7 +28,7 @@ import (
 	"gpubooster/loadtest"
 )
 
-var verifications = flag.Int("verifications", 2, "how often the sound and the damaged cache are each verified")
+var verifications = flag.Int("verifications", 2, "how often the sound cache is verified; the damaged one is, up to twice")
 
 // chunkTokens is half of the default, which halves the prompts that a CPU must compute for each verification.
 const chunkTokens = 128
@@ -35,16 +36,20 @@ const chunkTokens = 128
 // TestLMCache serves a real model on vLLM's CPU backend, with a real "lmcache server" whose pool is a file in /dev/shm.
 func TestLMCache(t *testing.T) {
 	ports, pool := peertest.FreePorts(t, 2), fmt.Sprint("booster", os.Getpid())
+	dtype, valueBytes := "bfloat16", 2
+	if !cpu.X86.HasAVX512BF16 { // Such a CPU takes several times as long for bfloat16.
+		dtype, valueBytes = "float32", 4
+	}
 	// Two threads that spin while they wait for each other are many times slower than one on a busy host.
 	settings := filepath.Join(t.TempDir(), "booster.yaml")
 	text := fmt.Sprintf(`engine:
-  args: {dtype: bfloat16, enforce-eager: true, kv-cache-memory-bytes: 50M, max-model-len: 1280}
+  args: {dtype: %s, kv-cache-memory-bytes: %d, max-model-len: 1280, enforce-eager: true}
   env: {LMCACHE_MP_TRANSFER_MODE: engine_driven, VLLM_CPU_OMP_THREADS_BIND: nobind, OMP_NUM_THREADS: "1", HF_HUB_OFFLINE: "0", HF_HOME: %q}
   lmcache:
     cpu_size: 1GiB
     chunk_size: %d
     server_args: {port: %d, http-port: %d, supported-transfer-mode: engine_driven, shm-name: %s}
-`, filepath.Dir(peertest.Program(t, "vllm/cpu/vllm")), chunkTokens, ports, ports+1, pool)
+`, dtype, 25_000_000*valueBytes, filepath.Dir(peertest.Program(t, "vllm/cpu/vllm")), chunkTokens, ports, ports+1, pool)
 	if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -70,8 +75,8 @@ func TestLMCache(t *testing.T) {
 	for range *verifications {
 		s.requireVerdict(catalog.CacheSound, func() {})
 	}
-	for range *verifications {
-		s.requireVerdict(catalog.CacheCorrupt, func() { swapHeads(t, "/dev/shm/lmcache_l1_pool_"+pool) })
+	for range min(*verifications, 2) {
+		s.requireVerdict(catalog.CacheCorrupt, func() { swapHeads(t, "/dev/shm/lmcache_l1_pool_"+pool, 64*valueBytes) })
 	}
 	s.stop()
 }
@@ -107,7 +112,7 @@ func (s *realStack) requireVerdict(want catalog.CacheVerdict, meddle func()) {
 
 // swapHeads damages the pool as a wrong layout would, and more mildly: in one page of
 // every eight, neighbouring heads change places. Every number stays a plausible one.
-func swapHeads(t *testing.T, path string) {
+func swapHeads(t *testing.T, path string, headBytes int) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		t.Error(err)
@@ -119,12 +124,12 @@ func swapHeads(t *testing.T, path string) {
 		t.Error(err)
 		return
 	}
-	const pageBytes, headBytes = 4096, 128
+	const pageBytes = 4096
 	for pages := range slices.Chunk(pool, 8*pageBytes) {
 		for pair := range slices.Chunk(pages[:pageBytes], 2*headBytes) {
-			first := [headBytes]byte(pair)
+			first := slices.Clone(pair[:headBytes])
 			copy(pair, pair[headBytes:])
-			copy(pair[headBytes:], first[:])
+			copy(pair[headBytes:], first)
 		}
 	}
 	if err := unix.Munmap(pool); err != nil {

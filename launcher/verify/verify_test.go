@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -90,6 +91,20 @@ func TestVerdictsOnTheSimulator(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACorruptTierFailsEveryTime(t *testing.T) {
+	corrupt := scenario{change: func(c *sim.ServerConfig) { c.KVOffloadingSize, c.CorruptExternalTier = 8, true }}
+	// The simulator's time is spent asleep, so all run at once. Each check draws prompts of its own.
+	var checks sync.WaitGroup
+	for range 20 {
+		checks.Go(func() {
+			if got, _ := corrupt.run(t); got.Verdict != catalog.CacheCorrupt {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+	checks.Wait()
 }
 
 // shifted returns trials whose answers move from the cold one by what a function gives.

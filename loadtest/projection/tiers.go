@@ -55,7 +55,7 @@ func ProjectTiers(runs []*result.Run, q TierQuestion) (*Tiers, error) {
 	tiers := &Tiers{Check: a.Check, Simulated: a.Simulated, Warnings: a.Warnings}
 	hourly := q.GPUHourPrice * float64(server.TensorParallel*(server.Engines+server.PrefillEngines))
 	if hourly == 0 {
-		tiers.Warnings = append(tiers.Warnings, "There is no cost without a price and a count of GPUs. Give --gpu-hour-price and --gpus.")
+		tiers.Warnings = append(tiers.Warnings, "There is no cost without a price and a count of GPUs. Give --gpu-hour-price and --gpu-count.")
 	}
 	fullLoad := q.Traffic
 	fullLoad.Streams, fullLoad.Rate = server.Engines*server.MaxSequences, 0

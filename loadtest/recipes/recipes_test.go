@@ -189,7 +189,7 @@ func TestBadInputNamesTheLineAndTheCause(t *testing.T) {
 		{recipe(4, "") + recipe(4, ""), "line 8: this recipe has the workload of the one on line 1"},
 		{recipe(4, "  profile: latency"), "this one is alone"},
 		{recipe(4, "  validated_trtllm_version: 1.2"), "both or neither"},
-		{with("120b", "20b"), `--model "openai/gpt-oss-20b=NAME"`},
+		{with("120b", "20b"), `--add-model "openai/gpt-oss-20b=NAME"`},
 		{with("H200_SXM", "../x"), `unknown gpu "../x"`},
 		{with("H200", "h200"), `did you mean "H200_SXM"?`},
 		{recipe(4, "") + with("H200", "h200"), "use one spelling"},

@@ -71,7 +71,7 @@ func (t Tables) gpu(r Recipe) (GPU, error) {
 
 // find returns the last row with the wanted name, or says which flag adds one.
 func find[T Model | GPU](rows []T, name func(T) string, wanted string, line int, flag, value string) (none T, err error) {
-	err = yamlfile.FaultAt(line, "unknown %s %q; add it with --%[1]s %[3]q", flag, wanted, wanted+"="+value)
+	err = yamlfile.FaultAt(line, "unknown %s %q; add it with --add-%[1]s %[3]q", flag, wanted, wanted+"="+value)
 	for _, row := range slices.Backward(rows) {
 		if name(row) == wanted {
 			return row, nil

@@ -95,7 +95,7 @@ func warnings(runs []*Run) (all []string) {
 func perGPUBlocks(runs []*Run) []report.Block {
 	known := slices.DeleteFunc(slices.Clone(runs), func(r *Run) bool { return r.PerGPU == ByTokens{} })
 	if len(known) == 0 {
-		return []report.Block{report.Detail{report.Notes{"Give --gpus for per-GPU figures."}}}
+		return []report.Block{report.Detail{report.Notes{"Give --gpu-count for per-GPU figures."}}}
 	}
 	var notes report.Notes
 	if slices.ContainsFunc(known, func(r *Run) bool { return r.Scenario.IsDisaggregated() }) {

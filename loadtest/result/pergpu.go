@@ -33,7 +33,7 @@ func (r *Run) DivideByGPUs() {
 
 // Price sets Cost from PerGPU and what one GPU costs an hour, or warns that it cannot.
 func (r *Run) Price(perGPUHour float64) {
-	const uncounted = "There is no cost without a count of GPUs. Give --gpus."
+	const uncounted = "There is no cost without a count of GPUs. Give --gpu-count."
 	if r.PerGPU == (ByTokens{}) && r.Scenario.GPUs == 0 && !slices.Contains(r.Warnings, uncounted) {
 		r.Warnings = append(r.Warnings, uncounted)
 	}

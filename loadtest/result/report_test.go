@@ -69,7 +69,7 @@ func TestCSVKeepsFormulasAsTextAndUnknownsEmpty(t *testing.T) {
 func TestAPriceWithoutGPUsSaysWhatIsMissing(t *testing.T) {
 	run := &result.Run{TotalRate: new(100.0)}
 	run.Price(2)
-	if run.Price(3); run.Cost.Total != nil || len(run.Warnings) != 1 || !strings.Contains(run.Warnings[0], "--gpus") {
+	if run.Price(3); run.Cost.Total != nil || len(run.Warnings) != 1 || !strings.Contains(run.Warnings[0], "--gpu-count") {
 		t.Errorf("%+v, %q", run.Cost, run.Warnings)
 	}
 }

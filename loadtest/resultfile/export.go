@@ -121,7 +121,7 @@ func aggRows(runs []*result.Run) (rows []aggRow, err error) {
 	for _, r := range runs {
 		s, e := r.Scenario, r.Scenario.Engine
 		if r.PerGPU.Total == nil {
-			return nil, fmt.Errorf("%s has no total throughput per GPU, which InferenceMAX's form needs; give --gpus", r.Path)
+			return nil, fmt.Errorf("%s has no total throughput per GPU, which InferenceMAX's form needs; give --gpu-count", r.Path)
 		}
 		row := aggRow{aggSettings{
 			GPU: strings.ToLower(s.GPU), Concurrency: s.Concurrency, Image: e.Image, Model: s.Model, Family: e.Family, Framework: e.Framework,

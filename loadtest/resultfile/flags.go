@@ -12,7 +12,7 @@ import (
 // Flags say what result files do not. Embed them in a command.
 type Flags struct {
 	GPU         string `name:"gpu" placeholder:"TYPE" help:"The GPU type, such as H100."`
-	GPUs        int    `name:"gpus" placeholder:"N" help:"The number of GPUs, for per-GPU figures. Default: from the file or its name."`
+	GPUs        int    `name:"gpu-count" placeholder:"N" help:"The number of GPUs, for per-GPU figures. Default: from the file or its name."`
 	PrefillGPUs int    `name:"prefill-gpus" placeholder:"N" help:"The GPUs that only prefill, in a disaggregated run."`
 	DecodeGPUs  int    `name:"decode-gpus" placeholder:"N" help:"The GPUs that only decode, in a disaggregated run."`
 }
@@ -33,11 +33,11 @@ func (f Flags) Load(paths []string) ([]*result.Run, error) {
 func (f Flags) check() error {
 	switch {
 	case min(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) < 0 || max(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) > 1e6:
-		return errors.New("--gpus, --prefill-gpus and --decode-gpus must be from 1 to a million")
+		return errors.New("--gpu-count, --prefill-gpus and --decode-gpus must be from 1 to a million")
 	case (f.PrefillGPUs == 0) != (f.DecodeGPUs == 0):
-		return errors.New("give both --prefill-gpus and --decode-gpus, or only --gpus")
+		return errors.New("give both --prefill-gpus and --decode-gpus, or only --gpu-count")
 	case f.GPUs > 0 && max(f.PrefillGPUs, f.DecodeGPUs) > f.GPUs:
-		return errors.New("--gpus counts all GPUs, so it cannot be under --prefill-gpus or --decode-gpus")
+		return errors.New("--gpu-count counts all GPUs, so it cannot be under --prefill-gpus or --decode-gpus")
 	default:
 		return nil
 	}
