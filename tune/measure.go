@@ -60,9 +60,16 @@ func (m *meter) put(ctx context.Context, load Load) (Measurement, error) {
 
 // meets runs a rate for long enough that a queue would show, and with enough requests for a percentile.
 func (m *meter) meets(ctx context.Context, rate float64, seed uint64) (bool, error) {
+	return m.meetsFor(ctx, m.runSeconds(rate), rate, seed)
+}
+
+func (m *meter) runSeconds(rate float64) float64 {
 	const lifetimes, enoughRequests, fewestLoads = 8, 200, 6
 	seconds := max(m.LeastSeconds, lifetimes*m.seconds, min(enoughRequests/rate, 6*m.LeastSeconds))
-	seconds = min(seconds, m.allowance.Seconds()/fewestLoads)
+	return min(seconds, m.allowance.Seconds()/fewestLoads)
+}
+
+func (m *meter) meetsFor(ctx context.Context, seconds, rate float64, seed uint64) (bool, error) {
 	got, err := m.put(ctx, Load{Rate: rate, Requests: max(int(rate*seconds), fewestRequests), Seed: seed})
 	return got.Met, err
 }
@@ -169,7 +176,10 @@ func (m *meter) confirm(ctx context.Context) error {
 		if rate *= margin; attempt == 0 && m.Rate > 0 {
 			rate = max(rate, m.Rate/math.Ceil(m.Rate/t.Met))
 		}
-		met, err := m.meets(ctx, rate, searchSeed+1+attempt)
+		// A run begins on an empty server and may meet no burst, so a short one flatters a rate.
+		const longer, mostOfAllowance = 4, 0.25
+		seconds := min(longer*m.runSeconds(rate), mostOfAllowance*m.allowance.Seconds())
+		met, err := m.meetsFor(ctx, seconds, rate, searchSeed+1+attempt)
 		if err != nil {
 			return err
 		}

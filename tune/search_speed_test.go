@@ -77,6 +77,9 @@ func TestSpeedOfTheSearchInStarts(t *testing.T) {
 			found, start := trueRate(t, b, r.Best.Changes), trueRate(t, b, nil)
 			t.Logf("%d starts reach %.1f%% of the best, %+.0f%% over the defaults; %.0f%% of the true rate is claimed\n\t%s\n\t%s",
 				len(r.Trials), 100*found/best, 100*(found/start-1), 100*r.Best.Rate/found, describe(r.Best.Changes), describe(changes))
+			for _, trial := range r.Trials {
+				t.Logf("%s has %.1f%% of the best: %s", trial.Name, 100*trueRate(t, b, trial.Changes)/best, describe(trial.Changes))
+			}
 			t.Run("TPE", func(t *testing.T) {
 				t.Logf("the grid has %d points, and TPE takes a median of %d starts to 95%%", len(gridOf(b)), medianStartsOfTPE(t, b, 0.95*best))
 			})

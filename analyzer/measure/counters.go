@@ -197,7 +197,7 @@ func (t *timeline) growth(c *counter, points []promapi.Point, grid timespan.Grid
 // last scrape before an edge stands for the edge, so that every event is counted
 // whole and in one step.
 func (t *timeline) stepReadings(c *counter, start model.Time) []promapi.Point {
-	points := slices.Clone(c.probed)
+	points := append(make([]promapi.Point, 0, len(c.probed)+len(c.atEdges)), c.probed...)
 	if i, _ := slices.BinarySearchFunc(points, start+1, byTime); i > 0 {
 		if points = points[i-1:]; t.scraped.Covers(start) {
 			points[0].T = start

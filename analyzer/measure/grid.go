@@ -46,5 +46,18 @@ func (r *run) plan(targets []*target) {
 	if r.grid, r.fine = Grids(r.Span, r.interval); r.CloseUp {
 		r.grid = timespan.NewGrid(r.Span, max(r.grid.Step, time.Minute))
 		r.fine = r.grid
+	} else if step := stepForFleet(r.Span, len(targets)); step > r.grid.Step {
+		r.grid = timespan.NewGrid(r.Span, step)
 	}
+}
+
+// stepForFleet returns the shortest step for so many targets, or 0 for a small fleet. Time and
+// memory grow with targets times steps, and incidents are measured again in close-up anyway.
+func stepForFleet(span timespan.Span, targets int) time.Duration {
+	const smallFleet, fewestSteps, mostTargetSteps = 32, 72, 72_000
+	if targets <= smallFleet || span.Duration() < time.Hour {
+		return 0
+	}
+	steps := max(mostTargetSteps/targets, fewestSteps)
+	return stepFor(span, max(span.Duration()/time.Duration(steps), time.Minute))
 }

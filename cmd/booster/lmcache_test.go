@@ -30,6 +30,8 @@ import (
 
 var verifications = flag.Int("verifications", 2, "how often the sound cache is verified; the damaged one is, up to twice")
 
+var cpuModel = flag.String("cpu-model", "EleutherAI/pythia-70m", "the model to serve; its attention heads must have 64 values")
+
 // chunkTokens is half of the default, which halves the prompts that a CPU must compute for each verification.
 const chunkTokens = 128
 
@@ -53,11 +55,12 @@ func TestLMCache(t *testing.T) {
 	if err := os.WriteFile(settings, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	s := startReal(t, "vllm/cpu/vllm", "--config", settings, "--model", "HuggingFaceTB/SmolLM2-135M-Instruct", "--stop-timeout=30s")
+	s := startReal(t, "vllm/cpu/vllm", "--config", settings, "--model", *cpuModel, "--stop-timeout=30s",
+		"--vllm-arg=--chat-template={% for message in messages %}{{ message.content }}{% endfor %}")
 	s.said(`leaves the model's answers unchanged`)
 	s.pages = append(s.pages, s.said(`msg=Supervising .* metrics=(\S+)/metrics`)+"/lmcache/metrics")
 
-	// Eight prefixes of 768 tokens are more than the 2,200 tokens of the engine's own cache.
+	// Eight prefixes of 768 tokens are more than the engine's own cache holds.
 	tester := s.tester(s.engine, func(o *loadtest.Options) {
 		o.Workload.InputTokens, o.Workload.OutputTokens, o.Workload.SharedPrefix, o.Workload.Prefixes = 1000, 8, 0.8, 8
 	})

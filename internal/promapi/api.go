@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 	"unique"
 
@@ -108,6 +109,7 @@ func (c *Client) evaluate(ctx context.Context, endpoint string, form url.Values)
 			case "value":
 				s.add(value, value)
 			case "values":
+				s.Points = make([]Point, 0, strings.Count(value.Raw, "]"))
 				value.ForEach(s.add)
 			case "histogram":
 				s.addNative(value, value)
