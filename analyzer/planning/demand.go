@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/forecast"
 	"gpubooster/internal/tally"
 	"gpubooster/internal/timespan"
@@ -32,6 +33,9 @@ type period struct {
 	workload int
 	// replicas is the mean number that served.
 	replicas float64
+	// clients, unless 0, is the requests in flight of a time in which a queue stood and did not grow.
+	// New requests then came as others ended, as they do in a benchmark.
+	clients float64
 }
 
 // A workload is a kind of requests.
@@ -39,6 +43,10 @@ type workload struct {
 	forecast.Traffic
 	// heldTokens is how much KV cache a running request was seen to take, or 0.
 	heldTokens float64
+	// seenTTFT is the mean that was measured while an unusual workload came, or 0.
+	seenTTFT float64
+	// matched, unless nil, is the model that reproduces that.
+	matched *forecast.Model
 }
 
 func (w workload) mix() Mix {
@@ -67,7 +75,7 @@ func (d *Deployment) busiest() *tally.Tally {
 // demand cuts the history into periods. One whose requests were far from the usual gets a workload of its own.
 func (d *Deployment) demand() demand {
 	// A prefix that all requests share weighs least in the largest batch.
-	usual := workload{d.mix, d.heldTokens(d.busiest())}
+	usual := workload{Traffic: d.mix, heldTokens: d.heldTokens(d.busiest())}
 	all, unusual := demand{workloads: []workload{usual}}, map[[2]int]*oddPeriods{}
 
 	steps := d.m.Grid.Len()
@@ -79,6 +87,7 @@ func (d *Deployment) demand() demand {
 			continue
 		}
 		sum := tally.Sum(d.group.Steps[first:end])
+		p.clients = d.closedLoopClients(&sum, first, end)
 		own := workload{Traffic: d.mixDuring(&sum)}.mix()
 		if key := own.distanceFrom(usual.mix()); key != [2]int{} {
 			unusual[key] = cmp.Or(unusual[key], &oddPeriods{})
@@ -94,9 +103,47 @@ func (d *Deployment) demand() demand {
 		for _, i := range odd.indexes {
 			all.periods[i].workload = len(all.workloads)
 		}
-		all.workloads = append(all.workloads, workload{d.mixDuring(&odd.sum), d.heldTokens(&odd.sum)})
+		w := workload{Traffic: d.mixDuring(&odd.sum), heldTokens: d.heldTokens(&odd.sum)}
+		if mean, err := meanTTFT.OfTally(&odd.sum); err == nil {
+			w.seenTTFT = mean.Value
+		}
+		all.workloads = append(all.workloads, w)
 	}
 	return all
+}
+
+var meanTTFT = figure.Mean(catalog.TTFT)
+
+// matchUnusual gives each unusual workload a model that reproduces its times, which the fit left out.
+func (d *Deployment) matchUnusual(history demand) {
+	for i := range history.workloads {
+		w := &history.workloads[i]
+		if w.seenTTFT == 0 {
+			continue
+		}
+		traffic := w.Traffic
+		for _, p := range history.periods {
+			if p.workload == i {
+				rate := p.rate / max(p.replicas, 1) / float64(d.EnginesPerReplica)
+				traffic.Phases = append(traffic.Phases, forecast.Phase{Length: p.Duration(), Rate: rate})
+			}
+		}
+		w.matched = d.Model.Matched(w.limit(oneEngine(d.Server)), firstPart(traffic, 1), meanTTFT, w.seenTTFT)
+	}
+}
+
+func (d *Deployment) modelOf(w workload) *forecast.Model { return cmp.Or(w.matched, d.Model) }
+
+func (d *Deployment) closedLoopClients(sum *tally.Tally, first, end int) float64 {
+	const flatShare = 0.1
+	seconds := d.m.Grid.Edges[end].Sub(d.m.Grid.Edges[first]).Seconds()
+	clients := (sum.Gauges[catalog.RunningRequests].Integral + sum.Gauges[catalog.WaitingRequests].Integral) / seconds
+	isFlat := math.Abs(inFlight(d.m, d.group, end-1)-inFlight(d.m, d.group, first)) <= flatShare*clients
+	whole := step{Tally: sum, engineSeconds: seconds * float64(d.Server.Engines)}
+	if isFlat && whole.isQueued() {
+		return clients
+	}
+	return 0
 }
 
 // distanceFrom returns by how many powers of three the computed and the output tokens differ from another mix's.
@@ -140,6 +187,7 @@ func (d demand) asked(q Question) demand {
 	}
 	d.periods = slices.Clone(d.periods)
 	for i := range d.periods {
+		d.periods[i].clients = 0 // What is asked about arrives at random.
 		if d.periods[i].rate *= factor; q.Rate > 0 {
 			d.periods[i].workload = 0
 		}

@@ -19,6 +19,7 @@ func (p planner) outlook(r replica, d demand, replicas int) (Outlook, error) {
 		Mix: d.workloads[0].mix(), Capacity: r.capacities[0], FloorReason: r.floorReason, GPUsPerReplica: r.gpus,
 		PeakRate: peak.rate, PeakMix: w.mix(), Replicas: replicas, Unreachable: r.unreachable(d),
 	}
+	w.Streams = int(math.Ceil(peak.clients / float64(replicas*p.EnginesPerReplica)))
 	f, err := p.serve(r, w, peak.rate/float64(replicas))
 	if err != nil {
 		return o, err
@@ -26,7 +27,8 @@ func (p planner) outlook(r replica, d demand, replicas int) (Outlook, error) {
 	o.Figures, o.Verdict = p.figuresOf(f, replicas), f.Judge(p.objectives)
 	const keepingUp = 0.95
 	served := o.Figures[figure.Rate(catalog.Requests).Name].Value
-	if o.Overloaded = r.load(peak) > float64(replicas) && served < keepingUp*peak.rate; o.Overloaded {
+	fallsBehind := w.Streams == 0 && served < keepingUp*peak.rate
+	if o.Overloaded = fallsBehind && r.load(peak) > float64(replicas); o.Overloaded {
 		o.Verdict = slo.Missed
 		for _, of := range Figures(p.objectives) {
 			if of.Signal == catalog.TTFT || of.Signal == catalog.E2E || of.Signal == catalog.QueueTime {
@@ -57,10 +59,12 @@ func (r replica) unreachable(d demand) (all []Unreachable) {
 	return all
 }
 
-// serve forecasts one engine of a replica that gets a rate of some requests.
+// serve forecasts one engine of a replica that gets a rate of some requests, unless those come from a closed loop.
 func (p planner) serve(r replica, w workload, rate float64) (*forecast.Forecast, error) {
-	w.Rate = rate / float64(p.EnginesPerReplica)
-	return p.Model.Forecast(w.limit(r.engine), w.Traffic)
+	if w.Streams == 0 {
+		w.Rate = rate / float64(p.EnginesPerReplica)
+	}
+	return p.modelOf(w).Forecast(w.limit(r.engine), w.Traffic)
 }
 
 // Figures lists those that a forecast gives: the ones of some objectives, and then the usual ones.

@@ -77,6 +77,7 @@ func forecastOf(m *measure.Measurement, g *measure.Group, cfg *config.Config, q 
 	f := &Forecast{ID: g.ID, Check: d.Model.Check, Assumptions: d.Assumptions, Objectives: p.objectives, Measured: p.samples()}
 
 	history := d.demand()
+	d.matchUnusual(history)
 	present, err := p.size(oneEngine(d.Server), history.workloads)
 	if err != nil {
 		return nil, err

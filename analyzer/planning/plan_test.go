@@ -10,9 +10,11 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 	"go.yaml.in/yaml/v3"
 
+	"gpubooster/internal/catalog"
 	"gpubooster/internal/config"
 	"gpubooster/internal/deployment"
 	"gpubooster/internal/engine"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/forecast"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/sim"
@@ -157,4 +159,40 @@ func TestHeadroomHoldsWhatTheSimulatorThenDoes(t *testing.T) {
 	}
 	// The last five minutes have a mean of 18.5 requests a second, on two replicas.
 	wantNear(t, "a replica's peak rate", h.PeakRate, 9.25, 0.05)
+}
+
+func TestClientsThatWaitForRepliesOverloadNothing(t *testing.T) {
+	d := mustFit(t, play(t, ramp(2, 20)))
+	p, history := planner{Deployment: d, objectives: onLatency(config.Default().All())}, d.demand()
+	capped := oneEngine(d.Server)
+	capped.MaxSequences = 8
+	r, err := p.size(capped, history.workloads)
+	if err != nil {
+		t.Fatal(err)
+	}
+	history.periods = []period{{Span: history.periods[0].Span, rate: 20, replicas: 1, clients: 32}}
+	asItWas, err := p.outlook(r, history, 1)
+	if err != nil || asItWas.Overloaded {
+		t.Fatalf("got %+v, %v", asItWas, err)
+	}
+	// By Little's law, the clients are the rate times the time of a request.
+	wantNear(t, "the clients", asItWas.Figures["e2e_mean_seconds"].Value*asItWas.Figures[figure.Rate(catalog.Requests).Name].Value, 32, 0.1)
+	if doubled, err := p.outlook(r, history.asked(Question{Traffic: 2}), 1); err != nil || !doubled.Overloaded {
+		t.Errorf("at twice the rate, got %+v, %v", doubled, err)
+	}
+}
+
+func TestASurgeIsForecastAsSlowAsItWas(t *testing.T) {
+	s := sim.DemoDay(time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC))
+	s.Duration, s.Surges[0].From = 90*time.Minute, time.Hour
+	s.Load = func(at time.Duration) float64 { return 4 + 10*min(at.Hours(), 1) }
+	a, err := Plan(t.Context(), play(t, s), config.Default(), Question{})
+	if err != nil || len(a.Forecasts) != 1 {
+		t.Fatalf("got %+v, %v", a, err)
+	}
+	// In the simulator, first tokens then took about a minute.
+	f := a.Forecasts[0]
+	if ttft := f.Figures["ttft_p95_seconds"]; !f.Overloaded && ttft.High < 30 {
+		t.Errorf("the surge is forecast to have a TTFT p95 of %+v", ttft)
+	}
 }

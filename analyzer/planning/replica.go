@@ -94,7 +94,7 @@ func (p planner) capacityOrFloor(r *replica, w workload) (forecast.Capacity, err
 // capacity returns that of so many copies of a server.
 func (p planner) capacity(one forecast.Server, w workload, copies int) (forecast.Capacity, error) {
 	limited := w.limit(one)
-	c, err := p.Model.Capacity(limited, w.Traffic, p.objectives)
+	c, err := p.modelOf(w).Capacity(limited, w.Traffic, p.objectives)
 	if c.Limit == forecast.SequenceSlots && limited.MaxSequences < one.MaxSequences {
 		c.Limit = forecast.KVCache
 	}

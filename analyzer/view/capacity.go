@@ -25,8 +25,8 @@ func headroomSentence(h *analyzer.Headroom) string {
 }
 
 func forecastHeadroom(h *planning.Headroom) string {
-	return fmt.Sprintf("forecast: a replica takes %s of the usual requests, and had %s of that at the peak; the model was off by %s on data that it had not seen",
-		capacityRate(h.Capacity), percent(h.PeakRate/h.Capacity.Rate.Value), percent(h.Check.Error))
+	return fmt.Sprintf("forecast: a replica takes %s of the usual requests, and got at most %s; the model was off by %s on data that it had not seen",
+		capacityRate(h.Capacity), report.Quantity(h.PeakRate, catalog.PerSecond), percent(h.Check.Error))
 }
 
 func measuredHeadroom(h *analyzer.Headroom) string {

@@ -75,9 +75,7 @@ func describeRemedies(remedies []forecast.Remedy) string {
 	if len(remedies) == 0 {
 		return ""
 	}
-	would := func(r forecast.Remedy) string {
-		return report.Bounded(figure.Between(r.Would.Low, r.Would.Value, r.Would.High), r.Figure.Unit)
-	}
+	would := func(r forecast.Remedy) string { return ranged(r.Would, r.Figure.Unit) }
 	advised, cheapest := remedies[0], remedies[len(remedies)-1]
 	text := fmt.Sprintf(" Forecast: with %s %s, %s of %s would become %s", advised.Change.Setting, advised.Change.Proposed,
 		advised.Figure.Title, report.Bounded(advised.Measured, advised.Figure.Unit), would(advised))
