@@ -94,7 +94,8 @@ func loadedSteps(m *measure.Measurement, g *measure.Group, objectives []slo.Obje
 		for _, o := range objectives {
 			b := breachOf(t, o)
 			// A stray failure in a few minutes misses a strict target, whatever the load.
-			s.missed = s.missed || b.verdict == slo.Missed && (o.Figure != figure.ErrorRatio || b.bad >= enoughEvents)
+			isStray := o.Figure == figure.ErrorRatio && b.bad < enoughEvents
+			s.missed = s.missed || b.verdict == slo.Missed && !isStray
 			if judged = judged || b.all >= enoughEvents; b.verdict == slo.Undetermined {
 				s.unproven = append(s.unproven, o.Name())
 			}

@@ -71,7 +71,8 @@ func judge(w *measure.Window, objective slo.Objective) Outcome {
 	o := Outcome{Objective: objective, Verdict: verdict}
 	if err != nil {
 		o.Reason = string(w.Explain(err))
-		o.Unasked = o.Figure.IsService() && o.Figure != figure.Availability && !hasTraffic(&w.Tally) && w.Group.Down.Duration() == 0 && w.Has(catalog.OutputTokens)
+		wasIdle := w.Has(catalog.OutputTokens) && !hasTraffic(&w.Tally) && w.Group.Down.Duration() == 0
+		o.Unasked = wasIdle && o.Figure.IsService() && o.Figure != figure.Availability
 		return o
 	}
 	o.Value, o.Narrow = &value, verdict == slo.Met && o.Figure != figure.Availability && o.IsNarrow(value)
@@ -143,7 +144,8 @@ func trafficWith(w *measure.Window, f figure.Figure) float64 {
 	var with, all float64
 	for _, r := range w.Group.Replicas {
 		tokens := r.Total.Counters[catalog.OutputTokens]
-		if all += tokens; r.Total.Has(f.Signal) || r.Role == deployment.Prefill || f == figure.ErrorRatio && f.Events(&r.Total, 0).All > 0 {
+		countsErrors := f == figure.ErrorRatio && f.Events(&r.Total, 0).All > 0
+		if all += tokens; r.Total.Has(f.Signal) || r.Role == deployment.Prefill || countsErrors {
 			with += tokens
 		}
 	}

@@ -49,12 +49,19 @@ type feed struct {
 	polled bool
 }
 
-var errNoEngine = errors.New("the page has no vLLM, SGLang, TensorRT-LLM or llama.cpp series; check the port, and that the engine's metrics are on")
+var (
+	errNoEngine   = errors.New("the page has no vLLM, SGLang, TensorRT-LLM or llama.cpp series; check the port, and that the engine's metrics are on")
+	errAlternates = errors.New("the address leads to several servers in turn, as a load balancer does; give each replica's own")
+)
 
 func (f *feed) poll(ctx context.Context, ofEngine bool, log *slog.Logger) {
 	page, err := f.Fetch(ctx)
 	if err == nil && ofEngine && !page.IsEngine() {
 		err = errNoEngine
+	}
+	if err == nil && f.last != nil && page.ReturnsToOlderProcess(*f.last) {
+		_, *f.last = page.Since(*f.last)
+		err = errAlternates
 	}
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):

@@ -180,6 +180,19 @@ func TestRestartAndDowntime(t *testing.T) {
 	r.want(values{"engine_up": 0})
 }
 
+func TestALoadBalancerIsNoRunOfRestarts(t *testing.T) {
+	replica := func(started, tokens int) string {
+		return lookups(tokens, tokens, 0, 0, 0) + fmt.Sprint("; process_start_time_seconds ", started)
+	}
+	r := newRig(t)
+	r.poll(replica(900, 1_000_000), replica(900, 1_000_100))
+	for turn := range 5 {
+		r.poll(replica(100, 5_000_000+turn), replica(900, 1_000_200+turn))
+	}
+	r.want(values{"engine_up": 0})
+	r.want(booked(100, 0, 0))
+}
+
 func TestDataParallelEngines(t *testing.T) {
 	page := func(prompt0, cached0, prompt1, cached1 int, config string) string {
 		engine := `vllm:prompt_tokens_total{engine="#",model_name="m"} %d; vllm:prompt_tokens_cached_total{engine="#",model_name="m"} %d; ` +

@@ -59,7 +59,8 @@ func meanWatts(before, after []gpus.State) (watts float64, known bool) {
 	}
 	for i, b := range before {
 		a := after[i]
-		if a.UUID != b.UUID || !a.Up || !b.Up || !a.HasEnergy || !b.HasEnergy || !a.At.After(b.At) {
+		areUp, haveEnergy, isLaterReading := a.Up && b.Up, a.HasEnergy && b.HasEnergy, a.UUID == b.UUID && a.At.After(b.At)
+		if !areUp || !haveEnergy || !isLaterReading {
 			return 0, false
 		}
 		watts += (a.Joules - b.Joules) / a.At.Sub(b.At).Seconds()

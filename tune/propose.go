@@ -241,7 +241,8 @@ func (e explorer) suspect(failed *Trial) engine.Change {
 func (e explorer) rated(changes []engine.Change) candidate {
 	server, isPossible := e.serverWith(changes)
 	c := candidate{changes: changes, gpus: gpusOf(server)}
-	if !isPossible || e.Space.Admits != nil && len(changes) > 0 && !e.Space.Admits(changes) {
+	needsAdmission := e.Space.Admits != nil && len(changes) > 0
+	if !isPossible || needsAdmission && !e.Space.Admits(changes) {
 		return c
 	}
 	if !e.WantsLatency {

@@ -42,7 +42,9 @@ func cacheEffective(s *scene) *lead {
 // kvHeadroom finds a KV cache that never held a request up.
 func kvHeadroom(s *scene) *lead {
 	st := s.all
-	if kv := kvOf(&st.Tally); kv == 0 || kv >= fullKV || !st.Has(catalog.Preemptions) || st.Counters[catalog.Preemptions] > 0 {
+	kv := kvOf(&st.Tally)
+	hadRoom, preemptedNone := kv != 0 && kv < fullKV, st.Has(catalog.Preemptions) && st.Counters[catalog.Preemptions] == 0
+	if !hadRoom || !preemptedNone {
 		return nil
 	}
 	return newLead(Finding{

@@ -26,7 +26,8 @@ func hitsFallWithLoad(s *scene) *lead {
 	low, lowOK := quiet.reuse()
 	high, highOK := busy.reuse()
 	perSecond := func(st *stretch) float64 { return st.Counters[catalog.Requests] / st.spans.Duration().Seconds() }
-	if s.IsIncident || !lowOK || !highOK || low.Hit.Lower-high.Hit.Upper < clearDrop || perSecond(busy) < 1.5*perSecond(quiet) {
+	hitsFell := lowOK && highOK && low.Hit.Lower-high.Hit.Upper >= clearDrop
+	if s.IsIncident || !hitsFell || perSecond(busy) < 1.5*perSecond(quiet) {
 		return nil
 	}
 	f := Finding{

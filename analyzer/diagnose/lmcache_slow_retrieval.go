@@ -15,7 +15,9 @@ func lmcacheSlowRetrieval(s *scene) *lead {
 	st := s.slow
 	r, ok := st.reuse()
 	took := st.mean(catalog.LMCacheRetrieveTime)
-	if !s.suffers(slowStart) || !ok || r.External.Lower < 0.1 || !(took >= s.target(catalog.TTFT, catalog.PrefillTime)/2 && took >= st.prefillTime()/2) {
+	isUsed := ok && r.External.Lower >= 0.1
+	isSlow := took >= s.target(catalog.TTFT, catalog.PrefillTime)/2 && took >= st.prefillTime()/2
+	if !s.suffers(slowStart) || !isUsed || !isSlow {
 		return nil
 	}
 	chunk, words := s.chunkSize()

@@ -16,7 +16,9 @@ func lmcacheTooSmall(s *scene) *lead {
 	st := s.all
 	hits, evictions := st.lmcacheHits(), st.Counters[catalog.LMCacheEvictions]
 	objective, _ := s.hitObjective()
-	if !(hits >= 0.01 && hits < max(lowHits, objective.Target)) || evictions < st.requests()/10 || st.gpuHits() >= max(lowHits, objective.Target) {
+	wanted := max(lowHits, objective.Target)
+	hitsTooSeldom, evictsSeldom := hits >= 0.01 && hits < wanted, evictions < st.requests()/10
+	if gpuSuffices := st.gpuHits() >= wanted; !hitsTooSeldom || evictsSeldom || gpuSuffices {
 		return nil
 	}
 	f := Finding{

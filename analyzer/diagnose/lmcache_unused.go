@@ -12,7 +12,8 @@ const idLMCacheUnused = "lmcache_unused"
 // lmcacheUnused finds an LMCache that works, but has nothing that the GPU lacks.
 func lmcacheUnused(s *scene) *lead {
 	r, ok := s.all.reuse()
-	if !ok || !(s.all.lmcacheHits() >= 0.01) || s.all.gpuHits() < lowHits || r.External.Upper >= 0.01 {
+	findsPrompts, suppliesNothing := s.all.lmcacheHits() >= 0.01, ok && r.External.Upper < 0.01
+	if !findsPrompts || !suppliesNothing || s.all.gpuHits() < lowHits {
 		return nil
 	}
 	return newLead(Finding{

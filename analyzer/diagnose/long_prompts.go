@@ -19,7 +19,8 @@ func longPrompts(s *scene) *lead {
 	}
 	// Prompts differ in length, so the slowest twentieth take twice the mean or more.
 	exceedsTarget := prefill > limit/2 || longest >= limit
-	if !s.suffers(slowStart) || s.worse() != slowStart || st.isQueueing() || !exceedsTarget || !(st.computedLength() >= shortPrompt) {
+	isLateWithoutQueue := s.suffers(slowStart) && s.worse() == slowStart && !st.isQueueing()
+	if areLong := st.computedLength() >= shortPrompt; !isLateWithoutQueue || !exceedsTarget || !areLong {
 		return nil
 	}
 	return s.blame(Finding{

@@ -11,7 +11,9 @@ func memoryUnused(s *scene) *lead {
 	const much = 0.7
 	share := s.number(flagMemoryShare)
 	isReported := slices.ContainsFunc(s.leads, func(l *lead) bool { return l.Change != nil && l.Change.Setting == flagMemoryShare })
-	if s.IsIncident || share == 0 || share > much || !s.hasSpareMemory() || s.writesNoText() || isReported {
+	leavesMuch := share != 0 && share <= much && s.hasSpareMemory()
+	wouldBeNews := !s.IsIncident && !isReported
+	if !leavesMuch || !wouldBeNews || s.writesNoText() {
 		return nil
 	}
 	return newLead(Finding{

@@ -122,7 +122,9 @@ func (s *scene) findWaits() (all waits) {
 func lacksBlocks(t *tally.Tally) bool {
 	used, running := t.Gauges[catalog.KVUsage], t.Gauges[catalog.RunningRequests]
 	eachTakes := used.Mean() / max(running.Mean(), 1)
-	return used.Max >= fullKV || used.Max+eachTakes >= 1 || t.Counters[catalog.Preemptions] > 0 && used.Max > 0.5
+	hasNoRoomForAnother := used.Max+eachTakes >= 1
+	preemptedForRoom := t.Counters[catalog.Preemptions] > 0 && used.Max > 0.5
+	return used.Max >= fullKV || hasNoRoomForAnother || preemptedForRoom
 }
 
 // fillsSlots reports whether as many requests ran as a limit allows, for about as long as others waited.
@@ -180,7 +182,8 @@ func (s *scene) standingQueue() *stretch {
 	}
 	lasted := s.queuedTime(queued)
 	isLasting := lasted.Seconds() >= least*busy.spans.Duration().Seconds() || len(unbroken.spans.Lasting(longEnough)) > 0
-	if lasted < min(briefest, s.Span.Duration()/2) || !isLasting || s.Histograms[catalog.TTFT].Count > 0 && s.writesNoText() {
+	isBrief := lasted < min(briefest, s.Span.Duration()/2)
+	if isTimedPooling := s.Histograms[catalog.TTFT].Count > 0 && s.writesNoText(); isBrief || !isLasting || isTimedPooling {
 		return nil
 	}
 	return queued

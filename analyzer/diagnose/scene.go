@@ -242,7 +242,8 @@ func (s *scene) add(l *lead) {
 		l.Change = nil
 	}
 	for _, cause := range s.leads {
-		if cause.Kind == Fault && cause.Harm > 0 && (cause.explains || cause.Harm >= l.Harm/2) && covers(cause.held, l.held) {
+		isHarmful, isLargeEnough := cause.Kind == Fault && cause.Harm > 0, cause.explains || cause.Harm >= l.Harm/2
+		if isHarmful && isLargeEnough && covers(cause.held, l.held) {
 			l.Harm = min(l.Harm, effectShare*cause.Harm)
 		}
 	}

@@ -16,7 +16,8 @@ func slowDecode(s *scene) *lead {
 	usual := st.quantile(catalog.ITL, 0.5)
 	missesGaps := slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return o.Figure.Signal == catalog.ITL })
 	isEven := !missesGaps || usual.Upper > s.target(catalog.ITL)
-	if !s.suffers(slowTokens) || s.batchSlowsTokens() || !(usual.Upper > 0) || !isEven || st.mean(catalog.WaitingRequests) >= 1 {
+	isLoaded := s.batchSlowsTokens() || st.mean(catalog.WaitingRequests) >= 1
+	if isAlwaysSlow := usual.Upper > 0 && isEven; !s.suffers(slowTokens) || isLoaded || !isAlwaysSlow {
 		return nil
 	}
 	f := Finding{

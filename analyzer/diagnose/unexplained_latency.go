@@ -7,7 +7,8 @@ const idUnexplainedLatency = "unexplained_latency"
 // unexplainedLatency says so when no rule found a fault behind a missed objective.
 func unexplainedLatency(s *scene) *lead {
 	if !s.suffers(slowness) || slices.ContainsFunc(s.leads, func(l *lead) bool {
-		return l.explains || l.ID != idLoadShedding && l.Kind == Fault && l.Harm >= s.harm(s.all, slowStart) && !s.suffers(slowTokens)
+		hasAllTheHarm := l.Kind == Fault && l.Harm >= s.harm(s.all, slowStart) && !s.suffers(slowTokens)
+		return l.explains || hasAllTheHarm && l.ID != idLoadShedding
 	}) {
 		return nil
 	}

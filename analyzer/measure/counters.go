@@ -171,7 +171,12 @@ func (t *timeline) growth(c *counter, points []promapi.Point, grid timespan.Grid
 			since = min(max(since, e.at), p.T)
 		}
 
-		isNew := last == nil || restart != nil && (restart.confirmed || p.V < last.V || restart != e || !atEvent)
+		isFirstAfterRestart := restart == e && atEvent
+		isNew := last == nil
+		if restart != nil && !isNew {
+			// An unconfirmed restart is not believed of a counter that was read right after it and had not fallen.
+			isNew = restart.confirmed || p.V < last.V || !isFirstAfterRestart
+		}
 		switch {
 		case p.T <= start:
 		case !isNew && p.V >= last.V:

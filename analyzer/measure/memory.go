@@ -17,7 +17,8 @@ const shortestRemembered = 12 * time.Hour
 // remember makes the run read finished steps from Request.Memory. The number of the
 // references' samples in each step shows whether the history is still what it was.
 func (r *run) remember(ctx context.Context, targets []*target) (err error) {
-	if r.Memory == nil || r.CloseUp || r.Span.Duration() < shortestRemembered || len(targets) == 0 {
+	isWorthKeeping := !r.CloseUp && r.Span.Duration() >= shortestRemembered && len(targets) > 0
+	if r.Memory == nil || !isWorthKeeping {
 		return nil
 	}
 	grid := timespan.NewGrid(r.Span, stepFor(r.Span, 2*lookback))

@@ -91,7 +91,10 @@ func (t table) stepsWhere(engine model.LabelValue, signals []*catalog.Signal, am
 			column[j], isBusy = row[i], isBusy || row[i].V > 0
 		}
 		// A step with tokens cannot be still, which spares tallying most steps.
-		isRuledOut := among == nil && isBusy || among != nil && among.Inside(t.grid.At(i)).Duration() == 0
+		isRuledOut := isBusy
+		if among != nil {
+			isRuledOut = among.Inside(t.grid.At(i)).Duration() == 0
+		}
 		if !isRuledOut && holds(new(reader.Read(column))) {
 			spans = append(spans, t.grid.At(i))
 		}

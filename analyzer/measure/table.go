@@ -42,7 +42,8 @@ func (r *run) tabulate(d *readings) table {
 			last := points[len(points)-1].T
 			restarted := slices.ContainsFunc(d.events, func(e event) bool { return e.restarted && e.at > last })
 			for i := range row {
-				row[i].Present = row[i].Present || scraped[i] > 0 && (restarted || r.grid.Edges[i] < last)
+				wasZero := scraped[i] > 0 && (restarted || r.grid.Edges[i] < last)
+				row[i].Present = row[i].Present || wasZero
 			}
 		}
 		t.labels, t.rows = append(t.labels, c.labels), append(t.rows, row)
@@ -84,7 +85,8 @@ func (d *readings) markLazy() {
 	for _, c := range d.counters {
 		signal := c.metric.Signal
 		c.lazy = c.metric.Term.Lazy || signal.Kind == catalog.Histogram
-		if reference != nil && (signal.Kind == catalog.Histogram || signal == catalog.Requests || signal == catalog.HTTPRequests) {
+		comesWithAnyRequest := signal.Kind == catalog.Histogram || signal == catalog.Requests || signal == catalog.HTTPRequests
+		if reference != nil && comesWithAnyRequest {
 			busy := func(p promapi.Point) bool { return p.T < born[c.metric.Name] && p.V > longBusy }
 			c.lazy = c.lazy && !slices.ContainsFunc(reference.probed, busy) && !slices.ContainsFunc(reference.atEdges, busy)
 		}

@@ -82,7 +82,8 @@ func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
 			l.Requests = 0
 		}
 	}
-	if len(levels) > 1 && (f.Search || f.Shard != "") || f.Search && f.Shard != "" {
+	isSharded := f.Shard != ""
+	if needsOneLevel := f.Search || isSharded; needsOneLevel && len(levels) > 1 || f.Search && isSharded {
 		return nil, errors.New("--search and --shard each take one level, and not each other; give one --concurrency or --rate")
 	}
 	return levels, nil

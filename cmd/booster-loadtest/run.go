@@ -100,7 +100,11 @@ func (c *runCommand) test(ctx context.Context, streams cli.Streams, cfg *config.
 		}
 		runs = append(runs, run)
 		c.Price.apply(cfg, run)
-		if err == nil && (run.Interrupted || c.Load.Search && run.ClientLimited != "" || isBarren(run) && len(runs) == 1) {
+		endsTheTest := func() bool {
+			limitsTheSearch, isBarrenFromTheStart := c.Load.Search && run.ClientLimited != "", isBarren(run) && len(runs) == 1
+			return run.Interrupted || limitsTheSearch || isBarrenFromTheStart
+		}
+		if err == nil && endsTheTest() {
 			err = errStop
 		}
 		return run.ServiceVerdict(tester.Objectives()) == slo.Met, err

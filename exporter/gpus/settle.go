@@ -85,7 +85,7 @@ func (m *Monitor) addNameless(s *session) {
 	}
 }
 
-// outcome returns how a GPU stands at the end of a round. One that this session
+// outcome returns how a GPU stands at the end of a round. One that this NVML session
 // has not attached is taken to be at the index that it last had.
 func (s *session) outcome(c *card) error {
 	i := slices.IndexFunc(s.slots, func(sl *slot) bool { return sl.card == c })

@@ -2,6 +2,7 @@ package enginepage
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/prometheus/common/model"
@@ -28,7 +29,11 @@ const maxMissed = 60
 // counters grew from zero. So did a new series, but not one that was only
 // missing for a while: its whole past would count again.
 func (p Page) Since(before Page) (Change, Page) {
-	if before.started != 0 && p.started-before.started > clockSlack {
+	p.latestStart = max(p.started, before.latestStart, before.started)
+	switch {
+	case p.ReturnsToOlderProcess(before):
+		before = p // Its counters hold a past that may have been counted already.
+	case p.isOfOtherProcess(before):
 		before = Page{}
 	}
 	known := slices.Concat(before.series, before.missing)
@@ -59,6 +64,16 @@ func (p Page) Since(before Page) (Change, Page) {
 		}
 	}
 	return change, p
+}
+
+func (p Page) isOfOtherProcess(before Page) bool {
+	return p.started != 0 && before.started != 0 && math.Abs(p.started-before.started) > clockSlack
+}
+
+// ReturnsToOlderProcess reports whether p comes from another process than before, and from one that
+// is no newer than all that were seen. That is no restart: the address leads to several servers in turn.
+func (p Page) ReturnsToOlderProcess(before Page) bool {
+	return p.isOfOtherProcess(before) && p.started <= max(before.latestStart, before.started)+clockSlack
 }
 
 // process tells apart what can restart alone on a page that gathers several

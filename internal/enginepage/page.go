@@ -52,6 +52,8 @@ type Page struct {
 	missing []series
 	// started is when the process says it started, or 0.
 	started float64
+	// latestStart is the latest start of this page and of those that it was compared with.
+	latestStart float64
 	// Simulated says that the page is the simulator's.
 	Simulated bool
 }

@@ -44,6 +44,11 @@ type failure struct {
 	grace time.Duration
 }
 
+// endedByItself reports whether the engine chose to exit, so that its log tells why.
+func (f *failure) endedByItself() bool {
+	return f.cause != catalog.CauseStartupTimeout && f.exit.Signal == 0
+}
+
 // run returns nil if ctx ends first. It leaves the processes as they are.
 func (a *attempt) run(ctx context.Context) *failure {
 	a.enter(catalog.StateStarting)

@@ -111,7 +111,7 @@ func (s *Supervisor) Run(ctx, hurry context.Context) error {
 			s.awaitRelease(ctx)
 			continue
 		// Settings that have served are not at fault.
-		case !everReady && (f.incurable || diagnosis.Incurable && f.cause != catalog.CauseStartupTimeout && f.exit.Signal == 0):
+		case !everReady && (f.incurable || diagnosis.Incurable && f.endedByItself()):
 			return giveUp(f.what+"; a retry would not help", diagnosis)
 		case restarts == s.opts.MaxRestarts:
 			return giveUp(fmt.Sprintf("%s; giving up after %d restarts (--max-restarts)", f.what, restarts), diagnosis)

@@ -249,7 +249,8 @@ func (c *Comparison) causes(rows []*Row) []report.Block {
 		}
 		for _, cause := range []Cause{Preempted, LargeCacheMiss, PrefillContention, HotWorker, Unknown} {
 			cell := count(r.FailureCounts[cause])
-			if unseen := cause == Preempted && r.InterferenceEstimated || cause == LargeCacheMiss && r.reuse.Cached == nil; unseen && r.FailureCounts[cause] == 0 {
+			lacksStepLogs, lacksCacheCounts := cause == Preempted && r.InterferenceEstimated, cause == LargeCacheMiss && r.reuse.Cached == nil
+			if isUnseen := lacksStepLogs || lacksCacheCounts; isUnseen && r.FailureCounts[cause] == 0 {
 				cell = show(nil, catalog.Count)
 			}
 			cells = append(cells, cell)

@@ -12,7 +12,9 @@ import (
 
 // isVLLM also holds for InferenceMAX's raw files.
 func isVLLM(o object) bool {
-	return o.has("output_throughput", "total_token_throughput") && !o.at("total_token_throughput").has("unit") || o.has("completed") && o.has("num_prompts")
+	hasPlainRates := o.has("output_throughput", "total_token_throughput") && !o.at("total_token_throughput").has("unit")
+	hasCounts := o.has("completed") && o.has("num_prompts")
+	return hasPlainRates || hasCounts
 }
 
 func readVLLM(o object) *result.Run {
@@ -50,7 +52,8 @@ func readVLLMDetail(o object) (d vllmDetail) {
 	gaps, lengths, failures := items(o.fields["itls"]), items(o.fields["output_lens"]), items(o.fields["errors"])
 	for i, first := range items(o.fields["ttfts"]) {
 		ttft := orZero(o.file.number("ttfts", first))
-		if ttft == 0 || i < len(failures) && failures[i].String() != "" || i < len(lengths) && lengths[i].Int() == 0 {
+		hasFailed, isEmpty := i < len(failures) && failures[i].String() != "", i < len(lengths) && lengths[i].Int() == 0
+		if ttft == 0 || hasFailed || isEmpty {
 			continue
 		}
 		if d.ttft = append(d.ttft, ttft); i >= len(gaps) {
