@@ -13,8 +13,9 @@ import (
 const (
 	// precision is the ratio of the two rates between which a search ends.
 	precision = 1.04
-	// margin is the share of the highest rate that is claimed, since other arrivals meet it only half of the time.
-	margin = 0.9
+	// margin is the share of the highest rate that is claimed. The limit that a run of some
+	// hundred requests shows moves by up to 15% with its arrivals.
+	margin = 0.85
 	// All searches share their arrivals, so that two trials differ only in their settings.
 	searchSeed = 1
 	// fewestRequests settle a 95th percentile.

@@ -14,8 +14,8 @@ import (
 	"gpubooster/internal/slo"
 )
 
-// leastGain is the least that the model must promise for a restart, and leastEffect the least for one more change.
-const leastGain, leastEffect = 1.03, 1.015
+// leastEffect is the least gain that the model can tell. Its error is larger, so any such gain is worth a real trial.
+const leastEffect = 1.015
 
 // fit returns the model of all trials, and of one that is under way, or nil if the data supports none.
 func (s *search) fit(more ...*Trial) *forecast.Model {
@@ -117,7 +117,7 @@ func (s *search) propose() *Trial {
 	held := e.rated(s.best().Changes)
 	found := e.prune(e.climb(held))
 	wasTried := slices.ContainsFunc(s.trials, func(t *Trial) bool { return slices.Equal(t.Changes, found.changes) })
-	if wasTried || !e.beats(found, held, leastGain) {
+	if wasTried || !e.beats(found, held, leastEffect) {
 		return nil
 	}
 	t := &Trial{Changes: found.changes, Forecast: found.rate}
