@@ -41,6 +41,21 @@ func (a *Analyzer) narrowed(q Query) *Analyzer {
 	return &narrow
 }
 
+// OfModel returns the Query.Only that chooses a model's deployments, or all for an empty name.
+func OfModel(name string) promql.Selector {
+	if name == "" {
+		return nil
+	}
+	return promql.Selector{}.Equal(deployment.ID{Model: name}.Series())
+}
+
+// ReportOnce is Report for a program that asks nothing further, and so keeps no steps.
+func (a *Analyzer) ReportOnce(ctx context.Context, q Query) (*Result, error) {
+	forgetful := *a
+	forgetful.memory = nil
+	return forgetful.Report(ctx, q)
+}
+
 // Report analyzes what a query asks about. Of a long span it reads only the steps that no earlier query has.
 func (a *Analyzer) Report(ctx context.Context, q Query) (*Result, error) {
 	a = a.narrowed(q)

@@ -132,15 +132,19 @@ func (s *search) propose() *Trial {
 	return t
 }
 
-// shorterSteps returns the best settings with the next smaller token budget, or nil unless a budget that the
-// model chose was held back by token gaps. The model knows a step's cost least well at the knee near such a budget.
+// shorterSteps returns the best settings with the next token budget under the smallest that was tried, or nil unless token
+// gaps held that trial back. The model knows a step's cost least well at the knee near such a budget.
 func (s *search) shorterSteps() *Trial {
-	best := s.best()
-	place := slices.Index(budgets, best.Server.MaxBatchedTokens)
-	atLimit, isKnown := best.atLimit()
+	best, smallest := s.best(), s.trials[0]
+	for _, t := range s.trials {
+		if t.Failure == "" && t.Server.MaxBatchedTokens < smallest.Server.MaxBatchedTokens {
+			smallest = t
+		}
+	}
+	place := slices.Index(budgets, smallest.Server.MaxBatchedTokens)
+	atLimit, _ := smallest.atLimit()
 	missesGaps := slices.ContainsFunc(s.Objectives, func(o slo.Objective) bool { return o.Figure.Signal == catalog.ITL && atLimit.Seen[o.Figure] > o.Target })
-	wasChosen := slices.ContainsFunc(best.Changes, func(c engine.Change) bool { return c.Setting == budgetFlag })
-	if !isKnown || !missesGaps || !wasChosen || place < 1 {
+	if wasChosen := smallest != s.trials[0]; !missesGaps || !wasChosen || place < 1 {
 		return nil
 	}
 	smaller := knobOf(budgetFlag, budgets[place-1])[0]

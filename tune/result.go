@@ -31,6 +31,10 @@ type Result struct {
 	Replicas  int     `json:"replicas,omitempty"`
 	// Stopped says why the search ended early, if it did.
 	Stopped string `json:"stopped,omitempty"`
+	// Unfinished is the trial that was then under way, or nil. Nothing is claimed of it.
+	Unfinished *Trial `json:"unfinished_trial,omitempty"`
+	// Misses says which objectives the starting point missed at the lowest rate that it did, and by how much.
+	Misses []string `json:"misses,omitempty"`
 	// HourlyPrice is that of one GPU, or 0.
 	HourlyPrice float64 `json:"-"`
 	// AtEqualLoad compares the best with the starting point at the second's rate.
@@ -38,7 +42,7 @@ type Result struct {
 }
 
 func (s *search) result() *Result {
-	r := &Result{Schema: 1, Baseline: s.trials[0], Best: s.best(), Trials: s.trials, AskedRate: s.Rate}
+	r := &Result{Schema: 1, Baseline: s.trials[0], Best: s.best(), Trials: s.trials, AskedRate: s.Rate, Unfinished: s.unfinished, Misses: s.missesOf(s.trials[0])}
 	switch before, after := r.Baseline, r.Best; {
 	case after == before:
 	case s.WantsLatency:
@@ -53,6 +57,16 @@ func (s *search) result() *Result {
 	return r
 }
 
+func (s *search) missesOf(t *Trial) (misses []string) {
+	atLimit, _ := t.atLimit()
+	for _, o := range s.Objectives {
+		if seen := atLimit.Seen[o.Figure]; o.Figure.IsLatency() && seen > o.Target {
+			misses = append(misses, fmt.Sprintf("%s was %s (target %s)", o.Figure.Title, report.Quantity(seen, o.Figure.Unit), report.Target(o)))
+		}
+	}
+	return misses
+}
+
 func perSecond(rate float64) string { return report.Number(rate) + " requests/s" }
 
 // Document implements report.Subject.
@@ -62,7 +76,15 @@ func (r *Result) Document() report.Document {
 		d.Warnings = append(d.Warnings, "Simulated data: these figures describe no real server.")
 	}
 	if r.Stopped != "" {
-		d.Warnings = append(d.Warnings, "The search ended early: "+r.Stopped+". The same command goes on with it.")
+		d.Warnings = append(d.Warnings, "The search ended early: "+r.Stopped+". Run the same command to resume it.")
+	}
+	if t := r.Unfinished; t != nil && t.Met > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s had met the objectives at %s when it was cut short, with %s. That rate is not confirmed.",
+			t.Name, perSecond(t.Met), describe(t.Changes)))
+	}
+	if r.Best.Rate == 0 && len(r.Misses) > 0 {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("At %s with the starting settings, %s. If a single request takes that long, set a target that fits it in booster.yaml.",
+			perSecond(r.Baseline.Missed), strings.Join(r.Misses, " and ")))
 	}
 	if r.Best != r.Baseline {
 		d.Sections = append(d.Sections, report.Section{Title: "Settings", Blocks: []report.Block{r.settings(), report.Notes(r.Best.Reasons)}})
@@ -83,6 +105,8 @@ func (r *Result) headline() report.Text {
 	case r.LatencyCut != nil:
 		return report.Text{Tone: report.Good, Text: fmt.Sprintf("At %s, the tuned settings take %s s for a request, in place of %s: %s less.",
 			perSecond(r.AskedRate), report.Number(best.requestSeconds()), report.Number(r.Baseline.requestSeconds()), report.Bounded(*r.LatencyCut, catalog.Ratio))}
+	case best == r.Baseline && r.Stopped != "":
+		return report.Text{Tone: report.Unsure, Text: "The search is unfinished. The starting point serves " + perSecond(best.Rate) + " within the objectives." + serves}
 	case best == r.Baseline:
 		return report.Text{Text: "Nothing was better than the starting point, which serves " + perSecond(best.Rate) + " within the objectives." + serves}
 	case r.Gain == nil:

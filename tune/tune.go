@@ -135,12 +135,14 @@ type search struct {
 	Options
 	bench  Bench
 	trials []*Trial
+	// unfinished is the trial that was cut short, or nil.
+	unfinished *Trial
 }
 
 // Search runs trials until no gain is left, the starts are used up or ctx ends. earlier holds those of an
 // interrupted search. With an error it still returns what was found, unless the starting point was not measured.
 func Search(ctx context.Context, bench Bench, opts Options, earlier []*Trial) (*Result, error) {
-	s := &search{opts, bench, earlier}
+	s := &search{Options: opts, bench: bench, trials: earlier}
 	var err error
 	for err == nil && len(s.trials) < s.MaxStarts {
 		next := s.next()
@@ -176,6 +178,7 @@ func (s *search) run(ctx context.Context, t *Trial) error {
 	failure, hasFailed := errors.AsType[*StartError](err)
 	switch {
 	case ctx.Err() != nil:
+		s.unfinished = t
 		return context.Cause(ctx)
 	case hasFailed && len(s.trials) == 0:
 		return fmt.Errorf("the starting point does not work: %w", failure)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"gpubooster/internal/catalog"
@@ -141,5 +142,15 @@ func TestTheLowestLatencyHoldsInALongRun(t *testing.T) {
 	}
 	if cut := 1 - seconds(r.Best.Changes)/seconds(nil); r.LatencyCut == nil || cut < r.LatencyCut.Lower || cut > r.LatencyCut.Upper {
 		t.Errorf("%s cuts the latency by %g, and %v is claimed", describe(r.Best.Changes), cut, r.LatencyCut)
+	}
+}
+
+func TestATargetThatNoRequestMeetsIsNamed(t *testing.T) {
+	b := benchOf(8000, 10, within(0.2, 0.05))
+	opts := optionsOf(b)
+	opts.MaxStarts = 1
+	warnings := strings.Join(tuned(t, b, opts).Document().Warnings, " ")
+	if !strings.Contains(warnings, "TTFT p95 was ") || !strings.Contains(warnings, "(target ≤ 200 ms)") {
+		t.Errorf("the warnings are %q", warnings)
 	}
 }

@@ -9,7 +9,7 @@ func kvTokensCostly(s *scene) *lead {
 		return nil
 	}
 	f := Finding{
-		ID: idKVTokensCostly, Title: "more tokens have to fit",
+		ID: idKVTokensCostly, Title: "it is too small for this load",
 		Change:   s.change(flagKVType, "fp8"),
 		Advice:   "An 8-bit KV cache holds about twice the tokens of a 16-bit one.",
 		TradeOff: "Output quality can drop without calibrated scales; check it on your own prompts.",

@@ -132,9 +132,13 @@ func (s *scene) addTier(title, evidence string, held *stretch) Finding {
 	}
 }
 
-// kvBytesAtMost bounds the size of a replica's KV cache by the memory in use on its GPUs, or returns 0.
+// kvBytesAtMost returns the size of an engine's KV cache as its log tells it, or else a bound by the memory in use on its GPUs, or 0.
 func (s *scene) kvBytesAtMost() (most float64) {
 	for _, r := range s.Group.Replicas {
+		if settings, err := engine.ReadSettings(r.Flags); err == nil && r.Flags != nil && r.KVBytesPerGPU > 0 {
+			most = max(most, r.KVBytesPerGPU*float64(settings.GPUCount()/settings.Data))
+			continue
+		}
 		gpus := r.GPUs
 		if len(s.Whole.M.Total.Replicas) == 1 {
 			gpus = s.Group.GPUs

@@ -120,6 +120,8 @@ type Replica struct {
 	// Flags are those that it was last started with, less any that hold secrets. They are nil unless
 	// the source tells them, as a log does.
 	Flags engine.Flags
+	// KVBytesPerGPU is the size of its KV cache, or 0 unless the source tells that too.
+	KVBytesPerGPU float64
 
 	// looksLike is the role that its labels or, failing those, its work suggest.
 	looksLike  deployment.Role

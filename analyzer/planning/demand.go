@@ -139,8 +139,7 @@ func (d *Deployment) closedLoopClients(sum *tally.Tally, first, end int) float64
 	seconds := d.m.Grid.Edges[end].Sub(d.m.Grid.Edges[first]).Seconds()
 	clients := (sum.Gauges[catalog.RunningRequests].Integral + sum.Gauges[catalog.WaitingRequests].Integral) / seconds
 	isFlat := math.Abs(inFlight(d.m, d.group, end-1)-inFlight(d.m, d.group, first)) <= flatShare*clients
-	whole := step{Tally: sum, engineSeconds: seconds * float64(d.Server.Engines)}
-	if isFlat && whole.isQueued() {
+	if hasQueue := queueOf(sum).Mean() >= 1; isFlat && hasQueue {
 		return clients
 	}
 	return 0

@@ -38,6 +38,11 @@ func (p planner) outlook(r replica, d demand, replicas int) (Outlook, error) {
 	}
 	if !math.IsInf(r.load(peak), 0) {
 		o.NeededRange = new(r.needed(peak))
+		// A closed loop sends no more than is served, so its rate never asks for the replica that it lacks.
+		if more := float64(replicas + 1); w.Streams > 0 && o.Verdict == slo.Missed {
+			n := o.NeededRange
+			n.Value, n.Low, n.High = max(n.Value, more), max(n.Low, more), max(n.High, more)
+		}
 		o.ReplicasNeeded = new(int(o.NeededRange.Value))
 		o.Hours, o.Schedule = p.schedule(r, d)
 	}

@@ -20,6 +20,8 @@ type launch struct {
 	release *version.Version
 	// stated has the settings that the engine wrote itself. They outrank the arguments.
 	stated model.LabelSet
+	// kvGiB is the size of the KV cache on each GPU, or 0.
+	kvGiB float64
 }
 
 var (
@@ -49,7 +51,10 @@ func releaseOf(message []byte) *version.Version {
 func (l *launch) learn(message []byte) {
 	const budgetLabel = "Chunked prefill is enabled with max_num_batched_tokens="
 	const sizeLabel, deviceName = " KV cache size: ", len("GPU")
+	const memoryLabel = "Available KV cache memory: "
 	switch {
+	case bytes.HasPrefix(message, []byte(memoryLabel)):
+		l.kvGiB = numberAfter(message, memoryLabel)
 	case bytes.HasPrefix(message, []byte("Initializing a V")):
 		config := string(message)
 		l.model = cmp.Or(l.model, fitToShow(submatch(servedName, config)))

@@ -143,7 +143,8 @@ func (r *replica) describe(span timespan.Span) *measure.Replica {
 		if l.at <= span.From {
 			measured.Configurations = nil
 		}
-		if measured.Flags = l.flags; !l.settings().Equal(measured.Settings()) {
+		measured.Flags, measured.KVBytesPerGPU = l.flags, l.kvGiB*(1<<30)
+		if !l.settings().Equal(measured.Settings()) {
 			measured.Configurations = append(measured.Configurations, measure.Configuration{Since: max(l.at, span.From), Settings: l.settings()})
 		}
 	}

@@ -92,7 +92,7 @@ func (c clock) read(text string) (_ time.Time, isTime bool) {
 			text, zone = before, named
 		}
 	}
-	for _, layout := range []string{report.TimeLayout, time.DateTime, time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05"} {
+	for _, layout := range report.LocalLayouts {
 		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return t, true
 		}

@@ -52,11 +52,11 @@ func (a Forecasts) headline() report.Text {
 	}
 	f := a.Forecasts[0]
 	if f.NeededRange == nil {
-		return report.Text{Text: "Forecast: no number of replicas meets the objectives at the peak.", Tone: report.Bad}
+		return report.Text{Text: "Forecast: no number of replicas meets the objectives at the hardest time.", Tone: report.Bad}
 	}
-	text := fmt.Sprintf("Forecast: the peak of %s requests a second needs %s", report.Number(f.PeakRate), report.Plural(*f.ReplicasNeeded, "replica"))
+	text := fmt.Sprintf("Forecast: the hardest time, with %s requests a second, needs %s", report.Number(f.PeakRate), report.Plural(*f.ReplicasNeeded, "replica"))
 	if text += rangeAfter(*f.NeededRange, catalog.Count); len(f.Unreachable) > 0 {
-		return report.Text{Text: text + ", and some requests are too long for an objective.", Tone: report.Unsure}
+		return report.Text{Text: text + ". Its longest prompts miss an objective on any number.", Tone: report.Unsure}
 	}
 	return report.Text{Text: text + "."}
 }
@@ -157,8 +157,8 @@ func (p plan) outlookTable() report.Table {
 	c.add("Usual request", func(o *planning.Outlook) string { return describeMix(o.Mix) })
 	c.add("Highest rate of a replica", func(o *planning.Outlook) string { return capacityRate(o.Capacity) })
 	c.add("Limited by", func(o *planning.Outlook) string { return capacityLimit(o.Capacity) })
-	c.add("Peak rate", func(o *planning.Outlook) string { return report.Quantity(o.PeakRate, catalog.PerSecond) })
-	c.add("Request at the peak", func(o *planning.Outlook) string {
+	c.add("Rate at the hardest time", func(o *planning.Outlook) string { return report.Quantity(o.PeakRate, catalog.PerSecond) })
+	c.add("Request at that time", func(o *planning.Outlook) string {
 		if o.PeakMix == o.Mix {
 			return ""
 		}
@@ -200,7 +200,7 @@ func capacityLimit(c forecast.Capacity) string {
 }
 
 func (p plan) figureTable() report.Table {
-	c := p.outlookColumns("At the peak")
+	c := p.outlookColumns("At the hardest time")
 	c.add("Replicas", func(o *planning.Outlook) string { return strconv.Itoa(o.Replicas) })
 	if len(p.Objectives) > 0 {
 		verdicts := map[slo.Verdict]string{slo.Met: "would be met", slo.Missed: "would be missed", slo.Undetermined: "may be missed"}

@@ -21,6 +21,9 @@ func (r Report) headline() report.Text {
 	if r.Source.Log != "" {
 		headline = r.logVerdict(worst)
 	}
+	if len(r.Incidents) > 0 {
+		headline.Text += " " + report.Plural(len(r.Incidents), "incident") + "."
+	}
 	if len(r.Models) > 1 {
 		headline.Text = fmt.Sprintf("Worst of %d deployments: %s. %s", len(r.Models), r.Worst, headline.Text)
 	}
@@ -30,9 +33,9 @@ func (r Report) headline() report.Text {
 	return headline
 }
 
-// now names the end of the range. A page that was asked for a past period must not call that now.
+// now names the end of the range. A report on a past period must not call that now.
 func (r Report) now() string {
-	if r.Site != nil && !r.IsLive {
+	if !r.IsLive {
 		return "At the end"
 	}
 	return "Now"

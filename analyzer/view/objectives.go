@@ -7,6 +7,7 @@ import (
 
 	"gpubooster/analyzer"
 	"gpubooster/internal/catalog"
+	"gpubooster/internal/figure"
 	"gpubooster/internal/report"
 	"gpubooster/internal/slo"
 )
@@ -23,7 +24,8 @@ func (s scope) objectiveBlocks() []report.Block {
 		if o.Value != nil {
 			row[2].Text = report.Against(*o.Value, o.Target, o.Figure.Unit)
 		}
-		if o.Achievement != nil {
+		// Availability is always within a hair of its target, so only its budget tells anything.
+		if o.Achievement != nil && o.Figure != figure.Availability {
 			row[3].Text = report.Against(o.Achievement.Scaled(0.01), 1, catalog.Ratio)
 		}
 		if o.BudgetUsed != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -13,6 +14,7 @@ import (
 	"gpubooster/internal/config"
 	"gpubooster/internal/inventory"
 	"gpubooster/internal/query"
+	"gpubooster/internal/report"
 	"gpubooster/internal/timespan"
 )
 
@@ -67,8 +69,8 @@ func (f *sourceFlags) writer(ctx context.Context, r rangeFlags) (*config.Config,
 // rangeFlags choose a span of history.
 type rangeFlags struct {
 	Range string `help:"Length of the range, from 1m to 400d, such as 90m, 24h or 7d. Default: 24h, or all of a log." placeholder:"DURATION"`
-	Start string `help:"Start of the range in RFC 3339. It goes with --range or with --end." placeholder:"TIME"`
-	End   string `help:"End of the range in RFC 3339, such as 2027-01-31T12:00:00Z. Default: now, or the end of a log." placeholder:"TIME"`
+	Start string `help:"Start of the range, written as --end is. It goes with --range or with --end." placeholder:"TIME"`
+	End   string `help:"End of the range, such as 2027-01-31T12:00:00Z. Without a zone it is in UTC. Default: now, or the end of a log." placeholder:"TIME"`
 }
 
 // given returns what the flags say, with no defaults.
@@ -100,11 +102,12 @@ func parseTime(flag, text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return t, fmt.Errorf("%s %q is not an RFC 3339 time; write it with a zone, like 2027-01-31T12:00:00Z", flag, text)
+	for _, layout := range append([]string{time.RFC3339}, report.LocalLayouts...) {
+		if t, err := time.Parse(layout, strings.TrimSuffix(text, " UTC")); err == nil {
+			return t, nil
+		}
 	}
-	return t, nil
+	return time.Time{}, fmt.Errorf("%s %q is not a time; write it like 2027-01-31T12:00:00Z, or like \"2027-01-31 12:00\" for UTC", flag, text)
 }
 
 // span returns the range of Prometheus' history: by default, the last 24 hours.

@@ -22,6 +22,7 @@ import (
 type reportCommand struct {
 	rangeFlags
 	Log          []string      `sep:"none" help:"Read this log of a vLLM server in place of Prometheus: plain or gzip, or - for standard input. Repeat it for each replica." placeholder:"FILE"`
+	Model        string        `help:"Report only on the deployments of this model." placeholder:"NAME"`
 	Compare      string        `help:"Show each figure against the same range this much earlier, such as 24h or 7d." placeholder:"DURATION"`
 	GPUHourPrice config.Price  `name:"gpu-hour-price" help:"What one GPU costs an hour, in any currency, for the cost per million tokens. Default: gpus.hourly_price." placeholder:"PRICE"`
 	Format       report.Format `default:"text" enum:"text,json,markdown,html,slack" help:"Format of the report on standard output: ${enum}."`
@@ -50,7 +51,7 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 	if err != nil {
 		return err
 	}
-	shown := view.Report{Result: result}
+	shown := view.Report{Result: result, IsLive: c.endsNow()}
 	if err := shown.Write(streams.Out, c.Format); err != nil {
 		return err
 	}
@@ -76,6 +77,9 @@ func (c *reportCommand) Run(ctx context.Context, g *grammar, streams cli.Streams
 
 func (c *reportCommand) analyze(ctx context.Context, g *grammar, cfg *config.Config) (*analyzer.Result, error) {
 	cfg.GPUs.HourlyPrice = cmp.Or(c.GPUHourPrice, cfg.GPUs.HourlyPrice)
+	if len(c.Log) > 0 && c.Model != "" {
+		return nil, errors.New("--model chooses among the series of a Prometheus; with --log, give only that model's logs")
+	}
 	if len(c.Log) > 0 {
 		return c.analyzeLogs(ctx, g, cfg)
 	}
@@ -93,11 +97,13 @@ func (c *reportCommand) analyze(ctx context.Context, g *grammar, cfg *config.Con
 	if err != nil {
 		return nil, err
 	}
-	result, err := a.Analyze(ctx, span)
-	if err == nil && earlier > 0 {
-		err = a.Compare(ctx, result, span, time.Duration(earlier))
-	}
-	return result, err
+	return a.ReportOnce(ctx, analyzer.Query{Span: span, Only: analyzer.OfModel(c.Model), Earlier: time.Duration(earlier)})
+}
+
+// endsNow reports whether the range reaches to the present, as one with no stated end does.
+func (c *reportCommand) endsNow() bool {
+	hasStatedEnd := c.End != "" || c.Start != "" && c.Range != ""
+	return len(c.Log) == 0 && !hasStatedEnd
 }
 
 func (c *reportCommand) gate(result *analyzer.Result) error {

@@ -143,3 +143,6 @@ func List(items []string, limit int) string {
 	}
 	return strings.Join(items[:limit], ", ") + " and " + strconv.Itoa(len(items)-limit) + " more"
 }
+
+// LocalLayouts are the ways in which a time without a zone may be typed.
+var LocalLayouts = []string{TimeLayout, time.DateTime, time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05"}
