@@ -29,15 +29,12 @@ type Headroom struct {
 	Forecast *planning.Headroom `json:"forecast,omitempty"`
 }
 
-// forecastHeadroom adds a forecast to the headroom of each deployment that has a fit, or can still get one.
+// forecastHeadroom adds a forecast to the headroom of each deployment that was fitted for its advice.
+// A fit for this alone would take longer than the rest of a day's report.
 func (r *Result) forecastHeadroom(models *fits) {
-	for i := range r.Models {
-		m := &r.Models[i]
-		if m.Headroom == nil {
-			continue
-		}
-		if fitted := models.of(m.ID()); fitted != nil {
-			m.Headroom.Forecast = fitted.Headroom(models.config.For(m.ID()))
+	for group, fitted := range models.models {
+		if m := r.Model(group.ID); fitted != nil && m != nil && m.Headroom != nil {
+			m.Headroom.Forecast = fitted.Headroom(models.config.For(group.ID))
 		}
 	}
 }

@@ -10,11 +10,17 @@ import (
 
 var stepLengths = []time.Duration{
 	15 * time.Second, 30 * time.Second, time.Minute, 2 * time.Minute, 5 * time.Minute, 10 * time.Minute,
-	15 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.Hour,
+	15 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 3 * time.Hour, 4 * time.Hour, 6 * time.Hour, 12 * time.Hour,
 }
 
-// stepFor returns a round length that cuts span into at most mostSteps.
+// stepFor returns a round length that cuts span into at most some hundreds of steps.
 func stepFor(span timespan.Span, atLeast time.Duration) time.Duration {
+	// Once steps are longer than a store's chunks, every edge costs it a chunk of each series, so a long range gets fewer.
+	const longRange = 14 * 24 * time.Hour
+	mostSteps := time.Duration(360)
+	if span.Duration() > longRange {
+		mostSteps = 180
+	}
 	i, _ := slices.BinarySearch(stepLengths, max(span.Duration()/mostSteps, atLeast))
 	if i == len(stepLengths) {
 		return 24 * time.Hour

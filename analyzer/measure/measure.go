@@ -52,7 +52,6 @@ const (
 	// the server and this program need at a time.
 	batchSize     = 16
 	batchesAtOnce = 4
-	mostSteps     = 360
 )
 
 // A run is one call of Measure.

@@ -68,7 +68,7 @@ func (r Report) headroomBlocks() []report.Block {
 		facts = append(facts, report.Fact{Label: title(m), Value: headroomSentence(m.Headroom)})
 	}
 	return append(measured(facts), report.Notes{fmt.Sprintf(
-		"Load counts prompt and output tokens, in steps of %s that had enough requests to judge. Only a forecast speaks of higher loads.",
+		"Load counts prompt and output tokens, in steps of %s that had enough requests to judge. For higher loads, see booster-analyze forecast.",
 		seconds(min(r.Range.StepSeconds, r.Range.PeakWindowSeconds)))})
 }
 
