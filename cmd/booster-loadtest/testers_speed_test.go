@@ -4,8 +4,10 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"gpubooster/internal/peertest"
@@ -14,13 +16,12 @@ import (
 // TestSpeedBesideOtherTesters gives each tool a load that all of them can keep up with. A short
 // run before it takes the tool's start out of its CPU time. Our own reader takes the figures from its files.
 func TestSpeedBesideOtherTesters(t *testing.T) {
-	const streams, fewRequests, requests, tokens = 64, 64, 1024, 100
+	const streams, fewRequests, requests, tokens = 64, 192, 1024, 100
 	program := peertest.Build(t, "booster-loadtest")
 	tokenizer, err := filepath.Abs("../../internal/peertest/vllm/model")
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Setenv("HF_HUB_OFFLINE", "1")
 	t.Setenv("GUIDELLM__MAX_WORKER_PROCESSES", "1") // It has one core.
 	// Each line takes the port, the requests, the tokenizer, the streams and the tokens of a reply.
 	others := map[string]string{
@@ -46,11 +47,11 @@ func TestSpeedBesideOtherTesters(t *testing.T) {
 
 	ownError, ownCPU := measure("ours", func(requests int) func(int) []string { return ours(t, program, streams, requests, tokens) })
 	leastError, leastCPU := math.Inf(1), math.Inf(1)
-	for name, line := range others {
+	for _, name := range slices.Sorted(maps.Keys(others)) {
 		timingError, cpu := measure(name, func(requests int) func(int) []string {
 			return func(port int) []string {
-				const script = `cd "$1" && $2 >&2 && exec "$3" report . --format json`
-				return []string{"sh", "-c", script, "sh", t.TempDir(), fmt.Sprintf(line, port, requests, tokenizer, streams, tokens), program}
+				const script = `cd "$1" && timeout 3m $2 >&2 && exec "$3" report . --format json`
+				return []string{"sh", "-c", script, "sh", t.TempDir(), fmt.Sprintf(others[name], port, requests, tokenizer, streams, tokens), program}
 			}
 		})
 		leastError, leastCPU = min(leastError, timingError), min(leastCPU, cpu)

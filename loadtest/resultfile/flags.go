@@ -32,6 +32,8 @@ func (f Flags) Load(paths []string) ([]*result.Run, error) {
 
 func (f Flags) check() error {
 	switch {
+	case f.GPU != "" && len(f.GPU) < 3 && strings.Trim(f.GPU, "0123456789") == "":
+		return errors.New("--gpu takes a type such as H100; give their number as --gpu-count")
 	case min(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) < 0 || max(f.GPUs, f.PrefillGPUs, f.DecodeGPUs) > 1e6:
 		return errors.New("--gpu-count, --prefill-gpus and --decode-gpus must be from 1 to a million")
 	case (f.PrefillGPUs == 0) != (f.DecodeGPUs == 0):
