@@ -170,13 +170,13 @@ func (m *meter) bracket(ctx context.Context, rate, toBeat float64) error {
 
 // confirm measures the rate that is claimed, and then that of the starting point for a comparison at equal load.
 func (m *meter) confirm(ctx context.Context) error {
-	const attempts = 4
-	t, rate := m.trial, m.trial.Met
+	const attempts, retreat = 4, 0.92
+	t, rate := m.trial, margin*m.trial.Met
+	// An asked rate that was met is tried as it is, since a little less could take a replica more.
+	if m.Rate > 0 {
+		rate = max(rate, m.Rate/math.Ceil(m.Rate/t.Met))
+	}
 	for attempt := range uint64(attempts) {
-		// An asked rate that was met is tried as it is, since a little less could take a replica more.
-		if rate *= margin; attempt == 0 && m.Rate > 0 {
-			rate = max(rate, m.Rate/math.Ceil(m.Rate/t.Met))
-		}
 		// A run begins on an empty server and may meet no burst, so a short one flatters a rate.
 		const longer, mostOfAllowance = 4, 0.25
 		seconds := min(longer*m.runSeconds(rate), mostOfAllowance*m.allowance.Seconds())
@@ -188,6 +188,7 @@ func (m *meter) confirm(ctx context.Context) error {
 			t.Rate = rate
 			break
 		}
+		rate *= retreat
 	}
 	if len(m.trials) == 0 || t.Rate == 0 || m.trials[0].Rate == 0 {
 		return nil

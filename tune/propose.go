@@ -38,7 +38,7 @@ func (s *search) fit(more ...*Trial) *forecast.Model {
 		}
 		observations = append(observations, rates[max(len(rates)-ratesPerTrial, 0):]...)
 	}
-	model, err := forecast.Fit(observations, trials[0].Hardware)
+	model, err := forecast.FitToSearch(observations, trials[0].Hardware)
 	if err != nil {
 		s.Logger.Warn("There is no model to search", "err", err)
 	}

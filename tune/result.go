@@ -112,7 +112,7 @@ func (r *Result) headline() report.Text {
 	case r.Gain == nil:
 		return report.Text{Text: "The tuned settings serve " + perSecond(best.Rate) + " within the objectives, which the starting point met at no rate that was tried." + serves, Tone: report.Good}
 	default:
-		return report.Text{Tone: report.Good, Text: fmt.Sprintf("The tuned settings serve %s within the objectives, in place of %s: %s more on each GPU.%s",
+		return report.Text{Tone: report.Good, Text: fmt.Sprintf("The tuned settings serve %s within the objectives, in place of %s. Their limit on each GPU is %s higher.%s",
 			perSecond(best.Rate), report.Number(r.Baseline.Rate), report.Bounded(*r.Gain, catalog.Ratio), serves)}
 	}
 }

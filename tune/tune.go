@@ -209,7 +209,8 @@ func (s *search) best() *Trial {
 	best := s.trials[0]
 	for _, t := range s.trials[1:] {
 		beatsStart := s.worth(t.Met, t.gpus()) > s.worth(precision*cmp.Or(s.trials[0].Missed, math.MaxFloat32), s.trials[0].gpus())
-		if t.Rate > 0 && beatsStart && s.worth(t.Met, t.gpus()) > s.worth(best.Met, best.gpus()) {
+		isConfirmed := t.Rate > 0 && s.worth(t.Rate, t.gpus()) >= s.worth(s.trials[0].Rate, s.trials[0].gpus())
+		if isConfirmed && beatsStart && s.worth(t.Met, t.gpus()) > s.worth(best.Met, best.gpus()) {
 			best = t
 		}
 	}

@@ -84,6 +84,16 @@ const worstCheck = 0.25
 
 // Fit returns the model of a server. The error is a *RefusalError.
 func Fit(observations []Observation, h Hardware) (*Model, error) {
+	return fit(observations, h, worstCheck)
+}
+
+// FitToSearch is Fit for a search whose proposals are then measured, and so takes a model however it did in its check.
+// Near its limit, a server with a few very long prompts has latencies that no model repeats under other arrivals.
+func FitToSearch(observations []Observation, h Hardware) (*Model, error) {
+	return fit(observations, h, math.Inf(1))
+}
+
+func fit(observations []Observation, h Hardware, mostError float64) (*Model, error) {
 	var points []point
 	for _, o := range observations {
 		if p, isUsable := newPoint(o); isUsable {
@@ -105,7 +115,7 @@ func Fit(observations []Observation, h Hardware) (*Model, error) {
 	m.parameters = firstGuess(lighter, m.priors())
 	m.improve(lighter)
 	m.Check.Error = m.meanError(points[m.Check.Fitted:])
-	if !(m.Check.Error <= worstCheck) {
+	if !(m.Check.Error <= mostError) {
 		return nil, &RefusalError{"the model does not describe this server: " + m.Check.String(), Traffic{Prompt: points[0].Traffic.Prompt, Output: points[0].Traffic.Output}}
 	}
 	m.improve(points)
