@@ -64,9 +64,7 @@ func (a *Analyzer) Analyze(ctx context.Context, span timespan.Span) (*Result, er
 		return nil, err
 	}
 	r.explain(m, episodes, a.config)
-	models := newFits(a.historyToFit(ctx, r, m), a.config)
-	r.sizeAdvice(models, episodes)
-	r.forecastHeadroom(models)
+	r.sizeAdvice(a.historyToFit(ctx, r, m), episodes, a.config)
 	return r, nil
 }
 

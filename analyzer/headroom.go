@@ -29,16 +29,6 @@ type Headroom struct {
 	Forecast *planning.Headroom `json:"forecast,omitempty"`
 }
 
-// forecastHeadroom adds a forecast to the headroom of each deployment that was fitted for its advice.
-// A fit for this alone would take longer than the rest of a day's report.
-func (r *Result) forecastHeadroom(models *fits) {
-	for group, fitted := range models.models {
-		if m := r.Model(group.ID); fitted != nil && m != nil && m.Headroom != nil {
-			m.Headroom.Forecast = fitted.Headroom(models.config.For(group.ID))
-		}
-	}
-}
-
 const (
 	// loadBands is into how many equal bands the load is cut.
 	loadBands = 20

@@ -14,9 +14,9 @@ func Judge(m *measure.Measurement, cfg *config.Config, source Source) *Result {
 	r := assess(m, cfg)
 	r.Source = source
 	r.explain(m, episodes, cfg)
-	r.sizeAdvice(newFits(m, cfg), episodes)
 	for i := range r.Models {
 		r.Models[i].Headroom = nil // It is the load at which latencies break, which takes latencies.
 	}
+	r.sizeAdvice(m, episodes, cfg)
 	return r
 }

@@ -59,7 +59,9 @@ func meanWatts(before, after []gpus.State) (watts float64, known bool) {
 	}
 	for i, b := range before {
 		a := after[i]
-		areUp, haveEnergy, isLaterReading := a.Up && b.Up, a.HasEnergy && b.HasEnergy, a.UUID == b.UUID && a.At.After(b.At)
+		areUp := a.Up && b.Up
+		haveEnergy := a.HasEnergy && b.HasEnergy
+		isLaterReading := a.UUID == b.UUID && a.At.After(b.At)
 		if !areUp || !haveEnergy || !isLaterReading {
 			return 0, false
 		}

@@ -183,7 +183,8 @@ func (s *scene) standingQueue() *stretch {
 	lasted := s.queuedTime(queued)
 	isLasting := lasted.Seconds() >= least*busy.spans.Duration().Seconds() || len(unbroken.spans.Lasting(longEnough)) > 0
 	isBrief := lasted < min(briefest, s.Span.Duration()/2)
-	if isTimedPooling := s.Histograms[catalog.TTFT].Count > 0 && s.writesNoText(); isBrief || !isLasting || isTimedPooling {
+	isTimedPooling := s.Histograms[catalog.TTFT].Count > 0 && s.writesNoText()
+	if isBrief || !isLasting || isTimedPooling {
 		return nil
 	}
 	return queued

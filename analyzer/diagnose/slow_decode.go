@@ -17,7 +17,8 @@ func slowDecode(s *scene) *lead {
 	missesGaps := slices.ContainsFunc(s.missed, func(o slo.Objective) bool { return o.Figure.Signal == catalog.ITL })
 	isEven := !missesGaps || usual.Upper > s.target(catalog.ITL)
 	isLoaded := s.batchSlowsTokens() || st.mean(catalog.WaitingRequests) >= 1
-	if isAlwaysSlow := usual.Upper > 0 && isEven; !s.suffers(slowTokens) || isLoaded || !isAlwaysSlow {
+	isAlwaysSlow := usual.Upper > 0 && isEven
+	if !s.suffers(slowTokens) || isLoaded || !isAlwaysSlow {
 		return nil
 	}
 	f := Finding{

@@ -83,7 +83,8 @@ func (f *loadFlags) levels(trace bool) ([]loadtest.Level, error) {
 		}
 	}
 	isSharded := f.Shard != ""
-	if needsOneLevel := f.Search || isSharded; needsOneLevel && len(levels) > 1 || f.Search && isSharded {
+	hasTooManyLevels := (f.Search || isSharded) && len(levels) > 1
+	if hasTooManyLevels || f.Search && isSharded {
 		return nil, errors.New("--search and --shard each take one level, and not each other; give one --concurrency or --rate")
 	}
 	return levels, nil
